@@ -1,0 +1,1 @@
+"""The compiler behind arrkernel. It is private: programs should import `arrkernel` only."""
