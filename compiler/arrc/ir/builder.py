@@ -1,0 +1,214 @@
+"""Emits statements, giving their results the right types."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import assert_never
+
+from arrc.diagnostics import Span
+from arrc.ir import nodes as ir
+from arrc.ir.prims import CONVERT, Prim
+from arrc.ir.traverse import Substitution, free_vars
+from arrc.ir.types import I64, MEMORY, Array, Atom, Const, Scalar, Type, Var, array_of, as_var
+
+Body = Callable[..., Sequence[Atom]]
+
+
+def result_types(op: ir.Op) -> tuple[Type, ...]:
+    """The types that `op` gives. Those of `If`, `Loop` and `Parallel` stand only on the results."""
+    match op:
+        case ir.Same(value):
+            return (value.type,)
+        case ir.Apply():
+            return (op.type,)
+        case ir.Call(function):
+            return tuple(result.type for result in function.body.results)
+        case ir.Assert() | ir.Trace():
+            return ()
+        case ir.Index(array, subscripts):
+            return (array_of(array.scalar, ir.indexed_shape(array, subscripts)),)
+        case ir.Update(array) | ir.Copy(array):
+            return (array.type,)
+        case ir.Transpose(array, order):
+            return (Array(array.scalar, tuple(array.shape[k] for k in order)),)
+        case ir.Reshape(array, shape):
+            return (Array(array.scalar, shape),)
+        case ir.Iota(count):
+            return (Array(I64, (count,)),)
+        case ir.Replicate(count, value):
+            return (Array(value.scalar, (count, *value.shape)),)
+        case ir.Concat(arrays, count):
+            return (Array(arrays[0].scalar, (count, *arrays[0].shape[1:])),)
+        case ir.Literal(elements):
+            return (Array(elements[0].scalar, (Const(I64, len(elements)), *elements[0].shape)),)
+        case ir.Constant(data):
+            return (Array(Scalar.of(data.dtype), tuple(Const(I64, n) for n in data.shape)),)
+        case ir.Blank() | ir.Place():
+            return (Array(op.element, op.shape),)
+        case ir.Alloc():
+            return (MEMORY,)
+        case ir.If() | ir.Loop() | ir.Parallel():
+            raise TypeError(f"{type(op).__name__} has a method of its own in Builder")
+        case _:
+            assert_never(op)
+
+
+def binds(block: ir.Block) -> set[Var]:
+    """The variables that a block binds at its own level."""
+    return {*block.params, *(r for statement in block.statements for r in statement.results)}
+
+
+class Builder:
+    """Appends to `statements`, the innermost block being built; each statement gets `span`."""
+
+    def __init__(self, span: Span | None = None) -> None:
+        self.statements: list[ir.Statement] = []
+        self.span = span
+
+    def add(self, results: Sequence[Var], op: ir.Op) -> tuple[Var, ...]:
+        self.statements.append(ir.Statement(tuple(results), op, self.span))
+        return tuple(results)
+
+    def emit_all(self, op: ir.Op) -> tuple[Var, ...]:
+        return self.add([Var(type) for type in result_types(op)], op)
+
+    def emit(self, op: ir.Op, name: str = "") -> Var:
+        (type,) = result_types(op)
+        return self.add([Var(type, name)], op)[0]
+
+    def apply(self, prim: Prim, *args: Atom, type: Scalar | None = None) -> Atom:
+        """Applies a primitive, at once if the operands are constants that it accepts."""
+        t = prim.overload([arg.scalar for arg in args])
+        type = type or prim.result or t
+        constants = [arg for arg in args if isinstance(arg, Const)]
+        if len(constants) == len(args) and not (
+            prim.refusal and t.is_integer and prim.refuses(constants[1].value)
+        ):
+            return prim.fold(type, constants)
+        return self.emit(ir.Apply(prim, args, type))
+
+    def convert(self, value: Atom, type: Scalar) -> Atom:
+        return value if value.type is type else self.apply(CONVERT, value, type=type)
+
+    def index(self, array: Atom, *subscripts: ir.Subscript) -> Var:
+        return self.emit(ir.Index(as_var(array), subscripts))
+
+    def require(self, condition: Atom, *message: str | Atom) -> None:
+        if not (isinstance(condition, Const) and condition.value):
+            self.add((), ir.Assert(condition, message))
+
+    @contextmanager
+    def nested(self) -> Iterator[list[ir.Statement]]:
+        """Collects the statements emitted meanwhile, instead of appending them."""
+        outer, self.statements = self.statements, []
+        try:
+            yield self.statements
+        finally:
+            self.statements = outer
+
+    def block(self, params: Sequence[Var], body: Body) -> ir.Block:
+        with self.nested() as statements:
+            results = body(*params)
+        return ir.Block(tuple(params), tuple(statements), tuple(results))
+
+    def inline(self, block: ir.Block, args: Sequence[Atom]) -> tuple[Atom, ...]:
+        """Emits a copy of `block` applied to `args`."""
+        copy = Substitution(dict(zip(block.params, args, strict=True)), renaming=True)
+        self.statements.extend(map(copy.statement, block.statements))
+        return copy.atoms(block.results)
+
+    def branch(self, condition: Atom, then: ir.Block, otherwise: ir.Block) -> tuple[Var, ...]:
+        """An `If`. Sizes on which the branches do not visibly agree become extra results."""
+        sizes: dict[tuple[Atom, Atom], Var] = {}
+
+        def size(left: Atom, right: Atom) -> Atom:
+            return left if left == right else sizes.setdefault((left, right), Var(I64))
+
+        results = [
+            Var(Array(a.scalar, tuple(map(size, a.shape, b.shape))) if a.is_array else a.type)
+            for a, b in zip(then.results, otherwise.results, strict=True)
+        ]
+        then, otherwise = (
+            ir.Block((), block.statements, (*block.results, *(pair[side] for pair in sizes)))
+            for side, block in enumerate((then, otherwise))
+        )
+        self.add([*results, *sizes.values()], ir.If(condition, then, otherwise))
+        return tuple(results)
+
+    def loop(
+        self,
+        initial: Sequence[Atom],
+        body: Body,
+        count: Atom | None = None,
+        condition: int | None = None,
+    ) -> tuple[Var, ...]:
+        """A `Loop` of `body(counter, *state)`. Sizes that may change become extra state."""
+        before = [dim for value in initial for dim in value.shape]
+        sizes = [Var(I64) for _ in before]
+        fresh = iter(sizes)
+        state = [
+            Var(Array(v.scalar, tuple(next(fresh) for _ in v.shape)) if v.is_array else v.type)
+            for v in initial
+        ]
+        block = self.block([Var(count.type if count else I64), *state], body)
+        after = [dim for value in block.results for dim in value.shape]
+        fixed = {size: old for size, old, new in zip(sizes, before, after) if new in (size, old)}
+        varying = [k for k, size in enumerate(sizes) if size not in fixed]
+        block = ir.Block(
+            (*block.params, *(sizes[k] for k in varying)),
+            block.statements,
+            (*block.results, *(after[k] for k in varying)),
+        )
+        if fixed:
+            block = Substitution(fixed).block(block)
+        op = ir.Loop(count, condition, (*initial, *(before[k] for k in varying)), block)
+        return self.add(Substitution(renaming=True).binders(op.state), op)[: len(initial)]
+
+    def parallel(
+        self,
+        space: Sequence[Atom],
+        body: ir.Block,
+        outputs: Sequence[ir.Output],
+        rows: Sequence[tuple[Atom, ...]] | None = None,
+        sequential: bool = False,
+    ) -> tuple[Var, ...]:
+        """A `Parallel`. `rows` gives the shape of each `Map`'s rows, if the body computes it."""
+        op = ir.Parallel(tuple(space), body, tuple(outputs), sequential)
+        shapes = iter(rows or ())
+        results: list[Var] = []
+        for channel in op.channels(()):
+            match channel.output:
+                case ir.Map():
+                    (value,) = channel.values
+                    row = value.shape if rows is None else next(shapes)
+                    results.append(Var(Array(value.scalar, (*space, *row))))
+                case ir.Reduce(neutral=neutral):
+                    results += [Var(array_of(z.scalar, (*space[:-1], *z.shape))) for z in neutral]
+                case ir.Scan(neutral=neutral):
+                    results += [Var(Array(z.scalar, (*space, *z.shape))) for z in neutral]
+                case ir.Filter():
+                    kept = Var(I64)
+                    results += [kept, *(Var(Array(v.scalar, (kept,))) for v in channel.values[1:])]
+                case ir.Scatter(into=into) | ir.Hist(into=into) | ir.InPlace(into=into):
+                    results += [Var(array.type, array.name) for array in into]
+        return self.add(results, op)
+
+    def tabulate(self, space: Sequence[Atom], body: Body) -> tuple[Var, ...]:
+        """Arrays of `body(*index)`, whose rows have sizes that are known outside it."""
+        block = self.block([Var(I64) for _ in space], body)
+        return self.parallel(space, block, [ir.Map()] * len(block.results))
+
+    def hoist_sizes(self, block: ir.Block, shape: Sequence[Atom]) -> tuple[Atom, ...] | None:
+        """Recomputes here a shape that `block` computes by arithmetic on outer values alone."""
+        needed = {dim for dim in shape if isinstance(dim, Var)}
+        chain: list[ir.Statement] = []
+        for statement in reversed(block.statements):
+            if not needed.isdisjoint(statement.results):
+                if not isinstance(statement.op, (ir.Apply, ir.Same)):
+                    return None
+                chain.append(statement)
+                needed.update(free_vars(statement))
+        if not needed.isdisjoint(block.params):
+            return None
+        return self.inline(ir.Block((), tuple(reversed(chain)), tuple(shape)), ())

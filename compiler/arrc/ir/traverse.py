@@ -1,0 +1,194 @@
+"""One generic traversal of the IR, and what follows from it: free variables and substitution."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping, Sequence
+from typing import Any, TypeVar
+
+from arrc.ir.nodes import (
+    Block,
+    Call,
+    Channel,
+    Function,
+    If,
+    Loop,
+    Node,
+    Op,
+    Parallel,
+    Statement,
+)
+from arrc.ir.types import Array, Atom, Type, Var
+
+N = TypeVar("N", bound=Node)
+
+
+def parts(node: Node) -> list[Var | Block]:
+    """The variables that a node uses directly, and the blocks in it."""
+    found: list[Var | Block] = []
+    _collect([getattr(node, name) for name in node.__match_args__], found)
+    return found
+
+
+def _collect(values: Iterable[Any], found: list[Var | Block]) -> None:
+    for value in values:
+        kind = type(value)
+        if kind is Var or kind is Block:
+            found.append(value)
+        elif kind is tuple:
+            _collect(value, found)
+        elif isinstance(value, Node):
+            _collect([getattr(value, name) for name in value.__match_args__], found)
+
+
+def map_parts(node: N, on_var: Callable[[Var], Atom], on_block: Callable[[Block], Block]) -> N:
+    """The node with its variables and blocks replaced; the same object if none changes."""
+    mapped: N = _map(node, on_var, on_block)
+    return mapped
+
+
+def _map(value: Any, on_var: Callable[[Var], Atom], on_block: Callable[[Block], Block]) -> Any:
+    kind = type(value)
+    if kind is Var:
+        return on_var(value)
+    if kind is Block:
+        return on_block(value)
+    if kind is tuple:
+        old = value
+    elif isinstance(value, Node):
+        old = [getattr(value, name) for name in value.__match_args__]
+    else:
+        return value
+    new = [_map(item, on_var, on_block) for item in old]
+    for before, after in zip(old, new):
+        if before is not after:
+            return tuple(new) if kind is tuple else kind(*new)
+    return value
+
+
+def blocks_of(op: Op) -> list[Block]:
+    if not isinstance(op, (If, Loop, Parallel)):
+        return []
+    return [part for part in parts(op) if isinstance(part, Block)]
+
+
+def map_blocks(statement: Statement, on_block: Callable[[Block], Block]) -> Statement:
+    if not isinstance(statement.op, (If, Loop, Parallel)):
+        return statement
+    op = map_parts(statement.op, lambda var: var, on_block)
+    return statement if op is statement.op else Statement(statement.results, op, statement.span)
+
+
+def walk(block: Block) -> Iterator[Statement]:
+    """Every statement at any depth, each before those inside it."""
+    for statement in block.statements:
+        yield statement
+        for inner in blocks_of(statement.op):
+            yield from walk(inner)
+
+
+def callees(function: Function) -> list[Function]:
+    """The functions that `function` calls, directly or not, each after those it calls."""
+    found: dict[Function, None] = {}
+
+    def visit(caller: Function) -> None:
+        for statement in walk(caller.body):
+            if isinstance(statement.op, Call) and statement.op.function not in found:
+                visit(statement.op.function)
+                found[statement.op.function] = None
+
+    visit(function)
+    return list(found)
+
+
+def free_vars(code: Statement | Block) -> KeysView[Var]:
+    """The variables used but not bound, in order of first use. Sizes in binders' types count."""
+    if code.known_free is None:
+        code.known_free = _free_in_block(code) if isinstance(code, Block) else _free_in(code)
+    return code.known_free.keys()
+
+
+def _free_in(statement: Statement) -> dict[Var, None]:
+    free: dict[Var, None] = {}
+    for part in parts(statement.op):
+        if isinstance(part, Var):
+            free[part] = None
+        else:
+            free.update(dict.fromkeys(free_vars(part)))
+    return free | _free_sizes(statement.results)
+
+
+def _free_sizes(binders: Sequence[Var]) -> dict[Var, None]:
+    dims = (dim for binder in binders for dim in binder.shape)
+    return {dim: None for dim in dims if isinstance(dim, Var) and dim not in binders}
+
+
+def _free_in_block(block: Block) -> dict[Var, None]:
+    free, bound = _free_sizes(block.params), set(block.params)
+    for statement in block.statements:
+        for var in free_vars(statement):
+            if var not in bound:
+                free[var] = None
+        bound.update(statement.results)
+    return free | {r: None for r in block.results if isinstance(r, Var) and r not in bound}
+
+
+def parallel_statement(
+    like: Statement, body: Sequence[Statement], channels: Sequence[Channel]
+) -> Statement:
+    """A parallel statement over the space of `like`, with another body and other channels."""
+    assert isinstance(like.op, Parallel)
+    values = tuple(value for channel in channels for value in channel.values)
+    outputs = tuple(channel.output for channel in channels)
+    block = Block(like.op.body.params, tuple(body), values)
+    results = tuple(result for channel in channels for result in channel.results)
+    return Statement(
+        results, Parallel(like.op.space, block, outputs, like.op.sequential), like.span
+    )
+
+
+class Substitution:
+    """Replaces variables, in types too.
+
+    A binder is replaced by a new variable if its type changes, or always if `renaming`, which is
+    how code is duplicated. `replacements` grows as binders are met.
+    """
+
+    def __init__(self, replacements: Mapping[Var, Atom] | None = None, renaming: bool = False):
+        self.replacements: dict[Var, Atom] = dict(replacements or {})
+        self.renaming = renaming
+
+    def atom(self, atom: Atom) -> Atom:
+        return self.replacements.get(atom, atom) if isinstance(atom, Var) else atom
+
+    def atoms(self, atoms: Iterable[Atom]) -> tuple[Atom, ...]:
+        return tuple(map(self.atom, atoms))
+
+    def type(self, type: Type) -> Type:
+        if isinstance(type, Array) and (shape := self.atoms(type.shape)) != type.shape:
+            return Array(type.element, shape)
+        return type
+
+    def binders(self, binders: tuple[Var, ...]) -> tuple[Var, ...]:
+        renewed: dict[Var, Var] = {}
+        # Sizes first, since the arrays beside them may mention them.
+        for binder in sorted(binders, key=lambda var: var.is_array):
+            type = self.type(binder.type)
+            if self.renaming or type is not binder.type:
+                self.replacements[binder] = renewed[binder] = Var(type, binder.name)
+        return tuple(renewed.get(b, b) for b in binders) if renewed else binders
+
+    def statement(self, statement: Statement) -> Statement:
+        if not self.renaming and self.replacements.keys().isdisjoint(free_vars(statement)):
+            return statement
+        op = map_parts(statement.op, self.atom, self.block)
+        return Statement(self.binders(statement.results), op, statement.span)
+
+    def block(self, block: Block) -> Block:
+        params = self.binders(block.params)
+        statements = tuple(map(self.statement, block.statements))
+        return Block(params, statements, self.atoms(block.results))
+
+
+def renamed(block: Block) -> Block:
+    """A copy of `block` that binds variables of its own."""
+    return Substitution(renaming=True).block(block)
