@@ -156,7 +156,7 @@ Subscript: TypeAlias = Atom | Checked | Slice
 
 @dataclass(frozen=True, slots=True)
 class Index(Node):
-    """An element, or a view if dimensions remain. Subscripts are i64, for the leading dimensions."""
+    """An element, or a view if dimensions remain. Subscripts are i64, for leading dimensions."""
 
     array: Var
     subscripts: tuple[Subscript, ...]

@@ -87,7 +87,8 @@ class Printer:
         if output.into:
             line += f" into {self.atoms(output.into)}"
         if isinstance(output, (ir.Reduce, ir.Scan, ir.Hist)):
-            yield f"{line} from {self.atoms(output.neutral)} by \\{self.atoms(output.operator.params)}"
+            operands = self.atoms(output.operator.params)
+            yield f"{line} from {self.atoms(output.neutral)} by \\{operands}"
             yield from self.body(output.operator)
         else:
             yield line

@@ -48,7 +48,7 @@ class _Checker:
             place = next(printer.statement(self.current)) if self.current else show(self.function)
             raise MalformedIR(f"{complaint}, at\n  {place}\nin\n{listing}")
 
-    def agree(self, found: list[object], expected: list[object], what: str) -> None:
+    def agree(self, found: Sequence[object], expected: Sequence[object], what: str) -> None:
         if found != expected:
             self.require(False, f"{what}: found {found}, expected {expected}")
 

@@ -1,0 +1,1 @@
+"""Runs compiled code: the JIT, memory, the devices, and the calls from Python."""
