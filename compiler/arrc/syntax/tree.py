@@ -226,7 +226,7 @@ class Hole(Node):
 
 @dataclass(slots=True, eq=False)
 class Var(Node):
-    """`x`, `(+)`, `(f32.+)` or `a.b.c`. Only scopes tell which parts are modules and which fields."""
+    """`x`, `(+)`, `(f32.+)` or `a.b.c`. Only scopes tell modules from fields."""
 
     parts: tuple[str, ...]
 
@@ -308,7 +308,7 @@ class Change(Node):
 
 @dataclass(slots=True, eq=False)
 class Update(Node):
-    """`target with ... with ...`. The statement `let x[i] = v` is read as `let x = x with [i] = v`."""
+    """`target with ... with ...`. `let x[i] = v` is read as `let x = x with [i] = v`."""
 
     target: Exp
     changes: tuple[Change, ...]
@@ -472,7 +472,7 @@ class Loop(Node):
 
 @dataclass(slots=True, eq=False)
 class PatternBinding(Node):
-    """`let [n] pattern = value`. In a cell it is also a declaration, unless it binds a plain name."""
+    """`let [n] pattern = value`. In a cell it is a declaration too, if not of a plain name."""
 
     sizes: tuple[SizeParam, ...]
     pattern: Pattern
