@@ -1,0 +1,176 @@
+-- The part of the prelude that the compiler implements itself.
+
+-- | Applies `f` to every element, in parallel.
+val map 'a [n] 'x : (f: a -> x) -> (as: [n]a) -> *[n]x
+
+-- | The array `[f 0, f 1, ..., f (n - 1)]`, computed in parallel.
+val tabulate 'a : (n: i64) -> (f: i64 -> a) -> *[n]a
+
+-- | Combines all elements with `op`, in parallel but keeping their order.
+-- `op` must be associative and `ne` its neutral element, which is also the result for an empty
+-- array: `reduce (+) 0 xs` is the sum.
+val reduce [n] 'a : (op: a -> a -> a) -> (ne: a) -> (as: [n]a) -> a
+
+-- | `reduce` for an operator that also commutes, so that elements may be combined in any order.
+val reduce_comm [n] 'a : (op: a -> a -> a) -> (ne: a) -> (as: [n]a) -> a
+
+-- | Running totals: element `i` is the reduction of the first `i + 1` elements.
+-- `op` must be associative and `ne` its neutral element.
+val scan [n] 'a : (op: a -> a -> a) -> (ne: a) -> (as: [n]a) -> *[n]a
+
+-- | The elements for which `p` holds, in their order.
+val filter [n] 'a : (p: a -> bool) -> (as: [n]a) -> *[]a
+
+-- | The elements for which `p` holds, and the others, both in their order.
+val partition [n] 'a : (p: a -> bool) -> (as: [n]a) -> ?[k].([k]a, [n - k]a)
+
+-- | The elements for which `p1` holds, those of the rest for which `p2` holds, and all others.
+val partition2 [n] 'a :
+  (p1: a -> bool) -> (p2: a -> bool) -> (as: [n]a) -> ?[k][l].([k]a, [l]a, [n - k - l]a)
+
+-- | Writes `vs[j]` to position `is[j]` of `dest`, which is consumed. Positions out of bounds are
+-- skipped. If different values go to one position, the result there is unspecified.
+val scatter 't [k] [n] : (dest: *[k]t) -> (is: [n]i64) -> (vs: [n]t) -> *[k]t
+
+-- | `scatter` into a matrix, at (row, column) positions.
+val scatter_2d 't [k] [n] [l] : (dest: *[k][n]t) -> (is: [l](i64, i64)) -> (vs: [l]t) -> *[k][n]t
+
+-- | `scatter` into an array of three dimensions.
+val scatter_3d 't [k] [n] [o] [l] :
+  (dest: *[k][n][o]t) -> (is: [l](i64, i64, i64)) -> (vs: [l]t) -> *[k][n][o]t
+
+-- | Combines `as[j]` into bin `is[j]` of `dest`, which is consumed. Positions out of bounds are
+-- skipped. `f` must be associative and commutative, and `ne` its neutral element.
+val reduce_by_index 'a [k] [n] :
+  (dest: *[k]a) -> (f: a -> a -> a) -> (ne: a) -> (is: [n]i64) -> (as: [n]a) -> *[k]a
+
+-- | `reduce_by_index` into a matrix of bins.
+val reduce_by_index_2d 'a [k] [n] [m] :
+  (dest: *[k][m]a) -> (f: a -> a -> a) -> (ne: a) -> (is: [n](i64, i64)) -> (as: [n]a)
+  -> *[k][m]a
+
+-- | `reduce_by_index` into three dimensions of bins.
+val reduce_by_index_3d 'a [k] [n] [m] [l] :
+  (dest: *[k][m][l]a) -> (f: a -> a -> a) -> (ne: a) -> (is: [n](i64, i64, i64)) -> (as: [n]a)
+  -> *[k][m][l]a
+
+-- | Pairs up the elements of two arrays of one length.
+val zip [n] 'a 'b : (as: [n]a) -> (bs: [n]b) -> *[n](a, b)
+
+-- | Another name for `zip`.
+val zip2 [n] 'a 'b : (as: [n]a) -> (bs: [n]b) -> *[n](a, b)
+
+-- | An array of triples from three arrays of one length.
+val zip3 [n] 'a 'b 'c : (as: [n]a) -> (bs: [n]b) -> (cs: [n]c) -> *[n](a, b, c)
+
+-- | An array of 4-tuples from four arrays of one length.
+val zip4 [n] 'a 'b 'c 'd :
+  (as: [n]a) -> (bs: [n]b) -> (cs: [n]c) -> (ds: [n]d) -> *[n](a, b, c, d)
+
+-- | An array of 5-tuples from five arrays of one length.
+val zip5 [n] 'a 'b 'c 'd 'e :
+  (as: [n]a) -> (bs: [n]b) -> (cs: [n]c) -> (ds: [n]d) -> (es: [n]e) -> *[n](a, b, c, d, e)
+
+-- | The two columns of an array of pairs. Nothing is copied.
+val unzip [n] 'a 'b : (xs: [n](a, b)) -> ([n]a, [n]b)
+
+-- | Another name for `unzip`.
+val unzip2 [n] 'a 'b : (xs: [n](a, b)) -> ([n]a, [n]b)
+
+-- | The three columns of an array of triples.
+val unzip3 [n] 'a 'b 'c : (xs: [n](a, b, c)) -> ([n]a, [n]b, [n]c)
+
+-- | The four columns of an array of 4-tuples.
+val unzip4 [n] 'a 'b 'c 'd : (xs: [n](a, b, c, d)) -> ([n]a, [n]b, [n]c, [n]d)
+
+-- | The five columns of an array of 5-tuples.
+val unzip5 [n] 'a 'b 'c 'd 'e : (xs: [n](a, b, c, d, e)) -> ([n]a, [n]b, [n]c, [n]d, [n]e)
+
+-- | The array `[0, 1, ..., n - 1]`.
+val iota : (n: i64) -> *[n]i64
+
+-- | An array of `n` copies of `x`.
+val replicate 't : (n: i64) -> (x: t) -> *[n]t
+
+-- | An equal value that shares no memory with `a`, and so may be updated in place.
+val copy 't : (a: t) -> *t
+
+-- | The elements of `xs` followed by those of `ys`.
+val (++) [n] [m] 't : (xs: [n]t) -> (ys: [m]t) -> *[n + m]t
+
+-- | The rows of a matrix, one after the other.
+val flatten [n] [m] 't : (xs: [n][m]t) -> [n * m]t
+
+-- | Cuts an array into `n` rows of `m`. The sizes come from its type:
+-- `unflatten (xs :> [n * m]f32)`.
+val unflatten 't [n] [m] : (xs: [n * m]t) -> [n][m]t
+
+-- | Swaps the two outer dimensions. Nothing is copied.
+val transpose [n] [m] 't : (a: [n][m]t) -> [m][n]t
+
+-- | Joins the arrays of differing lengths that `f` gives. Not implemented.
+val flatmap [n] 'a 'b 'c :
+  (f: a -> ?[k].([k]b, c)) -> (as: [n]a) -> ?[m].([n]i64, [m]bool, [n]i64, [m]b, [n]c)
+
+-- | `flatmap` for a function that gives only an array. Not implemented.
+val flatmap' [n] 'a 'b : (f: a -> ?[k].[k]b) -> (as: [n]a) -> ?[m].([n]i64, [m]bool, [n]i64, [m]b)
+
+-- | Forward-mode derivative of `f` at `x` in the direction `x'`. Not implemented.
+val jvp 'a 'b : (f: a -> b) -> (x: a) -> (x': a) -> b
+
+-- | `f x` together with `jvp f x x'`. Not implemented.
+val jvp2 'a 'b : (f: a -> b) -> (x: a) -> (x': a) -> (b, b)
+
+-- | Reverse-mode derivative of `f` at `x` for the adjoint `y'`. Not implemented.
+val vjp 'a 'b : (f: a -> b) -> (x: a) -> (y': b) -> a
+
+-- | `f x` together with `vjp f x y'`. Not implemented.
+val vjp2 'a 'b : (f: a -> b) -> (x: a) -> (y': b) -> (b, a)
+
+-- | `jvp` in several directions at once. Not implemented.
+val jmp 'a 'b [n] : (f: a -> b) -> (x: a) -> (x': [n]a) -> [n]b
+
+-- | `f x` together with `jmp f x x'`. Not implemented.
+val jmp2 'a 'b [n] : (f: a -> b) -> (x: a) -> (x': [n]a) -> (b, [n]b)
+
+-- | `vjp` for several adjoints at once. Not implemented.
+val mjp 'a 'b [n] : (f: a -> b) -> (x: a) -> (y': [n]b) -> [n]a
+
+-- | `f x` together with `mjp f x y'`. Not implemented.
+val mjp2 'a 'b [n] : (f: a -> b) -> (x: a) -> (y': [n]b) -> (b, [n]a)
+
+-- | Conversions to truth values: zero is `false` and any other number `true`.
+module bool : from_prim with t = bool
+
+-- | Signed integers of 8 bits.
+module i8 : integral with t = i8
+
+-- | Signed integers of 16 bits.
+module i16 : integral with t = i16
+
+-- | Signed integers of 32 bits.
+module i32 : integral with t = i32
+
+-- | Signed integers of 64 bits.
+module i64 : integral with t = i64
+
+-- | Unsigned integers of 8 bits.
+module u8 : integral with t = u8
+
+-- | Unsigned integers of 16 bits.
+module u16 : integral with t = u16
+
+-- | Unsigned integers of 32 bits.
+module u32 : integral with t = u32
+
+-- | Unsigned integers of 64 bits.
+module u64 : integral with t = u64
+
+-- | Half-precision floating-point numbers.
+module f16 : float with t = f16 with int_t = u16
+
+-- | Single-precision floating-point numbers.
+module f32 : float with t = f32 with int_t = u32
+
+-- | Double-precision floating-point numbers.
+module f64 : float with t = f64 with int_t = u64
