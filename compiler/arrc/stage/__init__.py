@@ -1,0 +1,1 @@
+"""From a checked program to IR, by running it on symbolic data."""
