@@ -1,0 +1,1 @@
+"""The passes that make memory explicit, and then need less of it."""

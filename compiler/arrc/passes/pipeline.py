@@ -1,0 +1,88 @@
+"""The passes, in the order in which they run."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+
+from arrc.ir.aliases import check_consumption
+from arrc.ir.nodes import Function
+from arrc.ir.verify import MalformedIR, verify
+from arrc.passes.kernels import kernels
+from arrc.passes.memory.allocate import allocate
+
+
+def _unchanged(function: Function) -> Function:
+    return function
+
+
+@dataclass(frozen=True, slots=True)
+class Pass:
+    """`instead` runs when the pass is disabled; a pass without one cannot be."""
+
+    name: str
+    run: Callable[[Function], Function]
+    instead: Callable[[Function], Function] | None = _unchanged
+
+
+def passes(gpu: bool) -> list[Pass]:
+    return [
+        Pass("simplify", _unchanged),
+        Pass("fuse", _unchanged),
+        Pass("simplify", _unchanged),
+        Pass("kernels", partial(kernels, gpu=gpu), instead=None),
+        Pass("simplify", _unchanged),
+        Pass("migrate", _unchanged),
+        Pass("allocate", allocate, instead=None),
+        Pass("reuse-memory", _unchanged),
+        Pass("lower-allocations", _unchanged),
+    ]
+
+
+NAMES = tuple(dict.fromkeys(each.name for each in passes(gpu=True)))
+OPTIONAL = tuple(dict.fromkeys(each.name for each in passes(gpu=True) if each.instead))
+
+
+def check_names(disable: Iterable[str] = (), stop_after: str | None = None) -> None:
+    """Raises a ValueError unless these passes can be disabled, and that one exists."""
+    for name in disable:
+        if name not in OPTIONAL:
+            problem = f"the pass {name!r} is required" if name in NAMES else f"no pass {name!r}"
+            raise ValueError(f"{problem}; these can be disabled: {', '.join(OPTIONAL)}")
+    if stop_after is not None and stop_after not in NAMES:
+        raise ValueError(f"no pass {stop_after!r}; the passes are: {', '.join(NAMES)}")
+
+
+def optimise(
+    function: Function, gpu: bool, disable: Iterable[str] = (), stop_after: str | None = None
+) -> Function:
+    """Runs the passes, up to the first that is named `stop_after`.
+
+    With `ARR_VERIFY` set in the environment, the IR is checked after each.
+    """
+    disabled = tuple(disable)
+    check_names(disabled, stop_after)
+    checking = bool(os.environ.get("ARR_VERIFY"))
+    explicit_memory = False
+    if checking:
+        _check(function, "staging", explicit_memory)
+    for each in passes(gpu):
+        run = each.instead if each.instead and each.name in disabled else each.run
+        function = run(function)
+        explicit_memory |= each.run is allocate
+        if checking:
+            _check(function, each.name, explicit_memory)
+        if each.name == stop_after:
+            break
+    return function
+
+
+def _check(function: Function, after: str, explicit_memory: bool) -> None:
+    try:
+        verify(function)
+        if not explicit_memory:
+            check_consumption(function)
+    except MalformedIR as error:
+        raise MalformedIR(f"after {after}: {error}") from None
