@@ -1,0 +1,1 @@
+"""Values as Python holds them, to and from the flat scalars and arrays of the IR."""
