@@ -1,0 +1,485 @@
+"""The reference back end: runs the IR of any stage, one point of a parallel operation at a time.
+
+Each statement becomes a closure over a frame, a list with a slot for each atom. Scalars are Python
+numbers; arrays and blocks are ndarrays. Views really share memory, updates really overwrite it,
+and fresh memory is poisoned, so that a missed copy or a wrong reuse changes the result.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, assert_never
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arrc.diagnostics import RunError
+from arrc.ir import nodes as ir
+from arrc.ir.prims import DomainError
+from arrc.ir.types import U8, Atom, Const, Scalar, Var
+from arrc.ir.verify import MalformedIR
+from arrc.runtime.executable import Counts, bind_sizes, bounds_message
+
+Frame: TypeAlias = list[Any]
+Point: TypeAlias = tuple[int, ...]
+Values: TypeAlias = Sequence[Any]
+Step: TypeAlias = Callable[[Frame], Values]
+Routine: TypeAlias = Callable[[Frame, Values], Values]
+
+POISON = 0x7B  # Repeated, it is a large number of every type.
+TALLY = 0  # The slot of a frame that holds the call's `_Tally`.
+
+
+class _Failure(Exception):
+    """A run-time error that its statement has yet to locate."""
+
+
+@dataclass(slots=True)
+class _Tally:
+    kernels: int = 0
+    allocations: int = 0
+    live_bytes: int = 0
+    peak_bytes: int = 0
+
+    def fresh(self, element: Scalar, shape: Values) -> NDArray[Any]:
+        size = math.prod(shape) * element.size
+        try:
+            block = np.full(size, POISON, np.uint8)
+            array = np.ndarray(shape, element.dtype, block)
+        except (MemoryError, ValueError):
+            raise _Failure(f"out of memory: cannot allocate {size} bytes") from None
+        self.allocations += 1
+        self.live_bytes += size
+        self.peak_bytes = max(self.peak_bytes, self.live_bytes)
+        weakref.finalize(block, self._release, size)
+        return array
+
+    def _release(self, size: int) -> None:
+        self.live_bytes -= size
+
+
+class Interpreted:
+    """An `Executable` that needs no code generation."""
+
+    def __init__(self, function: ir.Function) -> None:
+        self.function = function
+        self._code = _Code(function, {})
+
+    def __call__(self, args: Sequence[Any], detailed: bool = False) -> tuple[list[Any], Counts]:
+        body, tally = self.function.body, _Tally()
+        sizes = bind_sizes(self.function, args)
+        values = [
+            _read_only(arg) if param.is_array else param.scalar.wrap(arg)
+            for param, arg in zip(body.params, args)
+        ]
+        start = time.perf_counter()
+        values = [*self._code.call(tally, [*(sizes[n] for n in self.function.sizes), *values])]
+        elapsed = time.perf_counter() - start if detailed else 0.0
+        results = [
+            np.array(value, order="C") if atom.shape else atom.scalar.dtype.type(value)
+            for atom, value in zip(body.results, values)
+        ]
+        return results, Counts(tally.kernels, 0, tally.allocations, tally.peak_bytes, 0.0, elapsed)
+
+
+class _Code:
+    """A function as closures."""
+
+    def __init__(self, function: ir.Function, callees: dict[ir.Function, _Code]) -> None:
+        self.callees = callees
+        self.slots: dict[Atom, int] = {}
+        self.blank_frame: Frame = [None]
+        self.parallel_depth = 0
+        body = function.body
+        self.body = self.block(
+            ir.Block(function.sizes + body.params, body.statements, body.results)
+        )
+
+    def call(self, tally: _Tally, args: Values) -> Values:
+        frame = self.blank_frame.copy()
+        frame[TALLY] = tally
+        return self.body(frame, args)
+
+    def slot(self, atom: Atom) -> int:
+        if atom not in self.slots:
+            self.slots[atom] = len(self.blank_frame)
+            self.blank_frame.append(atom.value if isinstance(atom, Const) else None)
+        return self.slots[atom]
+
+    def reader(self, atoms: Iterable[Atom]) -> Step:
+        slots = [self.slot(atom) for atom in atoms]
+        return lambda frame: [frame[slot] for slot in slots]
+
+    def block(self, block: ir.Block) -> Routine:
+        params = [self.slot(param) for param in block.params]
+        results = self.reader(block.results)
+        steps = [
+            (
+                self.step(statement),
+                [self.slot(result) for result in statement.results],
+                [(self.slot(r), self.reader(r.shape)) for r in statement.results if r.is_array],
+                statement.span,
+            )
+            for statement in block.statements
+        ]
+
+        def run(frame: Frame, args: Values) -> Values:
+            for slot, arg in zip(params, args):
+                frame[slot] = arg
+            for step, slots, arrays, span in steps:
+                try:
+                    for slot, value in zip(slots, step(frame)):
+                        frame[slot] = value
+                except (_Failure, DomainError) as failure:
+                    raise RunError(str(failure), span) from None
+                for slot, shape in arrays:
+                    _require_shape(frame[slot], tuple(shape(frame)))
+            return results(frame)
+
+        return run
+
+    def step(self, statement: ir.Statement) -> Step:
+        """What gives the values of a statement's results."""
+        match op := statement.op:
+            case ir.Same(value):
+                return self.reader([value])
+            case ir.Apply(prim, args, type):
+                t, operands = prim.overload([arg.scalar for arg in args]), self.reader(args)
+                return lambda frame: [prim.evaluate(t, type, *operands(frame))]
+            case ir.Call(function, args):
+                if function not in self.callees:
+                    self.callees[function] = _Code(function, self.callees)
+                callee, operands = self.callees[function], self.reader(args)
+                return lambda frame: callee.call(frame[TALLY], operands(frame))
+            case ir.Assert():
+                return self.assertion(op)
+            case ir.Trace(label, value):
+                return self.applied(lambda x: print(f"{label}: {_typed(x, value)!s}"), value)
+            case ir.Index() | ir.Update():
+                return self.access(op)
+            case ir.Transpose(array, order):
+                return self.applied(lambda xs: xs.transpose(order), array)
+            case ir.Reshape(array, shape):
+                return self.applied(lambda xs, *sizes: xs.reshape(sizes), array, *shape)
+            case ir.Iota():
+                return self.new(statement, lambda out: np.copyto(out, np.arange(len(out))))
+            case ir.Replicate(_, value) | ir.Copy(value):
+                return self.new(statement, lambda out, x: out.__setitem__(..., x), value)
+            case ir.Concat(arrays):
+                return self.new(statement, lambda out, *xs: np.concatenate(xs, out=out), *arrays)
+            case ir.Literal(elements):
+                return self.new(statement, _store_rows, *elements)
+            case ir.Blank():
+                return self.new(statement, lambda out: None)
+            case ir.Constant(data):
+                return self.applied(lambda: _read_only(data))
+            case ir.Alloc():
+                return self.alloc(op)
+            case ir.Place(memory, element, shape):
+                return self.applied(
+                    lambda block, *sizes: _place(block, element, sizes), memory, *shape
+                )
+            case ir.If():
+                test = self.slot(op.condition)
+                then, otherwise = self.block(op.then), self.block(op.otherwise)
+                return lambda frame: (then if frame[test] else otherwise)(frame, ())
+            case ir.Loop():
+                return self.loop(op)
+            case ir.Parallel():
+                return self.parallel(op, statement.results)
+            case _:
+                assert_never(op)
+
+    def applied(self, function: Callable[..., Any], *atoms: Atom) -> Step:
+        operands = self.reader(atoms)
+        return lambda frame: [function(*operands(frame))]
+
+    def fresh(self, array: Var) -> Callable[[Frame], Any]:
+        shape = self.reader(array.shape)
+        return lambda frame: frame[TALLY].fresh(array.scalar, shape(frame))
+
+    def new(self, statement: ir.Statement, fill: Callable[..., object], *atoms: Atom) -> Step:
+        """A new array, after `fill(array, *atoms)`."""
+        fresh, operands = self.fresh(statement.results[0]), self.reader(atoms)
+
+        def run(frame: Frame) -> Values:
+            fill(array := fresh(frame), *operands(frame))
+            return [array]
+
+        return run
+
+    def alloc(self, op: ir.Alloc) -> Step:
+        extents = [(extent.element.size, self.reader(extent.shape)) for extent in op.extents]
+
+        def run(frame: Frame) -> Values:
+            sizes = (size * math.prod(max(n, 0) for n in shape(frame)) for size, shape in extents)
+            return [frame[TALLY].fresh(U8, [max(sizes)])]
+
+        return run
+
+    def assertion(self, op: ir.Assert) -> Step:
+        test = self.slot(op.condition)
+        message = [part if isinstance(part, str) else self.slot(part) for part in op.message]
+
+        def run(frame: Frame) -> Values:
+            if not frame[test]:
+                raise _Failure("".join(p if isinstance(p, str) else str(frame[p]) for p in message))
+            return ()
+
+        return run
+
+    def access(self, op: ir.Index | ir.Update) -> Step:
+        source = self.slot(op.array)
+        subscripts = [
+            self.reader([s.start, s.count, s.step] if isinstance(s, ir.Slice) else [ir.position(s)])
+            for s in op.subscripts
+        ]
+        written = self.slot(op.value) if isinstance(op, ir.Update) else None
+        is_element = not ir.indexed_shape(op.array, op.subscripts)
+
+        def run(frame: Frame) -> Values:
+            array = frame[source]
+            key = _key([subscript(frame) for subscript in subscripts], array.shape)
+            if written is None:
+                return [array.item(key) if is_element else array[key]]
+            _store(array, key, frame[written])
+            return [array]
+
+        return run
+
+    def loop(self, op: ir.Loop) -> Step:
+        initial, body, condition = self.reader(op.initial), self.block(op.body), op.condition
+        count = self.slot(op.count) if op.count else TALLY
+
+        def run(frame: Frame) -> Values:
+            state, counter = initial(frame), 0
+            while counter < frame[count] if condition is None else state[condition]:
+                state = body(frame, [counter, *state])
+                counter += 1
+            return state
+
+        return run
+
+    def parallel(self, op: ir.Parallel, results: tuple[Var, ...]) -> Step:
+        is_kernel = not self.parallel_depth and not op.sequential
+        self.parallel_depth += 1
+        space, body = self.reader(op.space), self.block(op.body)
+        channels = [(self.output(c, op.space), len(c.values)) for c in op.channels(results)]
+        self.parallel_depth -= 1
+
+        def run(frame: Frame) -> Values:
+            sizes = space(frame)
+            frame[TALLY].kernels += is_kernel and all(sizes)
+            collectors = [(start(frame), width) for start, width in channels]
+            for point in _points(sizes):
+                values = body(frame, point)
+                for collector, width in collectors:
+                    collector.take(point, values[:width])
+                    values = values[width:]
+            return [result for collector, _ in collectors for result in collector.results()]
+
+        return run
+
+    def output(self, channel: ir.Channel, space: tuple[Atom, ...]) -> Callable[[Frame], _Collector]:
+        """What starts an output afresh."""
+        output, arrays = channel.output, self.destinations(channel, space)
+        match output:
+            case ir.Map():
+                return lambda frame: _Map(arrays(frame))
+            case ir.Filter():
+                return lambda frame: _Filter(arrays(frame))
+            case ir.Scatter(rank=rank):
+                return lambda frame: _Scatter(arrays(frame), rank)
+            case ir.InPlace():
+                return lambda frame: _Collector(arrays(frame))
+            case ir.Hist(rank=rank):
+                operator = self.block(output.operator)
+                return lambda frame: _Hist(arrays(frame), frame, operator, rank)
+            case ir.Reduce() | ir.Scan():
+                operator, neutral = self.block(output.operator), self.reader(output.neutral)
+                sizes = self.reader(space)
+                if isinstance(output, ir.Scan):
+                    return lambda frame: _Scan(arrays(frame), frame, operator, neutral(frame))
+                kept = [result.is_array for result in channel.results]
+                return lambda frame: _Reduce(
+                    arrays(frame), frame, operator, neutral(frame), sizes(frame), kept
+                )
+            case _:
+                assert_never(output)
+
+    def destinations(self, channel: ir.Channel, space: tuple[Atom, ...]) -> Step:
+        """The arrays that an output writes: those it is given, or new ones."""
+        if channel.output.into:
+            return self.reader(channel.output.into)
+        if isinstance(channel.output, ir.Filter):
+            size, elements = self.reader(space), [r.scalar for r in channel.results[1:]]
+            return lambda frame: [frame[TALLY].fresh(t, size(frame)) for t in elements]
+        makers = [self.fresh(result) for result in channel.results if result.is_array]
+        return lambda frame: [make(frame) for make in makers]
+
+
+@dataclass(slots=True)
+class _Collector:
+    """One run of an output: it takes the body's values at each point, in row-major order."""
+
+    arrays: Values
+
+    def take(self, point: Point, values: Values) -> None:
+        pass
+
+    def results(self) -> Values:
+        return self.arrays
+
+    def store(self, point: Point, values: Values) -> None:
+        for array, value in zip(self.arrays, values):
+            _store(array, point, value)
+
+    def has(self, point: Point) -> bool:
+        return all(0 <= i < n for array in self.arrays for i, n in zip(point, array.shape))
+
+
+class _Map(_Collector):
+    def take(self, point: Point, values: Values) -> None:
+        self.store(point, values)
+
+
+@dataclass(slots=True)
+class _Filter(_Collector):
+    count: int = 0
+
+    def take(self, point: Point, values: Values) -> None:
+        if values[0]:
+            self.store((self.count,), values[1:])
+            self.count += 1
+
+    def results(self) -> Values:
+        return [self.count, *(array[: self.count] for array in self.arrays)]
+
+
+@dataclass(slots=True)
+class _Scatter(_Collector):
+    rank: int
+
+    def take(self, point: Point, values: Values) -> None:
+        for start in range(0, len(values), self.rank + 1):
+            *target, value = values[start : start + self.rank + 1]
+            if self.has(tuple(target)):
+                self.store(tuple(target), [value])
+
+
+@dataclass(slots=True)
+class _Hist(_Collector):
+    frame: Frame
+    operator: Routine
+    rank: int
+
+    def take(self, point: Point, values: Values) -> None:
+        if self.has(bin := tuple(values[: self.rank])):
+            old = [a[bin].copy() if a.ndim > self.rank else a.item(bin) for a in self.arrays]
+            self.store(bin, self.operator(self.frame, [*old, *values[self.rank :]]))
+
+
+@dataclass(slots=True)
+class _Scan(_Collector):
+    frame: Frame
+    operator: Routine
+    neutral: Values
+    total: Values = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.total = self.neutral
+
+    def take(self, point: Point, values: Values) -> None:
+        self.combine(point, values)
+        self.store(point, self.total)
+
+    def combine(self, point: Point, values: Values) -> None:
+        self.total = self.operator(
+            self.frame, [*(self.total if point[-1] else self.neutral), *values]
+        )
+
+
+@dataclass(slots=True)
+class _Reduce(_Scan):
+    """`in_memory` tells for each result whether it is one of the arrays, or a plain scalar."""
+
+    space: Values
+    in_memory: Sequence[bool]
+
+    def take(self, point: Point, values: Values) -> None:
+        self.combine(point, values)
+        if point[-1] == self.space[-1] - 1:
+            self.finish(point[:-1])
+
+    def finish(self, segment: Point) -> None:
+        self.store(segment, [x for x, kept in zip(self.total, self.in_memory) if kept])
+
+    def results(self) -> Values:
+        if not self.space[-1]:
+            for segment in _points(self.space[:-1]):
+                self.finish(segment)
+        arrays = iter(self.arrays)
+        return [next(arrays) if kept else x for x, kept in zip(self.total, self.in_memory)]
+
+
+def _points(space: Values) -> Iterator[Point]:
+    if not space:
+        yield ()
+    elif all(space):
+        yield from ((*outer, i) for outer in _points(space[:-1]) for i in range(space[-1]))
+
+
+def _key(subscripts: Sequence[Values], shape: Point) -> tuple[Any, ...]:
+    """NumPy's index for subscripts, each a position or a slice's start, count and step."""
+    key: list[int | slice] = []
+    for subscript, size in zip(subscripts, shape):
+        first = last = subscript[0]
+        if len(subscript) == 1:
+            key.append(first)
+        else:
+            _, count, step = subscript
+            if count == 0:
+                key.append(slice(0))
+                continue
+            last, step = first + (count - 1) * step, step if count > 1 else 1
+            key.append(slice(first, last + step if last + step >= 0 else None, step))
+        if not (0 <= first < size and 0 <= last < size):
+            positions = [subscript[0] for subscript in subscripts]
+            raise _Failure("".join(map(str, bounds_message(positions, shape))))
+    return tuple(key)
+
+
+def _store(array: NDArray[Any], key: tuple[Any, ...], value: Any) -> None:
+    if isinstance(value, np.ndarray):
+        _require_shape(value, array[key].shape)
+    array[key] = value
+
+
+def _store_rows(array: NDArray[Any], *rows: Any) -> None:
+    for number, row in enumerate(rows):
+        _store(array, (number,), row)
+
+
+def _place(block: NDArray[Any], element: Scalar, shape: Point) -> NDArray[Any]:
+    if math.prod(shape) * element.size > block.size:
+        raise MalformedIR(f"an array of {element} {shape} is placed in {block.size} bytes")
+    return np.ndarray(shape, element.dtype, block)
+
+
+def _require_shape(array: NDArray[Any], shape: Point) -> None:
+    if array.shape != shape:
+        raise MalformedIR(f"an array has shape {array.shape} where its type demands {shape}")
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def _typed(value: Any, atom: Atom) -> Any:
+    return np.asarray(value, atom.scalar.dtype)[()]
