@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from arrc.diagnostics import ShapeError, Span
 from arrc.ir.nodes import Function
 from arrc.ir.types import Const, Var
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,8 +67,12 @@ def bind_sizes(function: Function, args: Sequence[Any]) -> dict[Var, int]:
     return sizes
 
 
-def bounds_message(positions: Sequence[object], shape: Sequence[object]) -> list[object]:
+def bounds_message(positions: Sequence[T], shape: Sequence[T]) -> list[str | T]:
     """The parts of the message for an index that is out of bounds."""
-    inside = [part for position in positions for part in (", ", position)][1:]
-    dims = [part for size in shape for part in ("[", size, "]")]
-    return ["index [", *inside, "] is out of bounds for an array of shape ", *dims]
+    parts: list[str | T] = []
+    for position in positions:
+        parts += [", " if parts else "index [", position]
+    parts.append("] is out of bounds for an array of shape ")
+    for size in shape:
+        parts += ["[", size, "]"]
+    return parts

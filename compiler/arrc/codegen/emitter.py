@@ -1,0 +1,367 @@
+"""The IR's statements as sequential code. Host code and every kind of thread specialise it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+from arrc.codegen.llvm import BIT, POINTER, WORD, Code, Slot, Value, constant
+from arrc.codegen.records import MAX_REPORTED_VALUES, Cause, Record, Status
+from arrc.codegen.scalars import Scalars, register_type
+from arrc.codegen.unit import Unit
+from arrc.codegen.views import Buffer, View, row_major
+from arrc.diagnostics import Span
+from arrc.ir import nodes as ir
+from arrc.ir.effects import can_refuse
+from arrc.ir.traverse import free_vars
+from arrc.ir.types import I64, Atom, Const, Memory, Scalar, Var
+from arrc.runtime.executable import bounds_message
+
+Held: TypeAlias = Value | View | Buffer
+Message: TypeAlias = Sequence[str | tuple[Scalar, Value]]
+
+NULL = constant(POINTER, 0)
+TOO_MANY_BYTES = 1 << 62
+
+
+class Emitter(ABC):
+    """Writes one LLVM function. `held` is what each variable in scope has become.
+
+    A failure is reported to `status`, and then control leaves for the label `abandon`, which the
+    creator of the emitter must place.
+    """
+
+    def __init__(self, unit: Unit, scalars: Scalars, status: Value) -> None:
+        self.unit, self.scalars, self.code = unit, scalars, scalars.code
+        self.status = Record(self.code, status)
+        self.abandon = self.code.label()
+        self.held: dict[Var, Held] = {}
+
+    # What differs between the host, a CPU's thread and a GPU's
+
+    @abstractmethod
+    def allocate(self, statement: ir.Statement, size: Value) -> Buffer:
+        """A block of `size` bytes with one reference."""
+
+    @abstractmethod
+    def release(self, handle: Value) -> None: ...
+
+    @abstractmethod
+    def parallel(self, statement: ir.Statement, op: ir.Parallel) -> None: ...
+
+    @abstractmethod
+    def callee_emitter(self, code: Code, status: Value) -> Emitter: ...
+
+    def retain(self, handle: Value) -> None:
+        with self.code.when(handle.ne(NULL)):
+            Record(self.code, handle).add(0, 1)
+
+    def read(self, element: View) -> Value:
+        return self.scalars.load(element.element, element.data)
+
+    def write(self, element: View, value: Value) -> None:
+        self.scalars.store(value, element.element, element.data)
+
+    def trace(self, op: ir.Trace) -> None:  # noqa: B027
+        """Only the host prints."""
+
+    def constant_array(self, op: ir.Constant) -> Value:
+        raise AssertionError("constants stand at a function's top level")
+
+    def poll(self) -> None:
+        """Gives up if the call has been interrupted, or another thread has failed."""
+        stopped = self.status.get(Status.CAUSE, volatile=True).ne(Cause.NONE)
+        self.code.jump_if(stopped, self.abandon, rarely=True)
+
+    def report(self, cause: int, values: Sequence[Value]) -> None:
+        report(self.status, self.code.word(cause), values)
+
+    # Failure
+
+    def fail_if(self, failed: Value, span: Span | None, message: Message) -> None:
+        code = self.code
+        site = self.unit.site(span, [p if isinstance(p, str) else p[0] for p in message])
+        with code.when(failed, rarely=True):
+            numbers = [part for part in message if not isinstance(part, str)]
+            self.report(site, [code.resize(value, WORD, t.is_signed) for t, value in numbers])
+            code.jump(self.abandon)
+
+    def byte_count(self, extents: Sequence[ir.Extent]) -> Value:
+        """The size of the largest extent; at least TOO_MANY_BYTES if that overflows."""
+        code, largest = self.code, self.code.word(0)
+        for extent in extents:
+            exact, rough = (
+                code.word(extent.element.size),
+                code.constant("double", extent.element.size),
+            )
+            for size in self.values(extent.shape):
+                size = code.max(size, 0)
+                exact, rough = exact * size, rough * code.cast("sitofp", size, "double")
+            largest = code.max(code.select(rough < TOO_MANY_BYTES, exact, TOO_MANY_BYTES), largest)
+        return largest
+
+    # Variables
+
+    def get(self, atom: Atom) -> Held:
+        return self.scalars.constant(atom) if isinstance(atom, Const) else self.held[atom]
+
+    def value(self, atom: Atom) -> Value:
+        value = self.get(atom)
+        assert isinstance(value, Value)
+        return value
+
+    def values(self, atoms: Sequence[Atom]) -> list[Value]:
+        return [self.value(atom) for atom in atoms]
+
+    def view(self, atom: Atom) -> View:
+        view = self.get(atom)
+        assert isinstance(view, View)
+        return view
+
+    def handle(self, atom: Atom) -> Value:
+        held = self.get(atom)
+        assert not isinstance(held, Value)
+        return held.handle
+
+    def bind(self, variables: Sequence[Var], held: Sequence[Held]) -> None:
+        self.held.update(zip(variables, held, strict=True))
+
+    def dense(self, array: Var, data: Value, handle: Value = NULL) -> View:
+        shape = tuple(self.values(array.shape))
+        return View(array.scalar, handle, data, shape, row_major(shape))
+
+    # Values as they cross a branch or the end of a round, in the layout of the variable they reach
+
+    def _slots(self, variables: Sequence[Var]) -> list[Slot]:
+        types: list[str] = []
+        for var in variables:
+            if isinstance(var.type, Scalar):
+                types.append(register_type(var.type))
+            else:
+                types += [POINTER, POINTER] + [WORD] * len(var.shape) * (var in self.unit.strided)
+        return [self.code.empty_slot(type) for type in types]
+
+    def _pass(self, slots: Sequence[Slot], variables: Sequence[Var], held: Sequence[Held]) -> None:
+        values: list[Value] = []
+        for var, item in zip(variables, held):
+            values += [item] if isinstance(item, Value) else [item.handle, item.data]
+            if isinstance(item, View) and var in self.unit.strided:
+                values += item.strides
+        for slot, value in zip(slots, values, strict=True):
+            slot.set(value)
+
+    def _receive(self, slots: Sequence[Slot], variables: Sequence[Var]) -> None:
+        values = (slot.get() for slot in slots)
+        arrays: list[tuple[Var, Buffer, tuple[Value, ...]]] = []
+        for var in variables:
+            if isinstance(var.type, Scalar):
+                self.held[var] = next(values)
+            elif isinstance(var.type, Memory):
+                self.held[var] = Buffer(next(values), next(values))
+            else:
+                buffer, strided = Buffer(next(values), next(values)), var in self.unit.strided
+                arrays.append((var, buffer, tuple(next(values) for _ in var.shape if strided)))
+        for var, buffer, strides in arrays:
+            view = self.dense(var, buffer.data, buffer.handle)
+            self.held[var] = replace(view, strides=strides or view.strides)
+
+    # Blocks
+
+    def block(self, block: ir.Block, receivers: Sequence[Var] = ()) -> list[Held]:
+        """Runs a block whose parameters are bound. Those of `receivers` that own get a reference."""
+        due = self.statements(block)
+        self._hand_over(block.results, receivers, due)
+        for owner in due:
+            self.release(self.handle(owner))
+        return [self.get(result) for result in block.results]
+
+    def statements(self, block: ir.Block) -> list[Var]:
+        """Runs a block's statements, and gives the owners that still hold their references."""
+        dying = self.unit.ownership.last_uses(block)
+        for statement in block.statements:
+            due = dying.get(statement, [])
+            if isinstance(statement.op, ir.Loop):
+                self._hand_over(statement.op.initial, statement.op.state, due, statement.op.body)
+            self.statement(statement)
+            for owner in due:
+                self.release(self.handle(owner))
+        return dying.get(None, [])
+
+    def _hand_over(
+        self,
+        atoms: Sequence[Atom],
+        receivers: Sequence[Var],
+        due: list[Var],
+        user: ir.Block | None = None,
+    ) -> None:
+        """Gives owning receivers a reference: one that is `due` for release, if `user` allows."""
+        ownership = self.unit.ownership
+        borrowers = [atom for atom, var in zip(atoms, receivers) if var not in ownership.owners]
+        needed = {ownership.owner(a) for a in (*free_vars(user), *borrowers)} if user else set()
+        for atom, receiver in zip(atoms, receivers):
+            owner = ownership.owner(atom)
+            if receiver not in ownership.owners or owner is None:
+                continue
+            if owner in due and owner not in needed:
+                due.remove(owner)
+            else:
+                self.retain(self.handle(atom))
+
+    def apply(self, block: ir.Block, args: Sequence[Value]) -> list[Value]:
+        """Runs a block on scalars, and gives its scalar results."""
+        self.bind(block.params, args)
+        return [result for result in self.block(block) if isinstance(result, Value)]
+
+    # Statements
+
+    def statement(self, statement: ir.Statement) -> None:
+        op, span = statement.op, statement.span
+        match op:
+            case ir.Assert(condition, message):
+                parts = [p if isinstance(p, str) else (p.scalar, self.value(p)) for p in message]
+                self.fail_if(~self.value(condition), span, parts)
+            case ir.Trace():
+                self.trace(op)
+            case ir.Call():
+                self.bind(statement.results, self.call(op.function, self.values(op.args)))
+            case ir.If():
+                self.branch(statement.results, op)
+            case ir.Loop():
+                self.loop(statement.results, op)
+            case ir.Parallel():
+                self.parallel(statement, op)
+            case _:
+                self.held[statement.results[0]] = self.expression(statement)
+
+    def expression(self, statement: ir.Statement) -> Held:
+        op, (result,) = statement.op, statement.results
+        match op:
+            case ir.Apply(prim, args):
+                t, operands = prim.overload([arg.scalar for arg in args]), self.values(args)
+                if prim.refusal and can_refuse(op):
+                    refused = self.scalars.refused(prim, t, operands[1])
+                    self.fail_if(refused, statement.span, [prim.refusal])
+                return self.scalars.apply(prim, t, op.type, operands)
+            case ir.Same(value):
+                return self.get(value)
+            case ir.Index(array, subscripts):
+                part = self.subscript(self.view(array), subscripts, statement.span)
+                return part if result.is_array else self.read(part)
+            case ir.Update(array, subscripts, value):
+                element = self.subscript(self.view(array), subscripts, statement.span)
+                self.write(element, self.value(value))
+                return self.view(array)
+            case ir.Transpose(array, order):
+                view = self.view(array)
+                shape, strides = (
+                    tuple(dims[k] for k in order) for dims in (view.shape, view.strides)
+                )
+                return replace(view, shape=shape, strides=strides)
+            case ir.Reshape(array, dims):
+                view = self.view(array)
+                if len(dims) == len(view.shape) and array in self.unit.strided:
+                    return view
+                return self.dense(result, view.data, view.handle)
+            case ir.Constant():
+                return self.dense(result, self.constant_array(op))
+            case ir.Alloc(extents):
+                return self.allocate(statement, self.byte_count(extents))
+            case ir.Place(memory):
+                buffer = self.held[memory]
+                assert isinstance(buffer, Buffer)
+                return self.dense(result, buffer.data, buffer.handle)
+        raise AssertionError(f"{type(op).__name__} should have been lowered")
+
+    def subscript(self, view: View, subscripts: Sequence[ir.Subscript], span: Span | None) -> View:
+        starts = [
+            self.value(s.start if isinstance(s, ir.Slice) else ir.position(s)) for s in subscripts
+        ]
+        inside = [
+            start.below(size)
+            for subscript, start, size in zip(subscripts, starts, view.shape)
+            if isinstance(subscript, ir.Checked)
+        ]
+        if inside:
+            message = bounds_message([(I64, s) for s in starts], [(I64, n) for n in view.shape])
+            self.fail_if(~conjunction(inside), span, message)
+        part = view.at(self.code, *starts)
+        slices = [
+            (s, stride) for s, stride in zip(subscripts, view.strides) if isinstance(s, ir.Slice)
+        ]
+        shape = tuple(self.value(s.count) for s, _ in slices)
+        strides = tuple(stride * self.value(s.step) for s, stride in slices)
+        return replace(part, shape=shape + part.shape, strides=strides + part.strides)
+
+    def branch(self, results: Sequence[Var], op: ir.If) -> None:
+        slots = self._slots(results)
+        with self.code.either(self.value(op.condition)) as otherwise:
+            self._pass(slots, results, self.block(op.then, results))
+            otherwise()
+            self._pass(slots, results, self.block(op.otherwise, results))
+        self._receive(slots, results)
+
+    def loop(self, results: Sequence[Var], op: ir.Loop) -> None:
+        code, slots = self.code, self._slots(op.state)
+        self._pass(slots, op.state, [self.get(atom) for atom in op.initial])
+        counter = code.slot(code.constant(register_type(op.counter.scalar), 0))
+        with code.forever() as done:
+            self._receive(slots, op.state)
+            self.held[op.counter] = rounds = counter.get()
+            if op.count is not None:
+                goes_on = self.scalars.less(op.counter.scalar, rounds, self.value(op.count))
+            else:
+                assert op.condition is not None
+                goes_on = self.value(op.state[op.condition])
+            code.jump_if(~goes_on, done)
+            self.poll()
+            self._pass(slots, op.state, self.block(op.body, op.state))
+            counter.set(rounds + 1)
+        self.bind(results, [self.held[var] for var in op.state])
+
+    def call(self, function: ir.Function, args: Sequence[Value]) -> list[Value]:
+        """Calls a function, which writes its results to a record and returns whether it failed."""
+        code, name = self.code, self.unit.symbol(function)
+        if name not in code.module.functions:
+            types = [POINTER, POINTER, *(arg.type for arg in args)]
+            self._define(function, code.module.define(name, BIT, types, "internal", "noinline"))
+        results = Record(code, code.stack(8 * len(function.body.results)))
+        failed = code.call(name, BIT, self.status.address, results.address, *args)
+        code.jump_if(failed, self.abandon, rarely=True)
+        return [
+            self.scalars.load(r.scalar, results.at(k)) for k, r in enumerate(function.body.results)
+        ]
+
+    def _define(self, function: ir.Function, code: Code) -> None:
+        status, results, *args = code.params
+        callee = self.callee_emitter(code, status)
+        for k, value in enumerate(callee.apply(function.body, args)):
+            callee.scalars.store(
+                value, function.body.results[k].scalar, Record(code, results).at(k)
+            )
+        code.ret(0)
+        code.place(callee.abandon)
+        code.ret(1)
+
+    def bind_destinations(self, statement: ir.Statement, op: ir.Parallel) -> None:
+        """Binds the array results of a parallel operation, once its scalar results are bound."""
+        for channel in op.channels(statement.results):
+            arrays = [result for result in channel.results if result.is_array]
+            for result, into in zip(arrays, channel.output.into):
+                self.held[result] = replace(self.view(into), shape=tuple(self.values(result.shape)))
+
+
+def report(status: Record, cause: Value, values: Sequence[Value]) -> None:
+    """Records a failure, unless another came first."""
+    code = status.code
+    with code.when(code.swap_if(status.at(Status.CAUSE), code.word(Cause.NONE), cause).eq(0)):
+        for k, value in enumerate(values[:MAX_REPORTED_VALUES]):
+            status.set(Status.VALUES + k, value)
+
+
+def conjunction(conditions: Sequence[Value]) -> Value:
+    first, *rest = conditions
+    for condition in rest:
+        first &= condition
+    return first

@@ -1,0 +1,133 @@
+"""Host code: a function's statements outside kernels, for every back end.
+
+The entry takes a `Call` record and the argument words: a word per size, per parameter (a scalar, or
+an array's address) and per constant. After the launch counts it writes a word per scalar result,
+and for an array its block's address (or 0), its own address and its shape.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+
+from arrc.codegen.emitter import NULL, TOO_MANY_BYTES, Emitter, Message, conjunction
+from arrc.codegen.llvm import BIT, POINTER, VOID, WORD, Code, Module, Value
+from arrc.codegen.records import Call, Header, Heap, Record
+from arrc.codegen.scalars import Scalars
+from arrc.codegen.unit import Unit
+from arrc.codegen.views import Buffer, View
+from arrc.diagnostics import Span
+from arrc.ir import nodes as ir
+from arrc.ir.types import I64, U8, Atom
+
+ENTRY = "entry"
+
+
+class HeapEmitter(Emitter):
+    """Code for a CPU, whose blocks come from a `Heap` record."""
+
+    def __init__(self, unit: Unit, scalars: Scalars, status: Value, heap: Value) -> None:
+        super().__init__(unit, scalars, status)
+        self.heap = heap
+
+    def allocate(self, statement: ir.Statement, size: Value) -> Buffer:
+        return self.allocate_bytes(size, statement.span)
+
+    def allocate_bytes(self, size: Value, span: Span | None) -> Buffer:
+        handle = self.code.call("arr_allocate", POINTER, self.heap, size)
+        message: Message = ["out of memory: there is no room for ", (I64, size), " or more bytes"]
+        self.fail_if(handle.eq(NULL), span, message)
+        return Buffer(handle, Record(self.code, handle).get(Header.DATA, POINTER))
+
+    def release(self, handle: Value) -> None:
+        self.code.call("arr_release", VOID, self.heap, handle)
+
+    def callee_emitter(self, code: Code, status: Value) -> Emitter:
+        return _Callee(self.unit, Scalars(code), status, NULL)
+
+
+class _Callee(HeapEmitter):
+    def parallel(self, statement: ir.Statement, op: ir.Parallel) -> None:
+        raise AssertionError("a called function holds no arrays")
+
+
+def local_heap(code: Code) -> Value:
+    """A heap on the stack for a kernel's thread, which calls `arr_clear` on it when it is done."""
+    heap = Record(code, code.stack(8 * Heap.SIZE))
+    for word in range(Heap.SIZE):
+        heap.set(word, I64.highest if word == Heap.POOLED_FROM else 0)
+    return heap.address
+
+
+class Host(HeapEmitter):
+    """Subclasses say how a kernel is launched, and how an element is read and written."""
+
+    def __init__(self, unit: Unit, module: Module) -> None:
+        code = module.define(ENTRY, VOID, [POINTER, POINTER])
+        self.record, self._arguments = (Record(code, param) for param in code.params)
+        super().__init__(unit, Scalars(code), self.record.get(Call.STATUS, POINTER), code.params[0])
+        self._words_read = 0
+
+    @abstractmethod
+    def launch(self, statement: ir.Statement, op: ir.Parallel) -> None:
+        """Runs a kernel, and binds the scalars among its results."""
+
+    def emit_entry(self) -> None:
+        function, code = self.unit.function, self.code
+        addresses = {}
+        for var in (*function.sizes, *function.body.params):
+            if var.is_array:
+                addresses[var] = code.load(POINTER, self._next_argument())
+            else:
+                self.held[var] = self.scalars.load(var.scalar, self._next_argument())
+        self.held.update({var: self.dense(var, data) for var, data in addresses.items()})
+        self.statements(function.body)
+        self._write_results(function.body.results)
+        code.place(self.abandon)
+        code.ret()
+
+    def _next_argument(self) -> Value:
+        self._words_read += 1
+        return self._arguments.at(self._words_read - 1)
+
+    def _write_results(self, results: Sequence[Atom]) -> None:
+        word = Call.SIZE + len(self.unit.kernels)
+        for result in results:
+            held = self.get(result)
+            if isinstance(held, View):
+                with self.code.when(held.handle.ne(NULL)):
+                    self.record.set(word, Record(self.code, held.handle).get(Header.DATA))
+                for k, value in enumerate((held.data, *held.shape), start=1):
+                    self.record.set(word + k, value)
+                word += 2 + len(held.shape)
+            else:
+                self.scalars.store(self.value(result), result.scalar, self.record.at(word))
+                word += 1
+
+    def constant_array(self, op: ir.Constant) -> Value:
+        self.unit.constants.append(op.data)
+        return self.code.load(POINTER, self._next_argument())
+
+    def parallel(self, statement: ir.Statement, op: ir.Parallel) -> None:
+        code, sizes = self.code, self.values(op.space)
+        counter = Call.SIZE + self.unit.kernel(op, statement.span)
+        if len(sizes) > 1:
+            points = self.byte_count([ir.Extent(U8, op.space)])
+            self.fail_if(points >= TOO_MANY_BYTES, statement.span, ["the sizes' product overflows"])
+        starts = conjunction([code.constant(BIT, 1), *(size > 0 for size in sizes)])
+        self.record.add(counter, code.resize(starts, WORD))
+        self.launch(statement, op)
+        self.bind_destinations(statement, op)
+
+    def trace(self, op: ir.Trace) -> None:
+        """Passes Python the value's address, sizes and strides, or the scalar itself."""
+        code, held = self.code, self.get(op.value)
+        self.unit.traces.append(op)
+        words = Record(code, code.stack(8 + 16 * len(op.value.shape)))
+        if isinstance(held, View):
+            for k, value in enumerate((held.data, *held.shape, *held.strides)):
+                words.set(k, value)
+        else:
+            self.scalars.store(self.value(op.value), op.value.scalar, words.address)
+        callback = self.record.get(Call.TRACE, POINTER)
+        code.call(callback, VOID, len(self.unit.traces) - 1, words.address)

@@ -1,0 +1,105 @@
+"""The records of 64-bit words that Python, host code and kernels share. Members are word numbers."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+
+from arrc.codegen.llvm import WORD, Code, Operand, Value
+
+MAX_REPORTED_VALUES = 30
+
+
+class Status(IntEnum):
+    """How a call ends. Whoever sets `CAUSE` first then fills in the values of its message."""
+
+    CAUSE = 0
+    MIRROR = 1  # On a device: the host's record, which the failure is copied to.
+    VALUES = 2
+    SIZE = VALUES + MAX_REPORTED_VALUES
+
+
+class Cause(IntEnum):
+    """Why a call stopped. Causes above zero number the program's own failure sites."""
+
+    NONE = 0
+    INTERRUPTED = -1
+    DEVICE_ERROR = -2  # The value is the driver's code.
+    ARENA_TOO_SMALL = -3  # The value is the number of bytes that a thread needed.
+
+
+class Heap(IntEnum):
+    """The live blocks of one thread. Those of `POOLED_FROM` bytes or more come from a pool."""
+
+    FIRST = 0
+    LIVE_BYTES = 1
+    PEAK_BYTES = 2
+    ALLOCATIONS = 3
+    POOLED_FROM = 4
+    TAKE = 5
+    GIVE = 6
+    SIZE = 7
+
+
+class Header(IntEnum):
+    """What a block's handle points at."""
+
+    REFERENCES = 0
+    DATA = 1
+    BYTES = 2
+    NEXT = 3
+    LINK = 4  # The word that points at this header.
+    SIZE = 5
+
+
+class Call(IntEnum):
+    """One call. It starts with its `Heap`; a launch count per kernel and the results follow it."""
+
+    STATUS = Heap.SIZE
+    DEVICE = Heap.SIZE + 1
+    KERNELS = Heap.SIZE + 2  # The device's handles for the program's kernels.
+    TRACE = Heap.SIZE + 3
+    ARENA_BYTES = Heap.SIZE + 4
+    DEVICE_READS = Heap.SIZE + 5
+    SIZE = Heap.SIZE + 6
+
+
+class Device(IntEnum):
+    """A GPU or its emulator. The functions have the signatures of CUDA's driver."""
+
+    LAUNCH = 0  # cuLaunchKernel
+    READ = 1  # cuMemcpyDtoH
+    WRITE = 2  # cuMemcpyHtoD
+    CLEAR = 3  # cuMemsetD8Async
+    QUERY = 4  # cuStreamQuery
+    STATUS = 5  # A `Status` in device memory.
+    LOCKS = 6  # LOCK_COUNT 32-bit words in device memory, zero between kernels.
+    PROCESSORS = 7
+    SIZE = 8
+
+
+LOCK_COUNT = 1 << 14
+
+
+class Record:
+    """A record at a run-time address."""
+
+    def __init__(self, code: Code, address: Value) -> None:
+        self.code, self.address = code, address
+
+    def at(self, word: Operand) -> Value:
+        return self.code.offset(self.address, word, WORD)
+
+    def get(self, word: Operand, type: str = WORD, volatile: bool = False) -> Value:
+        return self.code.load(type, self.at(word), volatile=volatile)
+
+    def set(self, word: Operand, value: Operand, volatile: bool = False) -> None:
+        self.code.store(value, self.at(word), volatile=volatile)
+
+    def add(self, word: Operand, amount: Operand) -> Value:
+        total = self.get(word) + amount
+        self.set(word, total)
+        return total
+
+    def inner(self, word: Operand) -> Record:
+        """The record that a word points at."""
+        return Record(self.code, self.get(word, self.address.type))

@@ -1,0 +1,59 @@
+"""Compiled code on disk, by a hash of all that went into it. Any trouble here only costs time."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+
+SIZE_LIMIT = 256 * 2**20
+DIGEST_SIZE = hashlib.sha256().digest_size
+
+
+def folder() -> Path:
+    return Path(os.environ.get("ARR_CACHE_DIR") or platformdirs.user_cache_dir("arrkernel"))
+
+
+def cached(key: str, build: Callable[[], bytes]) -> bytes:
+    """What `build` gives, from the cache if `key` has been built before."""
+    path = folder() / f"{hashlib.sha256(key.encode()).hexdigest()}.code"
+    with suppress(OSError):
+        entry = path.read_bytes()
+        if hashlib.sha256(entry[DIGEST_SIZE:]).digest() == entry[:DIGEST_SIZE]:
+            with suppress(OSError):
+                path.touch()
+            return entry[DIGEST_SIZE:]
+    code = build()
+    with suppress(OSError):
+        _write(path, hashlib.sha256(code).digest() + code)
+        # Listing the folder is slow, so only about one new entry in 32 does it.
+        if int(path.name[:2], 16) < 8 or len(code) > SIZE_LIMIT // 256:
+            trim(path.parent)
+    return code
+
+
+def _write(path: Path, content: bytes) -> None:
+    """Renames a whole file into place, so that no other process reads half of it."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor, partial = tempfile.mkstemp(".code", dir=path.parent)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(content)
+        os.replace(partial, path)
+    finally:
+        Path(partial).unlink(missing_ok=True)
+
+
+def trim(root: Path) -> None:
+    """Removes the entries that were used longest ago, down to SIZE_LIMIT."""
+    entries = [(path.stat(), path) for path in root.glob("*.code")]
+    total = 0
+    for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+        total += status.st_size
+        if total > SIZE_LIMIT:
+            path.unlink(missing_ok=True)

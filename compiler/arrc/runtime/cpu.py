@@ -1,0 +1,79 @@
+"""Compiled functions whose arrays live in the process's own memory."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arrc.codegen.llvm import Module
+from arrc.codegen.records import Heap
+from arrc.codegen.support import ALIGNMENT
+from arrc.codegen.unit import Unit
+from arrc.runtime.executable import Counts
+from arrc.runtime.native import NativeFunction
+from arrc.runtime.pool import Chunk, Lease, Pool
+
+POOLED_FROM = 1 << 16
+MACHINE_MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+def host_chunk(size: int) -> Chunk:
+    # The system would promise more than it has, and later kill the process for using it.
+    if size + sum(chunk.size for chunk in POOL.lent.copy().values()) > MACHINE_MEMORY:
+        raise MemoryError
+    memory = np.empty(size + ALIGNMENT, np.uint8)
+    return Chunk(-(-data_address(memory) // ALIGNMENT) * ALIGNMENT, size, memory)
+
+
+POOL = Pool(host_chunk, spare_limit=min(MACHINE_MEMORY // 16, 2**31))
+
+
+def data_address(array: NDArray[Any]) -> int:
+    """`array.ctypes.data`, a microsecond sooner: NumPy's ABI puts it after the object header."""
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+
+
+class _LeasedArray(Lease):
+    __array_interface__: dict[str, Any]
+
+
+class CpuFunction(NativeFunction):
+    def __init__(self, unit: Unit, host: Module) -> None:
+        super().__init__(unit, host)
+        self.template[Heap.POOLED_FROM] = POOLED_FROM
+        self.template[Heap.TAKE], self.template[Heap.GIVE] = POOL.take_pointer, POOL.give_pointer
+        self._constants = [data_address(data) for data in unit.constants]
+        self._is_array = [param.is_array for param in unit.function.body.params]
+
+    def __call__(self, args: Sequence[Any], detailed: bool = False) -> tuple[list[Any], Counts]:
+        words = [data_address(a) if is_array else a for a, is_array in zip(args, self._is_array)]
+        return self.run(args, words + self._constants, detailed)
+
+    def fetch(self, address: int, size: int) -> bytearray:
+        memory = bytearray(size)
+        if size:
+            ctypes.memmove(ctypes.byref(ctypes.c_char.from_buffer(memory)), address, size)
+        return memory
+
+    def array(self, block: int, address: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        size = math.prod(shape) * dtype.itemsize
+        # A small part of a block is copied, so as not to keep the whole of it alive.
+        if block in POOL.lent and 8 * size >= POOL.lent[block].size:
+            lease = _LeasedArray(POOL, block)
+            data = (address, False)
+            lease.__array_interface__ = {
+                "version": 3,
+                "shape": shape,
+                "typestr": dtype.str,
+                "data": data,
+            }
+            return np.asarray(lease)
+        result = np.empty(shape, dtype)
+        ctypes.memmove(data_address(result), address, size)
+        return result

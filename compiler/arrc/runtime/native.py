@@ -1,0 +1,175 @@
+"""Calls compiled host code: packs the arguments, and turns what it leaves into results or errors."""
+
+from __future__ import annotations
+
+import ctypes
+import signal
+import struct
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arrc.codegen.host import ENTRY
+from arrc.codegen.llvm import Module
+from arrc.codegen.records import Call, Cause, Heap, Status
+from arrc.codegen.support import support_module
+from arrc.codegen.unit import Unit
+from arrc.ir.types import Atom, Scalar
+from arrc.runtime.executable import Counts, KernelCount, bind_sizes
+from arrc.runtime.jit import Library
+from arrc.runtime.pool import address_of
+
+Words = ctypes.Array[ctypes.c_int64]
+_TRACE_CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64))
+
+
+class Support:
+    """The loaded support library."""
+
+    def __init__(self) -> None:
+        self._library = library = Library(support_module(), level=1)
+        library.publish(
+            ["arr_allocate", "arr_release", "arr_clear", "arr_check_device", "arr_wait"]
+        )
+        pointer = ctypes.c_void_p
+        self.run = library.function("arr_run", None, pointer, pointer, pointer, ctypes.c_int)
+        self.clear = library.function("arr_clear", None, pointer)
+
+
+_support_lock = threading.Lock()
+_load_support = cache(Support)
+
+
+def support() -> Support:
+    with _support_lock:
+        return _load_support()
+
+
+def _word_format(t: Scalar) -> str:
+    code = {"i8": "q", "u8": "Q"}.get(t.dtype.str[1:], t.dtype.char)
+    return code + "x" * (8 - t.size)
+
+
+def _word_formats(atom: Atom, array_words: int) -> str:
+    return "q" * array_words if atom.is_array else _word_format(atom.scalar)
+
+
+class NativeFunction(ABC):
+    """An `Executable`. Subclasses say where arrays live."""
+
+    def __init__(self, unit: Unit, host: Module) -> None:
+        self.unit, self.function = unit, unit.function
+        self._support = support()
+        self._library = Library(host)
+        self._entry = self._library.address(ENTRY)
+        body = unit.function.body
+        self._sizes = unit.function.sizes
+        arguments = "".join(_word_formats(var, 1) for var in (*self._sizes, *body.params))
+        self._arguments = struct.Struct("=" + arguments + "q" * len(unit.constants))
+        self._results = struct.Struct(
+            "=" + "".join(_word_formats(r, 2 + len(r.shape)) for r in body.results)
+        )
+        self._first_result = Call.SIZE + len(unit.kernels)
+        self._status_word = self._first_result + self._results.size // 8
+        self._record_type = ctypes.c_int64 * (self._status_word + Status.SIZE)
+        self.template = self._record_type()
+        if unit.traces:
+            self._trace_callback = _TRACE_CALLBACK(self._trace)
+            self.template[Call.TRACE] = address_of(self._trace_callback)
+
+    @abstractmethod
+    def __call__(self, args: Sequence[Any], detailed: bool = False) -> tuple[list[Any], Counts]: ...
+
+    @abstractmethod
+    def fetch(self, address: int, size: int) -> bytearray:
+        """A copy of memory where arrays live."""
+
+    @abstractmethod
+    def array(self, block: int, address: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        """The result for a dense array. `block` is its block's address, or 0 if it is not ours."""
+
+    def status_of(self, record: Words) -> int:
+        """The address of the call's `Status`."""
+        return ctypes.addressof(record) + 8 * self._status_word
+
+    def stopped(self, status: Words) -> list[int]:
+        """The words of the status of a call that has stopped early."""
+        return list(status)
+
+    def recover(self, cause: int, values: list[int]) -> None:
+        """Raises the error for a stopped call, or returns if the call should be made again."""
+        if cause != Cause.INTERRUPTED:
+            raise self.unit.sites[cause - 1].error(values)
+        # The program's own handler decides; if it raises nothing, the work is wanted after all.
+        signal.raise_signal(signal.SIGINT)
+
+    def run(
+        self, args: Sequence[Any], words: Sequence[Any], detailed: bool
+    ) -> tuple[list[Any], Counts]:
+        """Calls the entry; `words` are the scalars and addresses of `args` and of the constants."""
+        sizes = bind_sizes(self.function, args)
+        arguments = self._arguments.pack(*[sizes[size] for size in self._sizes], *words)
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        while True:
+            record = self._record_type.from_buffer_copy(self.template)
+            record[Call.STATUS] = address = self.status_of(record)
+            status = _StatusWords.from_address(address)
+            started = time.perf_counter()
+            try:
+                self._support.run(self._entry, record, arguments, in_main_thread)
+                if not status[Status.CAUSE]:
+                    return self._finish(record, started, detailed)
+            finally:
+                if record[Heap.FIRST] or status[Status.CAUSE]:
+                    report = self.stopped(status) if status[Status.CAUSE] else []
+                    self._support.clear(record)
+            self.recover(report[Status.CAUSE], report[Status.VALUES :])
+
+    def _finish(self, record: Words, started: float, detailed: bool) -> tuple[list[Any], Counts]:
+        elapsed = time.perf_counter() - started
+        words = iter(self._results.unpack_from(record, 8 * self._first_result))
+        results = []
+        for result in self.function.body.results:
+            dtype = result.scalar.dtype
+            if result.is_array:
+                block, address = next(words), next(words)
+                shape = tuple([next(words) for _ in result.shape])
+                results.append(self.array(block, address, shape, dtype))
+            else:
+                results.append(dtype.type(next(words)))
+        launches = record[Call.SIZE : self._first_result]
+        counts = Counts(
+            sum(launches),
+            record[Call.DEVICE_READS],
+            record[Heap.ALLOCATIONS],
+            record[Heap.PEAK_BYTES],
+        )
+        if detailed:
+            kernels = tuple(KernelCount(*k, n) for k, n in zip(self.unit.kernels, launches) if n)
+            counts = counts._replace(run_time=elapsed, by_kernel=kernels)
+        return results, counts
+
+    def _trace(self, number: int, words: Any) -> None:
+        trace = self.unit.traces[number]
+        dtype, rank = trace.value.scalar.dtype, len(trace.value.shape)
+        value: NDArray[Any]
+        if not trace.value.is_array:
+            value = np.frombuffer(ctypes.string_at(words, 8), dtype)[0]
+        elif 0 in (shape := words[1 : 1 + rank]):
+            value = np.empty(shape, dtype)
+        else:
+            strides = [dtype.itemsize * stride for stride in words[1 + rank : 1 + 2 * rank]]
+            reach = [(size - 1) * stride for size, stride in zip(shape, strides)]
+            low = sum(min(0, distance) for distance in reach)
+            memory = self.fetch(words[0] + low, sum(map(abs, reach)) + dtype.itemsize)
+            value = np.ndarray(shape, dtype, memory, -low, strides)
+        print(f"{trace.label}: {value}")
+
+
+_StatusWords = ctypes.c_int64 * Status.SIZE
