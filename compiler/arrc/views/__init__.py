@@ -1,0 +1,42 @@
+"""Pictures of what the passes did to a function, each with a text form."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cached_property
+
+from arrc.ir.nodes import Function
+from arrc.passes.pipeline import check_names, optimise
+from arrc.views.dot import to_dot
+from arrc.views.flow import flow_diagram, flow_text
+
+VIEWS = ("ir", "migration", "memory")
+
+
+@dataclass
+class Drawing:
+    """Only `dot` needs the `graphviz` package."""
+
+    text: str
+    make_dot: Callable[[], str]
+
+    @cached_property
+    def dot(self) -> str:
+        return self.make_dot()
+
+
+def draw(
+    function: Function,
+    view: str,
+    gpu: bool,
+    disable: Collection[str] = (),
+    after: str | None = None,
+) -> Drawing:
+    """A view of a staged function."""
+    if view not in VIEWS:
+        raise ValueError(f"no view {view!r}; choose from {', '.join(VIEWS)}")
+    check_names(disable, after)
+    optimised = optimise(function, gpu, disable, after or "migrate")
+    title = f"{function.name}, after {after}" if after else function.name
+    return Drawing(flow_text(optimised), lambda: to_dot(flow_diagram(optimised, title)))
