@@ -1,0 +1,53 @@
+"""Compiles array programs, in Futhark or as Python lambdas, for the GPU and the CPU.
+
+In a notebook, `%load_ext arrkernel` adds the `%%arr` magic. From Python, `compile` and `load` give
+a `Program`, and `jit` compiles a function that is written with `ops`.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from arrc.diagnostics import CompileError, Error, RunError
+from arrc.values.kinds import Variant
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+    from arrc.runtime.threads import set_threads
+    from arrkernel import ops
+    from arrkernel.traced import jit
+
+__version__ = "0.1.0"
+__all__ = [
+    "CompileError",
+    "Error",
+    "RunError",
+    "Variant",
+    "jit",
+    "ops",
+    "set_threads",
+]
+
+# Most sessions use none of these, so they are imported when first asked for.
+_HOMES = {"jit": "arrkernel.traced", "set_threads": "arrc.runtime.threads"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "ops":
+        return importlib.import_module("arrkernel.ops")
+    if name in _HOMES:
+        return getattr(importlib.import_module(_HOMES[name]), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+def load_ipython_extension(shell: InteractiveShell) -> None:
+    """What `%load_ext arrkernel` calls."""
+    from arrkernel.magic import install
+
+    install(shell)

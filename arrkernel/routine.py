@@ -1,0 +1,90 @@
+"""A function at fixed types: it turns Python's arguments into a call of native code."""
+
+from __future__ import annotations
+
+import operator
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from arrc import driver
+from arrc.ir.types import Scalar
+from arrc.passes import pipeline
+from arrc.runtime.executable import Counts, Executable
+from arrc.stage.signature import Staged
+from arrc.values.arguments import LeafReader, fill_unused, plain_reader, read_value
+from arrc.values.kinds import peel
+from arrc.values.leaves import read_leaf
+from arrc.values.results import build_value
+from arrkernel.device import read_device_leaf
+from arrkernel.progress import Progress
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """What to compile for. It is pickled as it was asked for, so `auto` chooses anew elsewhere."""
+
+    requested: str
+    backend: str
+    disable: tuple[str, ...]
+
+    @staticmethod
+    def of(backend: str = "auto", disable: str | Iterable[str] = ()) -> Target:
+        names = disable.replace(",", " ").split() if isinstance(disable, str) else list(disable)
+        pipeline.check_names(names)
+        return Target(backend, driver.resolve_backend(backend), tuple(sorted(set(names))))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Target.of, (self.requested, self.disable)
+
+    @property
+    def leaf_reader(self) -> LeafReader:
+        return read_device_leaf if self.backend == "cuda" else read_leaf
+
+
+class Routine:
+    """`captured` holds the leaves of `staged.captured`. Native code is made when first needed."""
+
+    def __init__(self, staged: Staged, target: Target, captured: Sequence[Any] = ()) -> None:
+        self.staged, self.target, self._captured = staged, target, list(captured)
+        self._executable: Executable | None = None
+        self._lock = threading.Lock()
+        self._names = [
+            f"argument {f'`{param.name}`' if param.name else number} of `{staged.function.name}`"
+            for number, param in enumerate(staged.params, 1)
+        ]
+        readers = [
+            reader
+            for param, what in zip(staged.params, self._names)
+            if (reader := plain_reader(param.data, what, target.leaf_reader))
+        ]
+        self._plain_readers = readers if len(readers) == len(staged.params) else None
+        self._plain_result = isinstance(peel(staged.result)[0], Scalar)
+
+    def compile(self, progress: Progress | None = None) -> Executable:
+        function, backend, disable = self.staged.function, self.target.backend, self.target.disable
+        with self._lock:
+            if self._executable is None:
+                self._executable = (progress or Progress()).step(
+                    f"compiling `{function.name}` for {backend}",
+                    lambda: driver.build(function, backend, disable),
+                )
+            return self._executable
+
+    def run(self, args: Sequence[Any]) -> tuple[Any, Counts]:
+        """Calls the function with one Python value for each parameter."""
+        if self._plain_readers is None:
+            leaves = self._read(args)
+        else:
+            leaves = [*map(operator.call, self._plain_readers, args), *self._captured]
+        results, counts = (self._executable or self.compile())(leaves)
+        if self._plain_result:
+            return results[0], counts
+        return build_value(self.staged.result, iter(results)), counts
+
+    def _read(self, args: Sequence[Any]) -> list[Any]:
+        leaves = []
+        for arg, param, what in zip(args, self.staged.params, self._names):
+            leaves += read_value(arg, param.data, what, self.target.leaf_reader)
+        return fill_unused(leaves + self._captured, self.staged.function.body.params)
