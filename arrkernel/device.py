@@ -65,7 +65,7 @@ def _gather(source: Scalar, target: Scalar, rank: int) -> Executable:
 
 
 def gather_function(source: Scalar, target: Scalar, rank: int) -> Function:
-    """Takes a flat array, an offset, a shape and strides, and gives that view dense, as `target`."""
+    """From a flat array, an offset, a shape and strides, to that view, dense and as `target`."""
     flat, first = Var(Array(source, (Var(I64),))), Var(I64)
     shape, steps = ([Var(I64) for _ in range(rank)] for _ in range(2))
     code = Builder()
