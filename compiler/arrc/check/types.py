@@ -1,0 +1,242 @@
+"""The language's types, the sizes in them, and the symbols that have them.
+
+Everything compares by identity. Types are immutable but for the two kinds of variable, which exist
+only while a definition is checked. No variable is left in a checked program.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypeAlias
+
+from arrc.diagnostics import CompileError, Span
+from arrc.ir.types import Scalar
+from arrc.syntax.tree import Liftedness
+
+if TYPE_CHECKING:
+    from arrc.check.core import Origin, Term
+
+MAX_TYPE_PARTS = 20_000
+MAX_TYPE_DEPTH = 150
+
+# What a type contains, so that a traversal can skip the parts that do not concern it.
+HAS_VARIABLE, HAS_SIZE, HAS_NAME, HAS_FUNCTION = 1, 2, 4, 8
+
+
+class TooLarge(CompileError):
+    """A type is past the limits. Whoever knows the place adds it."""
+
+
+@dataclass(slots=True, eq=False)
+class Symbol:
+    """A value, named or not. It is generic in `params`; one without an `origin` is local.
+
+    `unknown` says where a size comes from that the program does not name. `born` orders the local
+    symbols and size variables of one definition by when they come into being.
+    """
+
+    name: str
+    span: Span | None
+    type: Type = field(repr=False)
+    params: tuple[Param, ...] = field(default=(), repr=False)
+    origin: Origin | None = field(default=None, repr=False)
+    doc: str | None = field(default=None, repr=False)
+    unknown: str | None = field(default=None, repr=False)
+    born: int = field(default=0, repr=False)
+
+
+# Sizes
+
+
+@dataclass(slots=True, eq=False)
+class Formula:
+    """A compound size: the outermost node of `head`, with `operands` in place of its children.
+
+    `core.term_of` builds that term. Two formulas are the same size if their keys and operands are.
+    `args` stand in for those of a `Use`. Where `memo` is bound, it already has the value.
+    """
+
+    head: Term
+    key: Hashable
+    operands: tuple[Size, ...] = ()
+    args: tuple[Argument, ...] = ()
+    memo: Symbol | None = None
+    weight: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.weight = 1 + sum(x.weight if isinstance(x, Formula) else 1 for x in self.operands)
+        if self.weight > MAX_TYPE_PARTS:
+            raise TooLarge(f"a size has more than {MAX_TYPE_PARTS:,} parts")
+
+
+@dataclass(slots=True, eq=False)
+class SizeVar:
+    """A size that is not known yet; `why` says what it is the size of.
+
+    It may depend on `binders`, the parameters of the function types around it. If it `absorbs`, it
+    may turn out to be `existential`: different each time a function returns. Each further mention
+    of a lifted type argument then has a size of its own, so those are copies of an `original`.
+    """
+
+    born: int
+    span: Span | None
+    why: str
+    absorbs: bool = False
+    binders: tuple[Symbol, ...] = ()
+    original: SizeVar | None = None
+    mention: int = 0
+    existential: Size = None
+    solution: Size = None
+
+
+# None is a size that the type does not know.
+Size: TypeAlias = int | Symbol | Formula | SizeVar | None
+
+# Types
+
+
+@dataclass(slots=True, eq=False)
+class _Measured:
+    weight: int = field(default=1, init=False, repr=False)
+    depth: int = field(default=0, init=False, repr=False)
+    contents: int = field(default=0, init=False, repr=False)
+
+    def _measure(self, contents: int, parts: Iterable[Type]) -> None:
+        weight, depth = 1, 0
+        for part in parts:
+            weight += part.weight
+            contents |= part.contents
+            if part.depth >= depth:
+                depth = part.depth + 1
+        if weight > MAX_TYPE_PARTS:
+            raise TooLarge(f"a type has more than {MAX_TYPE_PARTS:,} parts")
+        if depth > MAX_TYPE_DEPTH:
+            raise TooLarge(f"a type is nested more than {MAX_TYPE_DEPTH} deep")
+        self.weight, self.depth, self.contents = weight, depth, contents
+
+
+@dataclass(slots=True, eq=False)
+class Prim(_Measured):
+    """There is one for each scalar type, in `PRIMS`."""
+
+    scalar: Scalar
+
+
+@dataclass(slots=True, eq=False)
+class Array(_Measured):
+    size: Size
+    element: Type
+
+    def __post_init__(self) -> None:
+        self._measure(HAS_SIZE, (self.element,))
+
+
+@dataclass(slots=True, eq=False)
+class Record(_Measured):
+    """Its fields are in no particular order. A tuple's are "0", "1", and so on."""
+
+    fields: dict[str, Type]
+
+    def __post_init__(self) -> None:
+        self._measure(0, self.fields.values())
+
+
+@dataclass(slots=True, eq=False)
+class Sum(_Measured):
+    """Its constructors are in no particular order."""
+
+    constructors: dict[str, tuple[Type, ...]]
+
+    def __post_init__(self) -> None:
+        self._measure(0, (item for items in self.constructors.values() for item in items))
+
+
+# Which parts of a type are marked `*`: all, none, or by field, constructor and payload position.
+Stars: TypeAlias = "bool | Mapping[str, Stars]"
+
+
+@dataclass(slots=True, eq=False)
+class Arrow(_Measured):
+    """`(binder: param) -> ?[hidden].result`. The `fresh` parts of the result alias nothing."""
+
+    param: Type
+    result: Type
+    binder: Symbol | None = None
+    hidden: tuple[Symbol, ...] = ()
+    consumes: bool = False
+    fresh: Stars = False
+
+    def __post_init__(self) -> None:
+        self._measure(HAS_FUNCTION, (self.param, self.result))
+
+
+@dataclass(slots=True, eq=False)
+class TypeName:
+    """A type parameter, or an abstract type, whose `representation` only the compiler sees."""
+
+    name: str
+    liftedness: Liftedness
+    representation: Abbreviation | None = None
+    born: int = 0
+
+
+@dataclass(slots=True, eq=False)
+class Named(_Measured):
+    name: TypeName
+    args: tuple[Argument, ...] = ()
+
+    def __post_init__(self) -> None:
+        types = [arg for arg in self.args if isinstance(arg, Type)]
+        self._measure(HAS_NAME | (HAS_SIZE if len(types) < len(self.args) else 0), types)
+
+
+@dataclass(slots=True, eq=False)
+class TypeVar(_Measured):
+    """A type that is not known yet, but is one of `scalars`, or has `fields` or `constructors`.
+
+    If nothing else decides among the scalars, a `wide` integer is an i64 and any other an i32.
+    """
+
+    born: int
+    span: Span | None
+    liftedness: Liftedness = Liftedness.LIFTED
+    scalars: frozenset[Scalar] | None = None
+    fields: dict[str, Type] | None = None
+    constructors: dict[str, tuple[Type, ...]] | None = None
+    wide: bool = False
+    solution: Type | None = None
+
+    def __post_init__(self) -> None:
+        self.contents = HAS_VARIABLE
+
+
+Type: TypeAlias = Prim | Array | Record | Sum | Arrow | Named | TypeVar
+
+# What something is generic in, and what is given for that.
+Param: TypeAlias = Symbol | TypeName
+Argument: TypeAlias = Size | Type
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Abbreviation:
+    """What a type's name stands for: `?[hidden].type`, given arguments for `params`."""
+
+    type: Type
+    params: tuple[Param, ...] = ()
+    hidden: tuple[Symbol, ...] = ()
+    liftedness: Liftedness = Liftedness.UNLIFTED
+    doc: str | None = None
+
+
+PRIMS = {scalar: Prim(scalar) for scalar in Scalar}
+BOOL, I64 = PRIMS[Scalar.BOOL], PRIMS[Scalar.I64]
+UNIT = Record({})
+
+
+def tuple_type(items: Iterable[Type]) -> Record:
+    return Record({str(k): item for k, item in enumerate(items)})
+
+
+def size_symbol(name: str, span: Span | None, unknown: str | None = None, born: int = 0) -> Symbol:
+    return Symbol(name, span, I64, unknown=unknown, born=born)
