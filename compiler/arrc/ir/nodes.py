@@ -94,9 +94,10 @@ class Function:
 
 @dataclass(frozen=True, slots=True)
 class Same(Node):
-    """Another name for an atom."""
+    """Another name for an atom. Nothing is simplified or fused across one that is `opaque`."""
 
     value: Atom
+    opaque: bool = False
 
 
 @dataclass(frozen=True, slots=True)
