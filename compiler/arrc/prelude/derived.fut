@@ -44,8 +44,8 @@ def iterate_until 'a (p: a -> bool) (f: a -> a) (x: a) =
 -- | Prints `x` and returns it, like `#[trace] x`.
 def trace 't (x: t) : t = #[trace(trace)] x
 
--- | Returns its argument. Futhark's optimiser does not look through it; this one does.
-def opaque 't (x: t) : t = x
+-- | Returns its argument, but the optimiser neither simplifies nor fuses across it.
+def opaque 't (value: t) : t = #[opaque] value
 
 -- | Returns its argument. It is a breakpoint in Futhark's own interpreter.
 def break 't (x: t) : t = x
@@ -144,11 +144,13 @@ def rotate [n] 't (r: i64) (xs: [n]t) : *[n]t =
 
 -- | The matrix whose element `[i, j]` is `f i j`.
 def tabulate_2d 'a (n: i64) (m: i64) (f: i64 -> i64 -> a) : *[n][m]a =
-  tabulate n (\i -> tabulate m (f i))
+  let columns = iota m
+  in tabulate n (\i -> map (f i) columns)
 
 -- | The array whose element `[i, j, k]` is `f i j k`.
 def tabulate_3d 'a (n: i64) (m: i64) (o: i64) (f: i64 -> i64 -> i64 -> a) : *[n][m][o]a =
-  tabulate n (\i -> tabulate_2d m o (f i))
+  let layers = iota o
+  in tabulate_2d n m (\i j -> map (f i j) layers)
 
 -- | Another name for `map`.
 def map1 'a [n] 'x (f: a -> x) (as: [n]a) : *[n]x = map f as

@@ -1,0 +1,43 @@
+import "lib/monoids"
+
+module product (N: numeric) : monoid with t = N.t = {
+  type t = N.t
+  def neutral = N.i32 1
+  def join = (N.*)
+}
+
+module ints = folding (product i32)
+module floats = folding (product f64)
+
+-- ==
+-- entry: parametric
+-- input { 3 } output { 81 0.125 }
+entry parametric (x: i32) = (ints.power x 4, floats.power 0.5 (i64.i32 x))
+
+module stack : {
+  type~ t 'a
+  val empty 'a : () -> t a
+  val push 'a : a -> t a -> t a
+  val items 'a : t a -> []a
+} = {
+  type~ t 'a = ?[n].[n]a
+  def empty 'a () : t a = []
+  def push x xs = [x] ++ xs
+  def items xs = xs
+}
+
+-- ==
+-- entry: hidden_size
+-- input { 3 } output { [2, 1, 0] }
+entry hidden_size (n: i32) = stack.items (loop s = stack.empty () for i < n do stack.push i s)
+
+module outer = {
+  local def secret = 40i32
+  module inner = {def answer = secret + 2}
+  open inner
+}
+
+-- ==
+-- entry: scopes
+-- input { 4f32 } output { 42 42 6f32 }
+entry scopes (x: f32) = (outer.answer, outer.inner.(answer), f32.(sqrt x + x))

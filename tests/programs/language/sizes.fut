@@ -1,0 +1,43 @@
+type~ ragged = ?[k].[k]i32
+type square [n] 't = [n][n]t
+
+def identity [n] : square [n] i32 = tabulate_2d n n (\i j -> i32.bool (i == j))
+def evens (xs: []i32) : ragged = filter (\x -> x % 2 == 0) xs
+
+-- ==
+-- entry: from_expected_type
+-- input { 2i64 } output { [[1, 0], [0, 1]] [7, 7, 7] }
+entry from_expected_type (n: i64) : (square [n] i32, [n + 1]i32) = (identity, rep 7)
+
+-- ==
+-- entry: named_by_let
+-- input { [1, 2, 4] } output { 2i64 [2, 4] [0i64, 1i64] }
+entry named_by_let (xs: []i32) =
+  let [k] (kept: [k]i32) = evens xs
+  in (k, kept, indices kept)
+
+-- ==
+-- entry: from_size_expressions
+-- input { [1, 2, 3, 4, 5, 6] 2i64 } output { [1, 2] [3, 4, 5, 6] [[1, 2, 3], [4, 5, 6]] }
+entry from_size_expressions [n] (xs: [n]i32) (k: i64) =
+  let (front, back) = split (xs :> [k + (n - k)]i32)
+  in (front, back, unflatten (xs :> [k * (n / k)]i32))
+
+-- ==
+-- entry: decided_by_a_branch
+-- input { true } output { [1, 2, 0] }
+-- input { false } output { [0] }
+entry decided_by_a_branch (long: bool) = (if long then [1, 2] else []) ++ [0]
+
+-- The size of the rows comes from their type, since there may be no row to measure.
+-- ==
+-- entry: rows_sized_by_type
+-- input { [[1, 2], [3, 4]] } output { [[1, 2, 1, 2], [3, 4, 3, 4]] }
+-- input { empty([0][2]i32) } output { empty([0][4]i32) }
+entry rows_sized_by_type [n] [m] (rows: [n][m]i32) =
+  map (\row -> (loop acc = [] for _i < 2 do acc ++ row) :> [2 * m]i32) rows
+
+-- ==
+-- entry: sized_by_parameter
+-- input { 2i64 [5, 6] } output { [5, 7] }
+entry sized_by_parameter (n: i64) (xs: [n]i32) = map2 (\x i -> x + i32.i64 i) xs (iota n)
