@@ -1,0 +1,166 @@
+"""Where staged code meets its caller: parameters, a notebook's data, and functions from Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+
+from arrc.check import core
+from arrc.check import types as t
+from arrc.diagnostics import CompileError, Span
+from arrc.ir import nodes as ir
+from arrc.ir.builder import Builder
+from arrc.ir.prims import EQ
+from arrc.ir.types import I64, ZERO, Atom, Const, Scalar, Var, array_of, as_var
+from arrc.stage.emitter import Emitter
+from arrc.stage.evaluator import Evaluator
+from arrc.stage.frames import Frame
+from arrc.stage.ownership import with_copies
+from arrc.stage.signature import Captured, Data, Parameter, Staged
+from arrc.stage.typed import Maker, Shape, data_of, is_data, type_of
+from arrc.stage.values import Function, Value, label, leaves
+
+# Gives the IR of a function from Python, for arguments of these types.
+Externals = Callable[[t.Symbol, Sequence[Data]], Staged]
+
+
+def arrows(type: t.Type) -> list[t.Arrow]:
+    """The function's type, that of what it returns, and so on while they are functions."""
+    found: list[t.Arrow] = []
+    while isinstance(type, t.Arrow):
+        found.append(type)
+        type = type.result
+    return found
+
+
+def splice(builder: Builder, function: ir.Function, args: Sequence[Atom]) -> tuple[Atom, ...]:
+    """Inlines a function, and checks that the arguments have the sizes that it demands."""
+    body = function.body
+    given: dict[Atom, Atom] = dict(zip(body.params, args, strict=True))
+    for param, arg in zip(body.params, args):
+        for size, found in zip(param.shape, arg.shape, strict=True):
+            wanted = size if isinstance(size, Const) else given.setdefault(size, found)
+            if wanted != found:
+                message = f"an argument of `{function.name}` has a size of ", found
+                builder.require(builder.apply(EQ, wanted, found), *message, ", not ", wanted)
+    params = function.sizes + body.params
+    block = ir.Block(params, body.statements, body.results)
+    return builder.inline(block, [given[param] for param in params])
+
+
+class Boundary:
+    """One IR function in the making. It computes `own` itself, and captures other cells' data."""
+
+    def __init__(
+        self, span: Span | None, externals: Externals | None, own: Collection[t.Symbol] = ()
+    ) -> None:
+        self.span, self.externals, self.own = span, externals, own
+        self.e = Emitter(span)
+        self.evaluator = Evaluator(self.e, self._outside)
+        self._same_as: dict[t.Size, t.Size] = {}
+        self._params: list[tuple[Parameter, Value]] = []
+        self._computed: list[tuple[str | None, Var, t.Size, Frame]] = []
+        self._captured: dict[Hashable, tuple[Data, Value]] = {}
+        self._captured_sizes: dict[t.Size, Var] = {}
+
+    @contextmanager
+    def located(self) -> Iterator[None]:
+        """Points at the code being staged when it passes a limit."""
+        try:
+            yield
+        except RecursionError:
+            raise CompileError("calls are nested too deeply here", self.e.span) from None
+        except t.TooLarge as error:
+            raise CompileError(error.message, self.e.span) from None
+
+    def finish(self, name: str, result: Value, data: Data) -> Staged:
+        values = [value for _, value in (*self._params, *self._captured.values())]
+        params = tuple(map(as_var, leaves(*values)))
+        body = with_copies(ir.Block(params, tuple(self.e.statements), tuple(leaves(result))))
+        return Staged(
+            ir.Function(name, body, self.span),
+            tuple(param for param, _ in self._params),
+            tuple(Captured(key, data) for key, (data, _) in self._captured.items()),
+            data,
+        )
+
+    # Parameters
+
+    def parameter(self, name: str | None, type: t.Type, frame: Frame) -> Value:
+        """Binds in `frame` the sizes that it is the first to show."""
+
+        def size(size: t.Size, inner: Frame) -> Atom:
+            if isinstance(size, t.Symbol) and size.origin is None:
+                named = size.name.isidentifier() and not size.unknown
+                known = frame.bound.setdefault(size, Var(I64, size.name if named else ""))
+                assert isinstance(known, Var)
+                return known
+            if isinstance(size, int):
+                return Const(I64, size)
+            found = Var(I64)
+            self._computed.append((name, found, size, inner))
+            return found
+
+        value = Maker(size, self._variable).value(type, frame)
+        label(value, name or "")
+        self._params.append((Parameter(name, data_of(type, frame)), value))
+        return value
+
+    def check_sizes(self) -> None:
+        """The caller compares plain sizes; those that take computing are compared here."""
+        for name, found, size, frame in self._computed:
+            if wanted := self.evaluator.size(size, frame):
+                self.e.span = self.span
+                what = f"argument `{name}`" if name else "an argument"
+                message = what, " has a size of ", found, " where its type says ", wanted
+                self.e.require(self.e.equal(found, wanted), *message)
+
+    def _variable(self, scalar: Scalar, shape: Shape) -> Var:
+        sizes = tuple(size or ZERO for size in shape)
+        self.e.assume_sizes(sizes)
+        return Var(array_of(scalar, sizes))
+
+    # What a notebook holds
+
+    def equate(self, first: t.Size, second: t.Size) -> None:
+        """Captured dimensions of these two sizes become one variable, which helps fusion."""
+        first, second = self._representative(first), self._representative(second)
+        if first is not second and isinstance(first, t.Symbol) and isinstance(second, t.Symbol):
+            self._same_as[second] = first
+
+    def _representative(self, size: t.Size) -> t.Size:
+        while size in self._same_as:
+            size = self._same_as[size]
+        return size
+
+    def _outside(self, symbol: t.Symbol) -> Value | None:
+        origin = symbol.origin
+        if isinstance(origin, core.Foreign) and isinstance(symbol.type, t.Arrow):
+            return Function(len(arrows(symbol.type)), lambda *args: self._external(symbol, args))
+        earlier = isinstance(origin, core.Defined) and origin.in_cell and symbol not in self.own
+        if isinstance(origin, core.Foreign) or (earlier and is_data(symbol.type)):
+            return self._capture(symbol, symbol.type)
+        return None
+
+    def _capture(self, key: Hashable, type: t.Type) -> Value:
+        def size(size: t.Size, _: Frame) -> Atom:
+            if isinstance(size, int):
+                return Const(I64, size)
+            if not isinstance(size, t.Symbol):
+                return Var(I64)
+            return self._captured_sizes.setdefault(self._representative(size), Var(I64))
+
+        if key not in self._captured:
+            value = Maker(size, self._variable).value(type, Frame())
+            self._captured[key] = data_of(type, Frame()), value
+        return self._captured[key][1]
+
+    def _external(self, symbol: t.Symbol, args: Sequence[Value]) -> Value:
+        assert self.externals is not None
+        types = [data_of(arrow.param, Frame()) for arrow in arrows(symbol.type)]
+        staged = self.externals(symbol, types)
+        captured = [self._capture(each.binding, type_of(each.data)) for each in staged.captured]
+        results = iter(splice(self.e, staged.function, leaves(*args, *captured)))
+        return Maker(lambda *_: None, lambda *_: next(results)).value(
+            type_of(staged.result), Frame()
+        )

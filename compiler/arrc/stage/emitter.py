@@ -1,0 +1,156 @@
+"""The IR builder, taught about structured values, attributes and the limit on code growth."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import reduce
+
+import numpy as np
+
+from arrc.diagnostics import CompileError, Span
+from arrc.ir import nodes as ir
+from arrc.ir.builder import Builder
+from arrc.ir.prims import ADD, AND, EQ, LE, MAX, OR, SELECT, SUB
+from arrc.ir.types import FALSE, TRUE, ZERO, Atom, Const, Var
+from arrc.stage.values import Value, leaves, rebuild
+
+# Statements emitted and calls inlined, for one entry point or cell.
+MAX_WORK = 200_000
+
+Staging = Callable[[], Value]
+
+
+class Emitter(Builder):
+    """`attributes` are those around the code being staged, in its callers too."""
+
+    def __init__(self, span: Span | None = None) -> None:
+        super().__init__(span)
+        self.attributes: frozenset[str] = frozenset()
+        self.work = 0
+        self._outermost = self.statements
+        self._sizes: dict[Atom, None] = {}  # known here not to be negative, oldest first
+
+    def spend(self) -> None:
+        self.work += 1
+        if self.work > MAX_WORK:
+            raise CompileError(
+                f"with its functions inlined, this code has more than {MAX_WORK:,} operations",
+                self.span,
+                "A `loop` does not grow with the number of rounds, as repeated calls do.",
+            )
+
+    def add(self, results: Sequence[Var], op: ir.Op) -> tuple[Var, ...]:
+        self.spend()
+        for result in results:
+            if result.is_array:
+                self.assume_sizes(result.shape)
+        return super().add(results, op)
+
+    # Where code goes, and under which attributes
+
+    def at(self, span: Span) -> None:
+        """Code from the prelude keeps the span of the user's call."""
+        if not span.source.library:
+            self.span = span
+
+    @contextmanager
+    def nested(self) -> Iterator[list[ir.Statement]]:
+        span, known = self.span, len(self._sizes)
+        try:
+            with super().nested() as statements:
+                yield statements
+        finally:
+            while len(self._sizes) > known:
+                self._sizes.popitem()
+        self.span = span
+
+    @contextmanager
+    def outermost(self) -> Iterator[None]:
+        """Emits at the top of the function, before the statement that is under construction."""
+        span, inner = self.span, (self.statements, self.attributes, self._sizes)
+        self.statements, self.attributes, self._sizes = self._outermost, frozenset(), {}
+        try:
+            yield
+        finally:
+            self.statements, self.attributes, self._sizes = inner
+        self.span = span
+
+    @contextmanager
+    def under(self, attributes: frozenset[str]) -> Iterator[None]:
+        outer, self.attributes = self.attributes, attributes
+        try:
+            yield
+        finally:
+            self.attributes = outer
+
+    @property
+    def unsafe(self) -> bool:
+        return "unsafe" in self.attributes
+
+    # Arithmetic on sizes and conditions, where a known operand should leave no trace
+
+    def plus(self, a: Atom, b: Atom) -> Atom:
+        return a if b == ZERO else b if a == ZERO else self.apply(ADD, a, b)
+
+    def minus(self, a: Atom, b: Atom) -> Atom:
+        return a if b == ZERO else self.apply(SUB, a, b)
+
+    def equal(self, a: Atom, b: Atom) -> Atom:
+        """Of integers."""
+        return TRUE if a == b else self.apply(EQ, a, b)
+
+    def at_most(self, a: Atom, b: Atom) -> Atom:
+        """Of integers."""
+        return TRUE if a == b or (a == ZERO and b in self._sizes) else self.apply(LE, a, b)
+
+    def all(self, *conditions: Atom) -> Atom:
+        unknown = [condition for condition in conditions if condition != TRUE]
+        if FALSE in unknown:
+            return FALSE
+        return reduce(lambda a, b: self.apply(AND, a, b), unknown) if unknown else TRUE
+
+    def either(self, a: Atom, b: Atom) -> Atom:
+        return TRUE if TRUE in (a, b) else b if a == FALSE else self.apply(OR, a, b)
+
+    def select(self, condition: Atom, a: Atom, b: Atom) -> Atom:
+        if isinstance(condition, Const):
+            return a if condition.value else b
+        return self.apply(SELECT, condition, a, b)
+
+    def assume_sizes(self, sizes: Sequence[Atom]) -> None:
+        self._sizes.update((size, None) for size in sizes if isinstance(size, Var))
+
+    def checked_size(self, size: Atom) -> Atom:
+        """Fails if the size is negative."""
+        self.require(self.at_most(ZERO, size), "an array cannot have the negative size ", size)
+        self.assume_sizes([size])
+        return self.clamped_size(size)
+
+    def clamped_size(self, size: Atom) -> Atom:
+        """For a dimension that may have no element, so that a negative size is no error."""
+        return size if size in self._sizes else self.apply(MAX, size, ZERO)
+
+    # Structured values
+
+    def capture(self, stage: Staging, *params: Var) -> tuple[ir.Block, Value]:
+        """What `stage` emits, as a block, and the value whose leaves the block returns."""
+        with self.nested() as statements:
+            value = stage()
+        return ir.Block(params, tuple(statements), tuple(leaves(value))), value
+
+    def choose(self, condition: Atom, then: Staging, otherwise: Staging) -> Value:
+        if isinstance(condition, Const):
+            return then() if condition.value else otherwise()
+        (first, value), (second, _) = self.capture(then), self.capture(otherwise)
+        return rebuild(value, self.branch(condition, first, second))
+
+    def array(self, items: Sequence[Value]) -> Value:
+        """An array of one or more items."""
+        return rebuild(items[0], map(self._column, zip(*map(leaves, items))))
+
+    def _column(self, items: tuple[Atom, ...]) -> Var:
+        known = [item.value for item in items if isinstance(item, Const)]
+        if len(known) < len(items):
+            return self.emit(ir.Literal(items))
+        return self.emit(ir.Constant(np.array(known, items[0].scalar.dtype)))

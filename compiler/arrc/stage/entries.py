@@ -1,0 +1,93 @@
+"""Stages what Python can run: a top-level function, or a cell."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from arrc.check import types as t
+from arrc.stage.boundary import Boundary, Externals, arrows
+from arrc.stage.frames import Frame
+from arrc.stage.signature import Data, RecordOf, Staged
+from arrc.stage.typed import data_of, instantiate, is_data
+from arrc.stage.values import call, tuple_of
+
+if TYPE_CHECKING:
+    from arrc.check import Checked
+
+
+@dataclass(frozen=True, slots=True)
+class StagedCell:
+    """The result is a record: fields "0", "1", ... for `bound`, then one if `has_result`."""
+
+    staged: Staged
+    bound: tuple[t.Symbol, ...]
+    has_result: bool
+
+
+def parameters_of(symbol: t.Symbol) -> tuple[str | None, ...]:
+    """A name for each parameter, or None where the program gives it none."""
+    binders = (arrow.binder for arrow in arrows(symbol.type))
+    return tuple(b.name if b and b.name and not b.unknown else None for b in binders)
+
+
+def is_polymorphic(symbol: t.Symbol) -> bool:
+    return any(isinstance(param, t.TypeName) for param in symbol.params)
+
+
+def is_first_order(symbol: t.Symbol) -> bool:
+    params = [arrow.param for arrow in arrows(symbol.type)]
+    return all(map(is_data, [*params, _result_type(symbol)]))
+
+
+def stage_function(
+    symbol: t.Symbol,
+    arguments: Sequence[Data | None] | None = None,
+    externals: Externals | None = None,
+) -> Staged:
+    """A first-order function or a constant. Of `arguments`, only type parameters take notice.
+
+    It is a TypeError if the function is of higher order, or if a type parameter is left open.
+    """
+    if not is_first_order(symbol):
+        raise TypeError(f"`{symbol.name}` takes or gives a function, so Python cannot call it")
+    boundary, frame = Boundary(symbol.span, externals), Frame()
+    for arrow, data in zip(arrows(symbol.type), arguments or ()):
+        if data is not None:
+            instantiate(arrow.param, data, frame)
+    for param in symbol.params:
+        if isinstance(param, t.TypeName) and param not in frame.bound:
+            raise TypeError(
+                f"the arguments do not decide the type `{param.name}` in `{symbol.name}`"
+            )
+    with boundary.located():
+        args = []
+        for arrow, name in zip(arrows(symbol.type), parameters_of(symbol)):
+            args.append(boundary.parameter(name, arrow.param, frame))
+            if arrow.binder:
+                frame.bound[arrow.binder] = args[-1]
+        boundary.check_sizes()
+        own = [t.Named(p) if isinstance(p, t.TypeName) else p for p in symbol.params]
+        result = call(boundary.evaluator.symbol(symbol, own, frame), *args)
+        return boundary.finish(symbol.name, result, data_of(_result_type(symbol), frame))
+
+
+def stage_cell(cell: Checked, externals: Externals | None = None) -> StagedCell:
+    """Code for all the data that a cell binds, and for its final expression if that is data."""
+    bound = tuple(symbol for symbol in cell.constants if is_data(symbol.type))
+    final = cell.result
+    symbols = (*bound, final) if final and not final.params and is_data(final.type) else bound
+    boundary = Boundary(symbols[0].span if symbols else None, externals, frozenset(symbols))
+    for sizes in cell.equalities:
+        boundary.equate(*sizes)
+    with boundary.located():
+        values = [boundary.evaluator.symbol(symbol, (), Frame()) for symbol in symbols]
+        datas = [data_of(symbol.type, Frame()) for symbol in symbols]
+        result = RecordOf(tuple((str(k), data) for k, data in enumerate(datas)))
+        staged = boundary.finish("cell", tuple_of(values), result)
+    return StagedCell(staged, bound, len(symbols) > len(bound))
+
+
+def _result_type(symbol: t.Symbol) -> t.Type:
+    return arrows(symbol.type)[-1].result if isinstance(symbol.type, t.Arrow) else symbol.type
