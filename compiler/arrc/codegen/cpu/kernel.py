@@ -1,0 +1,204 @@
+"""A kernel on the CPU: the host cuts its space into chunks, and the team runs a task on each."""
+
+from __future__ import annotations
+
+from arrc.codegen.closure import Closure
+from arrc.codegen.cpu.chunks import Copies, Relay, relayed_types
+from arrc.codegen.cpu.plan import plan
+from arrc.codegen.cpu.team import LINE, Axis, Job, Piece
+from arrc.codegen.cpu.thread import Thread
+from arrc.codegen.cpu.work import work
+from arrc.codegen.emitter import NULL, conjunction
+from arrc.codegen.host import Host
+from arrc.codegen.llvm import BIT, POINTER, VOID, WORD, Code, Value
+from arrc.codegen.records import Record
+from arrc.codegen.serial import run_serially
+from arrc.codegen.views import product
+from arrc.ir import nodes as ir
+from arrc.ir.traverse import blocks_of, free_vars, walk
+from arrc.ir.types import Const
+
+CHUNK_WORK = 1 << 16  # About a microsecond of vector code.
+MAX_CHUNKS = 256
+ENOUGH_CHUNKS = 64  # With this many from the rows, rows are not cut.
+RELAYED_POINTS = 1 << 14  # A scan's or filter's chunk must stay in the cache.
+POINTS_PER_BIN = 256  # With this many, a copy of a histogram's bins costs nothing to speak of.
+INLINE_POINTS = 16
+
+
+class CpuHost(Host):
+    def launch(self, statement: ir.Statement, op: ir.Parallel) -> None:
+        if _is_tiny(op):
+            run_serially(self, statement, op)
+        else:
+            _Kernel(self, statement, op).launch()
+
+
+def _is_tiny(op: ir.Parallel) -> bool:
+    points = 1
+    for size in op.space:
+        points *= size.value if isinstance(size, Const) else INLINE_POINTS + 1
+    inside = (statement.op for block in blocks_of(op) for statement in walk(block))
+    return points <= INLINE_POINTS and not any(
+        isinstance(o, (ir.Parallel, ir.Loop)) for o in inside
+    )
+
+
+class _Kernel:
+    """The job's record ends with the baton's address, that of each output's copies, and the closure."""
+
+    def __init__(self, host: Host, statement: ir.Statement, op: ir.Parallel) -> None:
+        self.host, self.statement, self.op = host, statement, op
+        self.channels = list(op.channels(statement.results))
+        self.copied = [c for c in self.channels if isinstance(c.output, (ir.Reduce, ir.Hist))]
+        self.relayed = relayed_types(self.channels)
+        self.plan = plan(host, statement)
+        self.closure = Closure(host, free_vars(statement))
+        self.last_axis = Job.AXES + Axis.SIZE * (len(op.space) - 1)
+        self.extras = self.last_axis + Axis.SIZE
+
+    def has(self, *kinds: type) -> bool:
+        return any(isinstance(output, kinds) for output in self.op.outputs)
+
+    def copy_count(self, job: Record, output: ir.Output) -> Value:
+        return job.get(Job.CHUNKS if isinstance(output, ir.Hist) else self.last_axis + Axis.PIECES)
+
+    # The host's side
+
+    def launch(self) -> None:
+        host, code = self.host, self.host.code
+        words = self.extras + 1 + len(self.copied) + len(self.closure.values)
+        job = Record(code, code.stack(8 * words))
+        header = (self._task().address, host.status.address, bool(self.relayed), 1, 0)
+        for word, value in enumerate(header):
+            job.set(word, value)
+        self._cut(job)
+        baton = self._baton()
+        scratch, copies = self._copies(job)
+        extras = (baton.address, *(each.data for each in copies), *self.closure.values)
+        for word, value in enumerate(extras, self.extras):
+            job.set(word, value)
+        sizes = host.values(self.op.space[: -1 if self.has(ir.Reduce) else None])
+        with code.when(conjunction([code.constant(BIT, 1), *(size > 0 for size in sizes)])):
+            code.call("arr_fork", VOID, job.address)
+        self._collect(job, scratch, copies)
+        word = 1
+        for channel in self.channels:
+            if isinstance(channel.output, ir.Filter):
+                host.held[channel.results[0]] = baton.get(word)
+            word += len(relayed_types([channel]))
+
+    def _cut(self, job: Record) -> None:
+        host, code = self.host, self.host.code
+        sizes = host.values(self.op.space)
+        wanted = code.word(1)
+        if not self.op.sequential:
+            share = code.max(code.min(work(host, self.op) / CHUNK_WORK, MAX_CHUNKS), 1)
+            wanted = code.cast("fptosi", share, WORD)
+        for output in self.op.outputs:
+            if isinstance(output, ir.Hist):
+                per_bin = product(code, sizes) // (product(code, Copies.shape(host, output)) + 1)
+                one_each = code.min(code.call("arr_threads", WORD), per_bin // 2)
+                wanted = code.min(wanted, code.max(one_each, per_bin // POINTS_PER_BIN))
+        for axis, (size, granule) in enumerate(zip(sizes, self.plan.granules), 1):
+            if axis == len(sizes) and self.has(ir.Reduce, ir.Scan, ir.Filter):
+                wanted = self._wanted_of_rows(job, size, wanted)
+            wanted = code.call("arr_cut", WORD, job.address, size, granule, wanted)
+
+    def _wanted_of_rows(self, job: Record, size: Value, wanted: Value) -> Value:
+        """Into how many pieces to cut the axis along which an output carries something."""
+        code, chunks = self.host.code, job.get(Job.CHUNKS)
+        worthwhile = chunks < ENOUGH_CHUNKS
+        if self.relayed:
+            # The baton carries the totals of one row.
+            worthwhile &= chunks.eq(product(code, self.host.values(self.op.space[:-1])))
+            if not self.has(ir.Hist):
+                wanted = code.select(wanted > 1, code.max(wanted, size // RELAYED_POINTS), 1)
+        return code.select(worthwhile, wanted, 1)
+
+    def _baton(self) -> Record:
+        code = self.host.code
+        if not self.relayed:
+            return Record(code, NULL)
+        baton = Record(code, code.stack(8 * (LINE + len(self.relayed)), 64))
+        for word in range(1 + len(self.relayed)):
+            baton.set(word, 0)
+        return baton
+
+    def _copies(self, job: Record) -> tuple[Value, list[Copies]]:
+        """One block for all copies. Arrays have none unless several chunks write to them."""
+        host, code = self.host, self.host.code
+        outputs = [o for o in self.op.outputs if isinstance(o, (ir.Reduce, ir.Hist))]
+        if not outputs:
+            return NULL, []
+        ends = [code.word(0)]
+        for output in outputs:
+            count = self.copy_count(job, output)
+            if output.into:
+                count = code.select(count > 1, count, 0)
+            ends.append(ends[-1] + count * sum(Copies.part_bytes(host, output), code.word(0)))
+        scratch = code.call("malloc", POINTER, ends[-1] + 1)
+        host.fail_if(scratch.eq(NULL), self.statement.span, ["out of memory"])
+        return scratch, [Copies(host, o, code.offset(scratch, at)) for o, at in zip(outputs, ends)]
+
+    def _collect(self, job: Record, scratch: Value, copies: list[Copies]) -> None:
+        host, code = self.host, self.host.code
+        if not copies:
+            host.poll()
+            return
+        abandon, host.abandon, onward = host.abandon, code.label(), code.label()
+        host.poll()
+        for channel, each in zip(self.copied, copies):
+            count = self.copy_count(job, each.output)
+            if each.output.into:
+                with code.when(count > 1):
+                    each.deliver(count)
+            else:
+                host.bind(channel.results, [host.read(view) for view in each.merge(count)])
+        code.call("free", VOID, scratch)
+        code.jump(onward)
+        code.place(host.abandon)
+        code.call("free", VOID, scratch)
+        code.jump(abandon)
+        code.place(onward)
+        host.abandon = abandon
+
+    # The threads' side
+
+    def _task(self) -> Code:
+        module = self.host.code.module
+        name = f"kernel{len(self.host.unit.kernels) - 1}"
+        code = module.define(name, VOID, [POINTER, WORD, POINTER], "internal", "nounwind")
+        job, chunk, sides = (
+            Record(code, code.params[0]),
+            code.params[1],
+            Record(code, code.params[2]),
+        )
+        thread = Thread(self.host.unit, code, job.get(Job.STATUS, POINTER))
+        types = [POINTER] * (1 + len(self.copied)) + [value.type for value in self.closure.values]
+        extras = iter([job.get(word, type) for word, type in enumerate(types, self.extras)])
+        baton, copy_data = Record(code, next(extras)), [next(extras) for _ in self.copied]
+        self.closure.bind(thread, extras)
+        starts = range(0, Piece.SIZE * len(self.op.space), Piece.SIZE)
+        box = [(sides.get(at + Piece.START), sides.get(at + Piece.STOP)) for at in starts]
+        piece = sides.get(starts[-1] + Piece.NUMBER)
+
+        copies = []
+        for channel, data in zip(self.copied, copy_data):
+            assert isinstance(channel.output, (ir.Reduce, ir.Hist))
+            copies.append(each := Copies(thread, channel.output, data))
+            number = chunk if isinstance(each.output, ir.Hist) else piece
+            each.redirect(number, self.copy_count(job, each.output) > 1)
+        relay = Relay(thread, self.statement, box, baton)
+        relay.redirect_filters()
+        thread.run(self.statement, box, self.plan)
+        for channel, each in zip(self.copied, copies):
+            if not each.output.into:
+                for view, result in zip(each.views(piece), channel.results):
+                    thread.write(view, thread.value(result))
+        if self.relayed:
+            rows_are_cut = job.get(self.last_axis + Axis.PIECES) > 1
+            with code.when(rows_are_cut | (box[-1][1] > 0) & self.has(ir.Filter)):
+                relay.hand_on(chunk)
+        thread.end()
+        return code

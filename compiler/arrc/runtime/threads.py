@@ -1,0 +1,57 @@
+"""Loads the team of threads that runs the CPU's kernels, and sets its size."""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+import os
+import threading
+from functools import cache
+
+from arrc.codegen.cpu.team import MAX_THREADS, team_module
+from arrc.runtime.jit import Library
+
+
+class _Team:
+    """It is never unloaded, since its workers never end."""
+
+    def __init__(self) -> None:
+        threads = _first_count()
+        self._library = library = Library(team_module())
+        library.publish(["arr_threads", "arr_cut", "arr_fork", "arr_await"])
+        self.resize = library.function("arr_resize_team", ctypes.c_int64, ctypes.c_int64)
+        reset = library.function("arr_reset_team", None)
+        reset()
+        os.register_at_fork(after_in_child=reset)
+        self.resize(threads)
+
+
+_lock = threading.Lock()
+_load = cache(_Team)
+
+
+def load_team() -> _Team:
+    """Makes the team's functions known to the code that is loaded afterwards."""
+    with _lock:
+        return _load()
+
+
+def set_threads(count: int) -> int:
+    """Sets how many threads the `cpu` back end uses from now on, and returns the former number.
+
+    At first that is `ARR_THREADS` from the environment, or else one for each core.
+    """
+    count = operator.index(count)
+    if not 1 <= count <= MAX_THREADS:
+        raise ValueError(f"the number of threads must be from 1 to {MAX_THREADS}, not {count}")
+    former: int = load_team().resize(count)
+    return former
+
+
+def _first_count() -> int:
+    if text := os.environ.get("ARR_THREADS", "").strip():
+        if not (text.isdecimal() and 1 <= int(text) <= MAX_THREADS):
+            raise ValueError(f"ARR_THREADS must be a number from 1 to {MAX_THREADS}, not {text!r}")
+        return int(text)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, MAX_THREADS)
