@@ -1,12 +1,14 @@
-"""The walk shared by passes that replace one statement by several."""
+"""The walks shared by passes that replace one statement by several."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
-from arrc.ir.traverse import map_blocks
+from arrc.ir.effects import is_effect
+from arrc.ir.traverse import free_vars, map_blocks
+from arrc.ir.types import Atom, Var
 
 Expansion = Callable[[Builder, ir.Statement], None]
 
@@ -17,11 +19,31 @@ def expand(block: ir.Block, expansion: Expansion) -> ir.Block:
     for statement in block.statements:
         builder.span = statement.span
         expansion(builder, map_blocks(statement, lambda inner: expand(inner, expansion)))
-    statements = tuple(builder.statements)
-    if statements == block.statements:
-        return block
-    return ir.Block(block.params, statements, block.results)
+    return with_statements(block, builder.statements)
 
 
 def expand_function(function: ir.Function, expansion: Expansion) -> ir.Function:
-    return ir.Function(function.name, expand(function.body, expansion), function.span)
+    return with_body(function, expand(function.body, expansion))
+
+
+def with_body(function: ir.Function, body: ir.Block) -> ir.Function:
+    return ir.Function(function.name, body, function.span)
+
+
+def with_statements(block: ir.Block, statements: Iterable[ir.Statement]) -> ir.Block:
+    """The same object if nothing has changed, so that its cached free variables last."""
+    new = tuple(statements)
+    return block if new == block.statements else ir.Block(block.params, new, block.results)
+
+
+def needed_for(
+    params: Sequence[Var], statements: Sequence[ir.Statement], results: Sequence[Atom]
+) -> ir.Block:
+    """A block of the effects among `statements`, and of those that `results` depend on."""
+    needed = set(results)
+    kept = []
+    for statement in reversed(statements):
+        if is_effect(statement.op) or not needed.isdisjoint(statement.results):
+            kept.append(statement)
+            needed.update(free_vars(statement))
+    return ir.Block(tuple(params), tuple(reversed(kept)), tuple(results))

@@ -12,6 +12,9 @@ from arrc.ir.nodes import Function
 from arrc.ir.verify import MalformedIR, verify
 from arrc.passes.kernels import kernels
 from arrc.passes.memory.allocate import allocate
+from arrc.passes.memory.buffers import double_buffer
+from arrc.passes.memory.reuse import reuse_memory
+from arrc.passes.memory.schedule import lower_allocations
 
 
 def _unchanged(function: Function) -> Function:
@@ -36,8 +39,9 @@ def passes(gpu: bool) -> list[Pass]:
         Pass("simplify", _unchanged),
         Pass("migrate", _unchanged),
         Pass("allocate", allocate, instead=None),
-        Pass("reuse-memory", _unchanged),
-        Pass("lower-allocations", _unchanged),
+        Pass("reuse-memory", reuse_memory),
+        Pass("double-buffer", double_buffer),
+        Pass("lower-allocations", lower_allocations),
     ]
 
 

@@ -1,4 +1,8 @@
-"""Shapes parallel operations into the kernels that code generation runs."""
+"""Shapes parallel operations into the kernels that code generation runs.
+
+Afterwards every operator works on scalars, and a perfect nest is one operation with several axes.
+On a GPU, a reduction's result stays on the device until an `Index` reads it.
+"""
 
 from __future__ import annotations
 
@@ -6,39 +10,49 @@ from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
 from arrc.ir.traverse import map_blocks
 from arrc.ir.types import Array, Var
-from arrc.passes.expand import expand_function
-from arrc.passes.kernels.sequential import to_loop
+from arrc.passes.expand import expand, with_body, with_statements
+from arrc.passes.kernels.arrays import Fills
+from arrc.passes.kernels.distribute import emit_versions
+from arrc.passes.kernels.nests import emit_joined
+from arrc.passes.kernels.rows import by_elements, takes_rows
 
 
 def kernels(function: ir.Function, gpu: bool) -> ir.Function:
-    def operators(builder: Builder, statement: ir.Statement) -> None:
+    fills = Fills()
+
+    def shape(builder: Builder, statement: ir.Statement) -> None:
         op = statement.op
-        if isinstance(op, ir.Parallel) and any(
-            z.is_array for o in op.outputs for z in getattr(o, "neutral", ())
-        ):
-            to_loop(builder, statement, op)
-        else:
+        fills.note(statement)
+        if isinstance(op, ir.Replicate) and op.value.is_array:
+            fills.spell_out(builder, statement)
+        elif not isinstance(op, ir.Parallel):
             builder.statements.append(statement)
+        elif any(map(takes_rows, op.channels(statement.results))):
+            by_elements(builder, statement, op, fills)
+        else:
+            emit_joined(builder, statement, fills)
 
-    def host(block: ir.Block) -> ir.Block:
-        builder = Builder()
-        for statement in block.statements:
-            builder.span = statement.span
-            op = statement.op
-            if not isinstance(op, ir.Parallel):
-                builder.statements.append(map_blocks(statement, host))
-                continue
-            boxes = {
-                r: Var(Array(r.scalar, ()), r.name)
-                for c in op.channels(statement.results)
-                if isinstance(c.output, ir.Reduce)
-                for r in c.results
-                if not r.is_array
-            }
-            builder.add([boxes.get(r, r) for r in statement.results], op)
-            for r, box in boxes.items():
-                builder.add([r], ir.Index(box, ()))
-        return ir.Block(block.params, tuple(builder.statements), block.results)
+    body = expand(function.body, shape)
+    return with_body(function, _launches(body, fills) if gpu else body)
 
-    function = expand_function(function, operators)
-    return ir.Function(function.name, host(function.body), function.span) if gpu else function
+
+def _launches(block: ir.Block, fills: Fills) -> ir.Block:
+    """Prepares the parallel operations that the host starts on a GPU."""
+    builder = Builder()
+    for statement in block.statements:
+        builder.span, op = statement.span, statement.op
+        if not isinstance(op, ir.Parallel):
+            builder.statements.append(map_blocks(statement, lambda b: _launches(b, fills)))
+            continue
+        on_device = {
+            result: Var(Array(result.scalar, ()), result.name)
+            for channel in op.channels(statement.results)
+            if isinstance(channel.output, ir.Reduce)
+            for result in channel.results
+            if not result.is_array
+        }
+        results = tuple(on_device.get(result, result) for result in statement.results)
+        emit_versions(builder, ir.Statement(results, op, statement.span), op, fills)
+        for result, array in on_device.items():
+            builder.add([result], ir.Index(array, ()))
+    return with_statements(block, builder.statements)

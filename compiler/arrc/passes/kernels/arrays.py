@@ -6,16 +6,11 @@ from collections.abc import Callable, Sequence
 
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
-from arrc.ir.types import I64, Atom, Var
+from arrc.ir.types import I64, Atom, Const, Var
 
 
 def indices(space: Sequence[Atom]) -> tuple[Var, ...]:
     return tuple(Var(I64) for _ in space)
-
-
-def element(builder: Builder, value: Atom, index: Sequence[Atom]) -> Atom:
-    """An element of an array, or a scalar itself."""
-    return builder.index(value, *index) if value.is_array else value
 
 
 def fill(
@@ -26,14 +21,35 @@ def fill(
     builder.add([result], ir.Parallel(result.shape, body, (ir.Map(into),)))
 
 
-def spell_out(builder: Builder, statement: ir.Statement) -> None:
-    """Emits the statement, as a `Parallel` if it is one of the three."""
-    match statement.op:
-        case ir.Iota():
-            fill(builder, statement.results[0], lambda i: i)
-        case ir.Replicate(value=value):
-            fill(builder, statement.results[0], lambda _, *rest: element(builder, value, rest))
-        case ir.Copy(array):
-            fill(builder, statement.results[0], lambda *index: builder.index(array, *index))
-        case _:
-            builder.statements.append(statement)
+class Fills:
+    """Remembers the arrays whose elements are all one scalar."""
+
+    def __init__(self) -> None:
+        self._scalars: dict[Atom, Atom] = {}
+
+    def note(self, statement: ir.Statement) -> None:
+        match statement.op:
+            case ir.Replicate(value=source) | ir.Copy(source) | ir.Reshape(source):
+                if scalar := self.scalar(source):
+                    self._scalars[statement.results[0]] = scalar
+            case ir.Constant(data) if data.size and not data.tobytes().strip(b"\0"):
+                self._scalars[statement.results[0]] = Const(statement.results[0].scalar, 0)
+
+    def scalar(self, value: Atom) -> Atom | None:
+        return self._scalars.get(value) if value.is_array else value
+
+    def element(self, builder: Builder, value: Atom, index: Sequence[Atom]) -> Atom:
+        """An element of an array, or a scalar itself."""
+        return self.scalar(value) or builder.index(value, *index)
+
+    def spell_out(self, builder: Builder, statement: ir.Statement) -> None:
+        """Emits the statement, as a `Parallel` if it is one of the three."""
+        match statement.op:
+            case ir.Iota():
+                fill(builder, statement.results[0], lambda i: i)
+            case ir.Replicate(value=value):
+                fill(builder, statement.results[0], lambda _, *j: self.element(builder, value, j))
+            case ir.Copy(array):
+                fill(builder, statement.results[0], lambda *i: self.element(builder, array, i))
+            case _:
+                builder.statements.append(statement)

@@ -1,57 +1,55 @@
-"""Gives every new array a block of its own, and spells out the copies that remain."""
+"""Makes memory explicit: each new array is built in its destination, or else gets a block."""
 
 from __future__ import annotations
 
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
 from arrc.ir.layout import strided_arrays
+from arrc.ir.traverse import Substitution
 from arrc.ir.types import Var
-from arrc.passes.expand import expand_function
+from arrc.passes.expand import expand, expand_function, with_body
 from arrc.passes.kernels.arrays import fill
-from arrc.passes.memory.destinations import Destinations, blank
+from arrc.passes.memory.destinations import Destinations
+from arrc.passes.memory.in_place import build_in_place, needs_dense
+from arrc.passes.memory.schedule import lift_allocations
 
 
 def allocate(function: ir.Function) -> ir.Function:
     destinations = Destinations()
-    function = expand_function(function, destinations)
-    function = _dense_results(_dense_reshapes(function))
-    return _place(function)
+    function = expand_function(_densify(function), destinations)
+    return lift_allocations(_place(build_in_place(function, destinations.joins)))
 
 
-def copy_into(builder: Builder, target: Var, source: Var) -> Var:
-    """Overwrites `target`, and returns its new name."""
-    result = Var(target.type, source.name)
-    fill(builder, result, lambda *index: builder.index(source, *index), (target,))
-    return result
-
-
-def _dense_reshapes(function: ir.Function) -> ir.Function:
+def _densify(function: ir.Function) -> ir.Function:
+    """Copies the strided arrays that are returned, or reshaped to another rank."""
     strided = strided_arrays(function)
+    if not strided:
+        return function
 
-    def densify(builder: Builder, statement: ir.Statement) -> None:
-        match statement.op:
-            case ir.Reshape(array, shape) if array in strided and len(shape) != len(array.shape):
-                dense = copy_into(builder, blank(builder, array), array)
-                builder.add(statement.results, ir.Reshape(dense, shape))
-            case _:
-                builder.statements.append(statement)
+    def reshape(builder: Builder, statement: ir.Statement) -> None:
+        op = statement.op
+        if isinstance(op, ir.Reshape) and needs_dense(statement, strided):
+            dense = builder.emit(ir.Copy(op.array), op.array.name)
+            builder.add(statement.results, ir.Reshape(dense, op.shape))
+            strided.discard(statement.results[0])
+        else:
+            builder.statements.append(statement)
 
-    return expand_function(function, densify) if strided else function
-
-
-def _dense_results(function: ir.Function) -> ir.Function:
-    strided, body = strided_arrays(function), function.body
-    builder = Builder(function.span)
+    function = expand_function(function, reshape)
+    strided, body, builder = strided_arrays(function), function.body, Builder(function.span)
     results = tuple(
-        copy_into(builder, blank(builder, r), r) if isinstance(r, Var) and r in strided else r
+        builder.emit(ir.Copy(r), r.name) if isinstance(r, Var) and r in strided else r
         for r in body.results
     )
-    body = ir.Block(body.params, (*body.statements, *builder.statements), results)
-    return ir.Function(function.name, body, function.span)
+    return with_body(
+        function, ir.Block(body.params, (*body.statements, *builder.statements), results)
+    )
 
 
 def _place(function: ir.Function) -> ir.Function:
+    """Spells out the blocks, and the copies that remain. Constants move to the top."""
     constants: list[ir.Statement] = []
+    synonyms: dict[Var, Var] = {}
 
     def place(builder: Builder, statement: ir.Statement) -> None:
         match statement.op:
@@ -61,11 +59,13 @@ def _place(function: ir.Function) -> ir.Function:
                 memory = builder.emit(ir.Alloc((ir.Extent(element, shape),)), "block")
                 builder.add(statement.results, ir.Place(memory, element, shape))
             case ir.Update(array, subscripts, Var(is_array=True) as value):
-                copy_into(builder, builder.index(array, *subscripts), value)
-                builder.add(statement.results, ir.Same(array))
+                part = builder.index(array, *subscripts) if subscripts else array
+                fill(builder, Var(part.type), lambda *i: builder.index(value, *i), (part,))
+                synonyms[statement.results[0]] = synonyms.get(array, array)
+            case ir.Same(Var(is_array=True) as array):
+                synonyms[statement.results[0]] = synonyms.get(array, array)
             case _:
                 builder.statements.append(statement)
 
-    body = expand_function(function, place).body
-    body = ir.Block(body.params, (*constants, *body.statements), body.results)
-    return ir.Function(function.name, body, function.span)
+    body = Substitution(synonyms).block(expand(function.body, place))
+    return with_body(function, ir.Block(body.params, (*constants, *body.statements), body.results))

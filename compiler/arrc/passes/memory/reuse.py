@@ -1,0 +1,209 @@
+"""Lets a new array take over a block whose tenants are dead, or die in making it.
+
+Each body is scanned once, in order. An allocation either goes, or leaves a loop that would have
+needed two of it, so the pass cannot add to their number.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from arrc.ir import nodes as ir
+from arrc.ir.builder import binds
+from arrc.ir.traverse import Substitution, free_vars, map_blocks
+from arrc.ir.types import Var
+from arrc.passes.expand import with_body, with_statements
+from arrc.passes.memory.accesses import may_overwrite
+from arrc.passes.memory.homes import Homes
+from arrc.passes.memory.scratch import use_rows_as_scratch
+from arrc.passes.memory.sizes import EqualSizes, is_affordable
+
+# Only so many of the most recently vacated blocks are considered, which keeps the scan linear.
+WINDOW = 32
+LENT = -1
+
+
+def reuse_memory(function: ir.Function) -> ir.Function:
+    homes = Homes(function.body)
+    if (changed := use_rows_as_scratch(function, homes)) is not function:
+        function, homes = changed, Homes(changed.body)
+    hosts: dict[Var, Var] = {}
+    body = _Scan(function.body, homes, hosts, EqualSizes()).run([])
+    return with_body(function, Substitution(hosts).block(body) if hosts else body)
+
+
+@dataclass(eq=False, slots=True)
+class _Block:
+    """Allocated at `position`, or `LENT` by an enclosing body. `guest` is its latest allocation."""
+
+    memory: Var
+    extents: tuple[ir.Extent, ...]
+    position: int
+    guest: Var
+
+
+class _Scan:
+    """One body. `hosts` gets, for each allocation that goes, the one that takes its place."""
+
+    def __init__(
+        self,
+        body: ir.Block,
+        homes: Homes,
+        hosts: dict[Var, Var],
+        equal: EqualSizes,
+        in_loop: bool = False,
+    ) -> None:
+        self.body, self.homes, self.hosts = body, homes, hosts
+        self.equal, self.in_loop = equal, in_loop
+        self.blocks: dict[Var, _Block] = {}
+        self.vacant: list[_Block] = []
+        self.leaving: dict[int, list[_Block]] = {}
+        self.bound_at: dict[Var, int] = {}
+        self.mentioned_at: dict[Var, int] = {}
+
+    def run(self, lent: list[_Block]) -> ir.Block:
+        kinds = (ir.Alloc, ir.If, ir.Loop, ir.Parallel)
+        if not any(isinstance(statement.op, kinds) for statement in self.body.statements):
+            return self.body
+        self.vacant = [replace(block, position=LENT) for block in lent]
+        self.lifetimes = self.homes.lifetimes(self.body)
+        arrivals: dict[int, list[Var]] = {}
+        for memory in self.lifetimes.allocations:
+            arrivals.setdefault(self.lifetimes.first.get(memory, -1), []).append(memory)
+        statements = []
+        for position, statement in enumerate(self.body.statements):
+            self.equal.note(statement.op, self.homes.ops)
+            for var in free_vars(statement):
+                self.mentioned_at.setdefault(var, position)
+            for memory in arrivals.get(position, ()):
+                self.settle(memory, self.lifetimes.allocations[memory], position)
+            if isinstance(statement.op, ir.Loop):
+                statement, lifted = self.single_buffers(statement, statement.op, position)
+                statements += lifted
+            statements.append(self.enter(statement))
+            self.bound_at.update(dict.fromkeys(statement.results, position))
+            self.vacant += self.leaving.pop(position, ())
+            del self.vacant[:-WINDOW]
+        return with_statements(self.body, self.with_final_sizes(statements))
+
+    def enter(self, statement: ir.Statement) -> ir.Statement:
+        """Scans the bodies in a statement. A kernel's threads cannot share the host's blocks."""
+        is_kernel = isinstance(statement.op, ir.Parallel)
+        in_loop = not is_kernel and (self.in_loop or isinstance(statement.op, ir.Loop))
+
+        def scan(inner: ir.Block) -> ir.Block:
+            nested = _Scan(inner, self.homes, self.hosts, EqualSizes(self.equal), in_loop)
+            return nested.run([] if is_kernel else self.vacant)
+
+        return map_blocks(statement, scan)
+
+    def with_final_sizes(self, statements: list[ir.Statement]) -> Iterator[ir.Statement]:
+        for statement in statements:
+            if not isinstance(statement.op, ir.Alloc):
+                yield statement
+            elif (memory := statement.results[0]) not in self.hosts:
+                extents = self.blocks.get(memory, statement.op).extents
+                yield ir.Statement(statement.results, ir.Alloc(extents), statement.span)
+
+    def settle(self, memory: Var, alloc: ir.Alloc, position: int) -> None:
+        """Finds a block for an allocation that the statement at `position` is the first to use."""
+        dying = self.leaving.get(position, [])
+        candidates = [b for b in dying if self.can_overwrite(b.guest, memory, position)]
+        candidates += reversed(self.vacant)
+        candidates = [block for block in candidates if self.suits(block, memory, alloc, position)]
+        block = next((b for b in candidates if self.holds(b.extents, alloc)), None)
+        if block is None and (block := next((b for b in candidates if self.grows(b, alloc)), None)):
+            sizes = [self.equal.size(extent) for extent in alloc.extents]
+            kept = (e for e in block.extents if not any(s.holds(self.equal.size(e)) for s in sizes))
+            block.extents = (*kept, *alloc.extents)
+        if block:
+            (dying if block in dying else self.vacant).remove(block)
+            self.hosts[memory], block.guest = block.memory, memory
+        else:
+            block = _Block(memory, alloc.extents, self.bound_at.get(memory, position), memory)
+            self.blocks[memory] = block
+        self.leaving.setdefault(self.lifetimes.last[memory], []).append(block)
+
+    def can_overwrite(self, old: Var, new: Var, position: int) -> bool:
+        placed, statement = self.lifetimes.placed, self.body.statements[position]
+        known = old in placed and new in placed and old not in self.lifetimes.heirs
+        return known and may_overwrite(statement, placed[old], placed[new], self.homes)
+
+    def suits(self, block: _Block, memory: Var, alloc: ir.Alloc, position: int) -> bool:
+        if block.position >= self.mentioned_at.get(memory, position):
+            return False
+        if self.lifetimes.last[memory] == self.lifetimes.end:
+            # The lender counts on having its block back. In a loop, a block with further sizes
+            # might not leave the loop as this one would.
+            shapes = {extent.shape for extent in (*block.extents, *alloc.extents)}
+            if block.position == LENT or (self.in_loop and len(shapes) > 1):
+                return False
+        held, wanted = (self.equal.size(each.extents[0]) for each in (block, alloc))
+        return held.is_like(wanted)
+
+    def holds(self, extents: tuple[ir.Extent, ...], alloc: ir.Alloc) -> bool:
+        sizes = [self.equal.size(extent) for extent in extents]
+        return all(any(size.holds(self.equal.size(e)) for size in sizes) for e in alloc.extents)
+
+    def grows(self, block: _Block, alloc: ir.Alloc) -> bool:
+        """Whether the block's allocation knows these sizes."""
+        sizes = (n for extent in alloc.extents for n in extent.shape if isinstance(n, Var))
+        known = all(self.bound_at.get(size, -1) < block.position for size in sizes)
+        return known and block.position != LENT
+
+    def single_buffers(
+        self, statement: ir.Statement, loop: ir.Loop, position: int
+    ) -> tuple[ir.Statement, list[ir.Statement]]:
+        """The loop less the allocations that can be one block in all rounds, and those."""
+        lifted = dict(_overwriting_themselves(statement, loop, self.homes))
+        for allocation, holders in lifted.items():
+            (memory,), alloc = allocation.results, allocation.op
+            assert isinstance(alloc, ir.Alloc)
+            if home := self.inheritance(position, loop, holders, alloc):
+                self.hosts[memory] = self.hosts.get(home, home)
+                del self.lifetimes.placed[home]
+            else:
+                self.settle(memory, alloc, position)
+        body = with_statements(loop.body, (s for s in loop.body.statements if s not in lifted))
+        return map_blocks(statement, lambda _: body), list(lifted)
+
+    def inheritance(
+        self, position: int, loop: ir.Loop, holders: list[int], alloc: ir.Alloc
+    ) -> Var | None:
+        """The block of the state's initial value, if the loop can go on in it."""
+        home = self.lifetimes.bequest(position, holders[0]) if len(holders) == 1 else None
+        first = self.homes.whole(loop.initial[holders[0]])
+        if home is None or self.lifetimes.placed.get(home) is not first:
+            return None
+        return home if self.lifetimes.allocations[home] == alloc else None
+
+
+def _overwriting_themselves(
+    statement: ir.Statement, loop: ir.Loop, homes: Homes
+) -> Iterator[tuple[ir.Statement, list[int]]]:
+    """The allocations whose array for the next round can be written over that of this round.
+
+    With each come the positions of the states that may hold it.
+    """
+    lifetimes, choices = homes.lifetimes(loop.body), homes.choices_in(statement)
+    holders: dict[Var, list[int]] = {}
+    for k, param in enumerate(loop.state):
+        for home in homes.possible(param, choices):
+            holders.setdefault(home, []).append(k)
+
+    def yields_to(k: int, memory: Var) -> bool:
+        state, written = loop.state[k], lifetimes.first[memory]
+        if (last := lifetimes.last.get(state, -1)) != written:
+            return last < written
+        array = homes.whole(loop.body.results[k])
+        plain = array is lifetimes.placed.get(memory) and state not in lifetimes.heirs
+        writer = loop.body.statements[written : written + 1]
+        return plain and any(may_overwrite(each, state, array, homes) for each in writer)
+
+    local = binds(loop.body)
+    for each in loop.body.statements:
+        if isinstance(each.op, ir.Alloc) and (states := holders.get(memory := each.results[0])):
+            fixed = local.isdisjoint(free_vars(each)) and is_affordable(each.op, statement)
+            if fixed and all(yields_to(k, memory) for k in states):
+                yield each, states

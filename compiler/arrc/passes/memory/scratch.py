@@ -1,0 +1,58 @@
+"""Lets a point of a parallel operation keep its temporaries in the row that it has yet to write."""
+
+from __future__ import annotations
+
+from arrc.ir import nodes as ir
+from arrc.ir.builder import Builder
+from arrc.ir.layout import strided_arrays
+from arrc.ir.traverse import walk
+from arrc.ir.types import Var
+from arrc.passes.expand import expand_function
+from arrc.passes.memory.accesses import may_overwrite
+from arrc.passes.memory.homes import Homes
+
+
+def use_rows_as_scratch(function: ir.Function, homes: Homes) -> ir.Function:
+    """The same object if nothing changes."""
+    kernels = [
+        op
+        for statement in walk(function.body)
+        if isinstance(op := statement.op, ir.Parallel)
+        and any(isinstance(output, ir.InPlace) for output in op.outputs)
+    ]
+    strided = strided_arrays(function) if kernels else set()
+    rows: dict[Var, ir.Index] = {}
+    for op in kernels:
+        for statement in op.body.statements:
+            match statement:
+                case ir.Statement([row], ir.Index(array, point) as view) if point == op.body.params:
+                    if ir.InPlace((array,)) in op.outputs and row not in strided:
+                        rows.update(dict.fromkeys(_guests(op.body, row, rows, homes), view))
+
+    def move(builder: Builder, statement: ir.Statement) -> None:
+        match statement.op:
+            case ir.Alloc() if statement.results[0] in rows:
+                pass
+            case ir.Place(memory) if memory in rows:
+                builder.add(statement.results, rows[memory])
+            case _:
+                builder.statements.append(statement)
+
+    return expand_function(function, move) if rows else function
+
+
+def _guests(body: ir.Block, row: Var, taken: dict[Var, ir.Index], homes: Homes) -> list[Var]:
+    """Blocks whose arrays are like `row`, each dead before the next, or the row, is written."""
+    lifetimes, guests = homes.lifetimes(body), []
+    successor, deadline = row, lifetimes.first[homes.of(row)]
+    for memory, array in reversed(lifetimes.placed.items()):
+        last = lifetimes.last.get(memory, lifetimes.end)
+        if array.type != row.type or memory in taken or memory in lifetimes.heirs:
+            continue
+        if last < deadline or (
+            last == deadline < lifetimes.end
+            and may_overwrite(body.statements[last], array, successor, homes)
+        ):
+            guests.append(memory)
+            successor, deadline = array, lifetimes.first[memory]
+    return guests
