@@ -67,5 +67,6 @@ def _place(function: ir.Function) -> ir.Function:
             case _:
                 builder.statements.append(statement)
 
-    body = Substitution(synonyms).block(expand(function.body, place))
+    body = expand(function.body, place)
+    body = Substitution(synonyms).block(body) if synonyms else body
     return with_body(function, ir.Block(body.params, (*constants, *body.statements), body.results))
