@@ -8,17 +8,19 @@ from __future__ import annotations
 
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
-from arrc.ir.traverse import map_blocks
+from arrc.ir.traverse import blocks_of, map_blocks, walk
 from arrc.ir.types import Array, Var
 from arrc.passes.expand import expand, with_body, with_statements
 from arrc.passes.kernels.arrays import Fills
 from arrc.passes.kernels.distribute import emit_versions
 from arrc.passes.kernels.nests import emit_joined
-from arrc.passes.kernels.rows import by_elements, takes_rows
+from arrc.passes.kernels.rows import takes_rows, without_rows
 
 
 def kernels(function: ir.Function, gpu: bool) -> ir.Function:
-    fills = Fills()
+    fills, inner = Fills(), _inner_results(function.body)
+    # A scan in rounds multiplies the work, which only pays where it saves launches.
+    in_rounds = (ir.Reduce, ir.Scan) if gpu else (ir.Reduce,)
 
     def shape(builder: Builder, statement: ir.Statement) -> None:
         op = statement.op
@@ -28,12 +30,22 @@ def kernels(function: ir.Function, gpu: bool) -> ir.Function:
         elif not isinstance(op, ir.Parallel):
             builder.statements.append(statement)
         elif any(map(takes_rows, op.channels(statement.results))):
-            by_elements(builder, statement, op, fills)
+            without_rows(builder, statement, fills, () if statement.results in inner else in_rounds)
         else:
             emit_joined(builder, statement, fills)
 
     body = expand(function.body, shape)
     return with_body(function, _launches(body, fills) if gpu else body)
+
+
+def _inner_results(block: ir.Block) -> set[tuple[Var, ...]]:
+    """Identifies the statements that stand inside a parallel operation."""
+    found: set[tuple[Var, ...]] = set()
+    for statement in block.statements:
+        for inner in blocks_of(statement.op):
+            is_kernel = isinstance(statement.op, ir.Parallel)
+            found |= {s.results for s in walk(inner)} if is_kernel else _inner_results(inner)
+    return found
 
 
 def _launches(block: ir.Block, fills: Fills) -> ir.Block:

@@ -1,7 +1,7 @@
 """Reductions, scans, scatters and histograms of rows, as operations on the rows' elements.
 
 `reduce (map2 (+))` becomes a sum for each column. Where an operator does not work element by
-element, the operation becomes a loop.
+element, the operation becomes a loop: of parallel rounds, or of one row after another.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from arrc.ir.types import ZERO, Array, Atom, Const, Var
 from arrc.passes.expand import expand, needed_for
 from arrc.passes.kernels.arrays import Fills, indices
 from arrc.passes.kernels.nests import emit_joined, perfect_nest, run_once
+from arrc.passes.kernels.rounds import Rounds
 from arrc.passes.kernels.sequential import to_loop
 
 Combining = ir.Reduce | ir.Scan | ir.Hist
@@ -28,27 +29,40 @@ def takes_rows(channel: ir.Channel) -> bool:
     return not collects and any(value.is_array for value in channel.values)
 
 
-def by_elements(builder: Builder, statement: ir.Statement, op: ir.Parallel, fills: Fills) -> None:
-    """Emits each channel that takes rows as an operation of its own, after all the others."""
+def without_rows(
+    builder: Builder, statement: ir.Statement, fills: Fills, in_rounds: tuple[type, ...]
+) -> None:
+    """Emits each channel that takes rows as an operation of its own, after all the others.
+
+    Outputs of the types `in_rounds` stay parallel whatever their operator.
+    """
+    op = statement.op
+    assert isinstance(op, ir.Parallel)
     channels = [part for channel in op.channels(statement.results) for part in _by_shape(channel)]
-    outputs = [_on_scalars(c.output, fills) if takes_rows(c) else c.output for c in channels]
-    if op.sequential or None in outputs:
+    outputs = {c: _on_scalars(c.output, fills) for c in channels if takes_rows(c)}
+    stubborn = (channel.output for channel, output in outputs.items() if output is None)
+    if op.sequential or not all(isinstance(output, in_rounds) for output in stubborn):
         to_loop(builder, statement, op)
         return
-    remaining: list[ir.Channel] = []
+    remaining = [channel for channel in channels if channel not in outputs]
+
+    def store(channel: ir.Channel) -> list[Var]:
+        stored = _stored(op, channel)
+        remaining.extend(stored)
+        return [each.results[0] for each in stored]
+
     with builder.nested() as afterwards:
-        for channel, output in zip(channels, outputs):
-            assert output is not None
-            body = needed_for(op.body.params, op.body.statements, channel.values)
-            point = _pointwise(builder, op, renamed(body), fills) if takes_rows(channel) else None
-            if point is None and takes_rows(channel) and isinstance(output, Combining):
-                stored = [_stored(op, channel, k) for k in range(len(channel.values))]
-                remaining += stored
-                point = _reader(builder, [each.results[0] for each in stored])
-            if point is None:
-                remaining.append(channel)
-            else:
+        for channel, output in outputs.items():
+            if output is None:
+                assert isinstance(channel.output, (ir.Reduce, ir.Scan))
+                Rounds(builder, channel.output, fills).emit(store(channel), channel.results)
+                continue
+            point = _pointwise(builder, op, channel.values, fills)
+            if point or isinstance(output, Combining):
+                point = point or _reader(builder, store(channel))
                 _interchange(builder, op.space, point, output, channel.results, fills)
+            else:
+                remaining.append(channel)
     if remaining:
         values = [value for channel in remaining for value in channel.values]
         body = needed_for(op.body.params, op.body.statements, values)
@@ -112,20 +126,26 @@ def _on_scalars(output: ir.Output, fills: Fills) -> ir.Output | None:
     return replace(output, operator=operator) if elementwise else None
 
 
-def _pointwise(builder: Builder, op: ir.Parallel, body: ir.Block, fills: Fills) -> ir.Block | None:
-    nest = perfect_nest(body, fills)
+def _pointwise(
+    builder: Builder, op: ir.Parallel, values: Sequence[Atom], fills: Fills
+) -> ir.Block | None:
+    """The part of the body that gives `values`, for one element of each row, if it allows that."""
+    nest = perfect_nest(renamed(needed_for(op.body.params, op.body.statements, values)), fills)
     point = nest.pointwise() if nest else None
     if nest and point:
         run_once(builder, nest.invariant, op.space)
     return point
 
 
-def _stored(op: ir.Parallel, channel: ir.Channel, k: int) -> ir.Channel:
-    """A channel that collects one of the values that an operator would take."""
+def _stored(op: ir.Parallel, channel: ir.Channel) -> list[ir.Channel]:
+    """Channels that collect the values that an operator would take."""
     assert isinstance(channel.output, Combining)
-    value = channel.values[k]
-    row = channel.output.neutral[0].shape if value.is_array else ()
-    return ir.Channel(ir.Map(), (value,), (Var(Array(value.scalar, (*op.space, *row))),))
+    rows = [z.shape for z in channel.output.neutral]
+    rows[:0] = [()] * (len(channel.values) - len(rows))
+    return [
+        ir.Channel(ir.Map(), (value,), (Var(Array(value.scalar, (*op.space, *row))),))
+        for value, row in zip(channel.values, rows)
+    ]
 
 
 def _reader(builder: Builder, arrays: Sequence[Var]) -> ir.Block:
