@@ -1,0 +1,34 @@
+"""Fusion: fewer parallel operations, and fewer arrays between them.
+
+Operations over one space are merged into one (`merge`), also across a filter (`filters`) or a
+flattening (`flattened`). An array that is read in some other order is computed where it is read,
+if that repeats no costly work (`inline`). Blocks are fused from the outside in, since joining two
+bodies brings their inner operations together.
+"""
+
+from __future__ import annotations
+
+from arrc.ir import nodes as ir
+from arrc.ir.traverse import map_blocks
+from arrc.passes.expand import with_body, with_statements
+from arrc.passes.fuse.filters import fuse_filters
+from arrc.passes.fuse.flattened import nest_flattened
+from arrc.passes.fuse.inline import inline_arrays
+from arrc.passes.fuse.merge import merge_operations
+from arrc.passes.simplify.prune import prune
+
+MAX_ROUNDS = 4
+
+
+def fuse(function: ir.Function) -> ir.Function:
+    return with_body(function, _fuse(function.body))
+
+
+def _fuse(block: ir.Block) -> ir.Block:
+    for _ in range(MAX_ROUNDS):
+        merged = merge_operations(block)
+        block = inline_arrays(nest_flattened(fuse_filters(merged)))
+        if block is merged:
+            break
+        block = prune(block)[0]
+    return with_statements(block, (map_blocks(s, _fuse) for s in block.statements))

@@ -1,0 +1,98 @@
+"""Fuses a filter into the one operation that goes through what it kept."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from arrc.ir import nodes as ir
+from arrc.ir.builder import Builder
+from arrc.ir.traverse import free_vars, parallel_statement, walk
+from arrc.ir.types import Atom, Const, Var
+from arrc.passes.checks import may_overwrite
+from arrc.passes.expand import with_statements
+from arrc.passes.fuse.reads import Accesses, replace_reads, uses_beyond_own_row
+
+
+def fuse_filters(block: ir.Block) -> ir.Block:
+    """The consumer's body runs where the filter's test holds, and elsewhere has no effect."""
+    if not any(map(_filter_of, block.statements)):
+        return block
+    uses = Counter(var for s in block.statements for var in free_vars(s)) + Counter(block.results)
+    accesses = Accesses(block)
+    statements: dict[ir.Statement, None] = {}
+    # Filters that nothing has used yet, and so can still move down, by their results.
+    unused: dict[Atom, ir.Statement] = {}
+    for statement in block.statements:
+        if may_overwrite(statement.op):
+            ended = accesses.overwrites(statement)
+            unused = {r: s for r, s in unused.items() if ended.isdisjoint(accesses.reads(s))}
+        op = statement.op
+        source = unused.get(op.space[0]) if isinstance(op, ir.Parallel) and op.space else None
+        for var in free_vars(statement):
+            for result in unused[var].results if var in unused else ():
+                del unused[result]
+        if source and (fused := _fused(source, statement, uses)):
+            del statements[source]
+            statement = fused
+        statements[statement] = None
+        if _filter_of(statement):
+            unused.update(dict.fromkeys(statement.results, statement))
+    return with_statements(block, statements)
+
+
+def _filter_of(statement: ir.Statement) -> ir.Channel | None:
+    op = statement.op
+    if isinstance(op, ir.Parallel) and [type(output) for output in op.outputs] == [ir.Filter]:
+        return next(op.channels(statement.results))
+    return None
+
+
+def _fused(
+    source: ir.Statement, consumer: ir.Statement, uses: Counter[Atom]
+) -> ir.Statement | None:
+    kept, op = _filter_of(source), consumer.op
+    assert kept and isinstance(source.op, ir.Parallel) and isinstance(op, ir.Parallel)
+    (count, *arrays), (test, *elements) = kept.results, kept.values
+    if (
+        op.sequential != source.op.sequential
+        or not _can_skip_points(op)
+        or any(uses[array] > (array in free_vars(op.body)) for array in arrays)
+        or not uses_beyond_own_row(op).isdisjoint([*kept.results, *op.body.params])
+    ):
+        return None
+    rows = dict(zip(arrays, elements))
+    inner = replace_reads(op.body.statements, rows, lambda _, read: rows[read.array])
+    then = ir.Block((), tuple(inner), op.body.results)
+    if op.body.params[0] in free_vars(then):
+        return None
+    builder = Builder(consumer.span)
+    values = builder.branch(test, then, ir.Block((), (), tuple(_without_effect(op))))
+    guarded = ir.Parallel((), ir.Block((), (), values), op.outputs)
+    channels = list(guarded.channels(consumer.results))
+    maps = [channel for channel in channels if isinstance(channel.output, ir.Map)]
+    others = [channel for channel in channels if not isinstance(channel.output, ir.Map)]
+    if maps or uses[count] > 1:
+        mapped = (test, *(channel.values[0] for channel in maps))
+        results: tuple[Var, ...] = (count, *(channel.results[0] for channel in maps))
+        others.append(ir.Channel(ir.Filter(len(maps)), mapped, results))
+    return parallel_statement(source, [*source.op.body.statements, *builder.statements], others)
+
+
+def _can_skip_points(op: ir.Parallel) -> bool:
+    """Work with loops in it is better done on the packed elements."""
+    return not (
+        any(isinstance(output, (ir.Scan, ir.InPlace)) for output in op.outputs)
+        or any(value.is_array for value in op.body.results)
+        or any(isinstance(s.op, (ir.Parallel, ir.Loop, ir.Call)) for s in walk(op.body))
+    )
+
+
+def _without_effect(op: ir.Parallel) -> Iterator[Atom]:
+    """A neutral element, a position out of bounds, or a test that fails."""
+    for channel in op.channels(()):
+        if isinstance(channel.output, ir.Reduce):
+            yield from channel.output.neutral
+        else:
+            filler = -1 if isinstance(channel.output, (ir.Scatter, ir.Hist)) else 0
+            yield from (Const(value.scalar, filler) for value in channel.values)

@@ -1,0 +1,209 @@
+"""Computes an array's elements where they are read, so that the array is never made.
+
+This fuses through slices, transposes, rotations and stencils, where `merge` cannot. Points that
+nobody reads are then not computed, so the producer must be one that cannot fail.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from arrc.ir import nodes as ir
+from arrc.ir import prims as p
+from arrc.ir.builder import Builder
+from arrc.ir.traverse import blocks_of, free_vars, parts, walk
+from arrc.ir.types import I64, Atom, Var
+from arrc.passes.checks import assert_in_bounds, has_effects, may_fail
+from arrc.passes.expand import needed_for
+from arrc.passes.fuse.reads import Accesses, mapped_by, replace_reads
+from arrc.passes.views import joined_row, reshaped
+
+# Costs, in additions: of reading an element, of storing one in a new array, of a loop or a nest.
+READ, STORE, HEAVY = 4, 12, 1000
+MAX_RECIPE_STATEMENTS = 64
+
+_ONE_TO_ONE = (p.ADD, p.SUB, p.MUL, p.NEG)
+
+
+def inline_arrays(block: ir.Block) -> ir.Block:
+    candidates = _candidates(block)
+    uses = _Uses(block, candidates).found if candidates else {}
+    if not uses:
+        return block
+    accesses = Accesses(block)
+    ends = {o: k for k, s in enumerate(block.statements) for o in accesses.overwrites(s)}
+    recipes: dict[Var, ir.Block] = {}
+
+    def read(builder: Builder, op: ir.Index) -> Atom:
+        positions = [s for s in assert_in_bounds(builder, op) if not isinstance(s, ir.Node)]
+        return builder.inline(recipes[op.array], positions)[0]
+
+    statements: list[ir.Statement] = []
+    for original in block.statements:
+        statements += replace_reads([original], recipes, read) if recipes else [original]
+        for array in original.results:
+            use = uses.get(array)
+            recipe = use and _recipe(statements[-1], array)
+            if use and recipe and _pays(recipe, use, original.op):
+                sources = accesses.reads(recipe)
+                if all(ends.get(origin, use.last + 1) > use.last for origin in sources):
+                    recipes[array] = recipe
+    return ir.Block(block.params, tuple(statements), block.results) if recipes else block
+
+
+def _candidates(block: ir.Block) -> set[Atom]:
+    found: set[Atom] = set()
+    for statement in block.statements:
+        match op := statement.op:
+            case ir.Parallel():
+                found.update(mapped_by(statement))
+            case ir.Concat():
+                found.update(statement.results)
+            case ir.Reshape(array) if array in found and len(op.shape) >= len(array.shape):
+                found.update(statement.results)
+    return found.difference(block.results)
+
+
+@dataclass(slots=True)
+class _Use:
+    """The reads of an array: how many statements make them, and the position of the last.
+
+    It is `repeated` if one of them may read an element many times, or runs in a loop.
+    """
+
+    sites: int = 0
+    last: int = 0
+    repeated: bool = False
+
+
+class _Uses:
+    """`found` has the candidates that are used only by reading single elements."""
+
+    def __init__(self, block: ir.Block, candidates: set[Atom]) -> None:
+        self.candidates = candidates
+        self.found: dict[Atom, _Use] = {}
+        self.definitions: dict[Atom, ir.Op] = {}
+        self.sizes: dict[Atom, Atom] = {}
+        # The axes that a variable follows one to one; None if it varies in some other way.
+        self.axes: dict[Atom, frozenset[Atom] | None] = {}
+        for self.position, statement in enumerate(block.statements):
+            if not candidates.isdisjoint(free_vars(statement)):
+                self.visit(statement, frozenset())
+
+    def visit(self, statement: ir.Statement, around: frozenset[Atom] | None) -> None:
+        """`around` has the axes that enclose the statement, unless there is a loop among them."""
+        op = statement.op
+        if isinstance(op, ir.Index) and op.array in self.candidates:
+            if statement.results[0].is_array:
+                self.reject([op.array])
+            else:
+                use = self.found.setdefault(op.array, _Use())
+                use.sites, use.last = use.sites + 1, self.position
+                use.repeated |= not self.reads_once(op, around)
+        elif not isinstance(op, ir.Apply):
+            self.reject([part for part in parts(op) if isinstance(part, Var)])
+        for block in blocks_of(op):
+            inside = around if isinstance(op, ir.If) else None
+            self.axes.update(dict.fromkeys(block.params))
+            if isinstance(op, ir.Parallel) and block is op.body and around is not None:
+                inside = around.union(block.params)
+                self.axes.update((index, frozenset([index])) for index in block.params)
+                self.sizes.update(zip(block.params, op.space))
+            for inner in block.statements:
+                self.visit(inner, inside)
+            self.reject(block.results)
+        if any(var in self.axes for var in free_vars(statement)):
+            for result in statement.results:
+                self.axes[result], self.definitions[result] = self.follows(op), op
+
+    def reject(self, atoms: Sequence[Atom]) -> None:
+        for atom in self.candidates.intersection(atoms):
+            self.candidates.remove(atom)
+            self.found.pop(atom, None)
+
+    def follows(self, op: ir.Op) -> frozenset[Atom] | None:
+        match op:
+            case ir.Same(value):
+                return self.axes[value]
+            case ir.Apply(p.SELECT, (_, a, b)):
+                return self.axes.get(a) if self.axes.get(a) == self.axes.get(b) else None
+            case ir.Apply(p.MOD | p.REM, (a, size)) if axes := self.axes.get(a):
+                return axes if [self.sizes[axis] for axis in axes] == [size] else None
+            case ir.Apply(prim, args) if prim in _ONE_TO_ONE:
+                varying = [self.axes[arg] for arg in args if arg in self.axes]
+                if len(varying) == 1:
+                    return varying[0]
+                if prim is p.ADD and (rows := varying[0]) and (columns := varying[1]):
+                    return rows | columns if self.is_row_start(args[0], columns) else None
+        return None
+
+    def is_row_start(self, atom: Atom, columns: frozenset[Atom]) -> bool:
+        """Whether `atom` is a multiple of the length of the one axis in `columns`."""
+        op = self.definitions.get(atom)
+        if not (isinstance(op, ir.Apply) and op.prim is p.MUL):
+            return False
+        return len(columns) == 1 and all(self.sizes[axis] in op.args for axis in columns)
+
+    def reads_once(self, op: ir.Index, around: frozenset[Atom] | None) -> bool:
+        positions = (ir.position(s) for s in op.subscripts if not isinstance(s, ir.Slice))
+        followed = (self.axes.get(position) or () for position in positions)
+        return around is not None and not around.difference(*followed)
+
+
+def _recipe(statement: ir.Statement, array: Var) -> ir.Block | None:
+    """The element of `array` as a function of its position, unless it needs a whole row."""
+    index = [Var(I64) for _ in array.shape]
+    builder = Builder(statement.span)
+    match op := statement.op:
+        case ir.Concat(arrays):
+            return builder.block(index, lambda *at: [joined_row(builder, arrays, *at)])
+        case ir.Reshape(source, shape):
+            if shape[len(shape) - len(source.shape) + 1 :] != source.shape[1:]:
+                return None  # Positions would need divisions.
+            return builder.block(
+                index,
+                lambda *at: [builder.index(source, *reshaped(builder, at, shape, source.shape))],
+            )
+    assert isinstance(op, ir.Parallel)
+    if len(op.space) != 1 or has_effects(op.body):
+        return None
+    (value,) = next(c.values for c in op.channels(statement.results) if array in c.results)
+    steps = list(needed_for((), op.body.statements, [value]).statements)
+    if not value.is_array:
+        return ir.Block(op.body.params, tuple(steps), (value,))
+    assert isinstance(value, Var)
+    if steps and isinstance(maker := steps[-1].op, ir.Parallel):
+        channel = next(c for c in maker.channels(steps[-1].results) if value in c.results)
+        row = _recipe(steps.pop(), value) if isinstance(channel.output, ir.Map) else None
+    else:
+        row = builder.block(index[1:], lambda *at: [builder.index(value, *at)])
+    if row is None or _cost(steps) > 2 * READ:
+        return None
+    return ir.Block((*op.body.params, *row.params), (*steps, *row.statements), row.results)
+
+
+def _cost(statements: Sequence[ir.Statement]) -> int:
+    total = 0
+    for statement in statements:
+        match op := statement.op:
+            case ir.Apply(prim):
+                total += prim.cost
+            case ir.Index():
+                total += 0 if statement.results[0].is_array else READ
+            case ir.If(_, then, otherwise):
+                total += READ + max(_cost(then.statements), _cost(otherwise.statements))
+            case _:
+                total += 0 if isinstance(op, (ir.Same, ir.Transpose)) else HEAVY
+    return total
+
+
+def _pays(recipe: ir.Block, use: _Use, maker: ir.Op) -> bool:
+    if sum(1 for _ in walk(recipe)) > MAX_RECIPE_STATEMENTS:
+        return False
+    if isinstance(maker, ir.Parallel) and any(may_fail(s.op) for s in recipe.statements):
+        return False
+    cost = _cost(recipe.statements)
+    if use.repeated:
+        return cost < READ
+    return use.sites * cost <= cost + STORE + use.sites * READ

@@ -1,0 +1,19 @@
+"""Migration: scalar work moves to the GPU, so that the host waits for as few values as possible.
+
+`graph` says how scalars flow from reads of device memory to the uses that need the host, `cut`
+finds the cheapest place to cross, `plan` turns that into a status for each variable, and `move`
+rewrites the program.
+"""
+
+from __future__ import annotations
+
+from arrc.ir.nodes import Function
+from arrc.passes.migrate.move import move_to_device
+from arrc.passes.migrate.plan import Migration, Status, plan
+from arrc.passes.migrate.statements import count_reads
+
+__all__ = ["Migration", "Status", "count_reads", "migrate", "plan"]
+
+
+def migrate(function: Function) -> Function:
+    return Function(function.name, move_to_device(function.body, plan(function)), function.span)

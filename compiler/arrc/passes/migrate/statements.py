@@ -1,0 +1,124 @@
+"""What host statements do with device memory, and which can run in a single GPU thread."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from arrc.ir import nodes as ir
+from arrc.ir.traverse import blocks_of, walk
+from arrc.ir.types import Atom, Var
+
+
+def is_read(statement: ir.Statement) -> bool:
+    return isinstance(statement.op, ir.Index) and not statement.results[0].is_array
+
+
+def is_write(statement: ir.Statement) -> bool:
+    return isinstance(statement.op, ir.Update) and not statement.op.value.is_array
+
+
+def host_statements(block: ir.Block) -> Iterator[ir.Statement]:
+    """Every statement that is not inside a kernel."""
+    for statement in block.statements:
+        yield statement
+        if not isinstance(statement.op, ir.Parallel):
+            for inner in blocks_of(statement.op):
+                yield from host_statements(inner)
+
+
+def count_reads(function: ir.Function) -> int:
+    """The places where the host waits for a scalar; one in a loop counts once."""
+    return sum(map(is_read, host_statements(function.body)))
+
+
+def certain_reads(block: ir.Block) -> int:
+    """The reads that are made whichever way the branches go."""
+    return sum(
+        min(map(certain_reads, blocks_of(s.op))) if isinstance(s.op, ir.If) else is_read(s)
+        for s in block.statements
+    )
+
+
+class Mobility:
+    """Decides which branches, loops and calls can move to the device whole."""
+
+    def __init__(self) -> None:
+        self._callees: dict[ir.Function, bool] = {}
+
+    def can_move(self, statement: ir.Statement) -> bool:
+        """It must hold no work for the host, and its arrays must come back without a copy."""
+        return self._fits_a_thread(statement) and overwritten_arrays(statement) is not None
+
+    def _fits_a_thread(self, statement: ir.Statement) -> bool:
+        match op := statement.op:
+            case ir.Same() | ir.Apply() | ir.Assert() | ir.Index() | ir.Transpose():
+                return True
+            case ir.Reshape(array, shape):
+                return len(shape) == len(array.shape)
+            case ir.Call(function):
+                if function not in self._callees:
+                    self._callees[function] = all(
+                        map(self._fits_a_thread, function.body.statements)
+                    )
+                return self._callees[function]
+            case ir.If() | ir.Loop():
+                return all(self._fits_a_thread(s) for b in blocks_of(op) for s in b.statements)
+            case _:
+                return is_write(statement)
+
+
+def overwritten_arrays(statement: ir.Statement) -> dict[Var, Var] | None:
+    """For each array that the statement gives, the one that it has updated in place to get it.
+
+    None if an array comes about in another way, or one is updated and not given back.
+    """
+    homes = _Homes()
+    homes.follow(statement)
+    found = {result: homes.of(result) for result in statement.results if result.is_array}
+    sizes = {size for array in found for size in array.shape}
+    each_once = homes.written == set(found.values()) and len(homes.written) == len(found)
+    in_place = each_once and found.keys().isdisjoint(homes.written)
+    return found if in_place and sizes.isdisjoint(statement.results) else None
+
+
+class _Homes:
+    """Follows arrays back through updates, branches and loops that keep them in one place."""
+
+    def __init__(self) -> None:
+        self.homes: dict[Atom, Var] = {}
+        self.written: set[Var] = set()
+
+    def of(self, array: Atom) -> Var:
+        assert isinstance(array, Var)
+        return self.homes.get(array, array)
+
+    def follow(self, statement: ir.Statement) -> None:
+        match op := statement.op:
+            case ir.Update(array):
+                self.homes[statement.results[0]] = self.of(array)
+                self.written.add(self.of(array))
+            case ir.If(_, then, otherwise):
+                self.join(statement, then.results, otherwise.results)
+            case ir.Loop():
+                pairs = zip(op.state, op.initial)
+                self.homes.update(
+                    (param, self.of(first)) for param, first in pairs if param.is_array
+                )
+                self.join(statement, op.initial, op.body.results)
+
+    def join(self, statement: ir.Statement, *sides: tuple[Atom, ...]) -> None:
+        for block in blocks_of(statement.op):
+            for inner in block.statements:
+                self.follow(inner)
+        for result, a, b in zip(statement.results, *sides):
+            if result.is_array and self.of(a) is self.of(b):
+                self.homes[result] = self.of(a)
+
+
+def sizes_within(statement: ir.Statement) -> Iterator[Atom]:
+    """The sizes of the spaces and arrays of a kernel, at any depth."""
+    for inner in walk(ir.Block((), (statement,), ())):
+        if isinstance(inner.op, ir.Parallel):
+            yield from inner.op.space
+        for result in inner.results:
+            yield from result.shape

@@ -1,0 +1,210 @@
+"""The walk down a function: propagates names, applies rules, shares and hoists expressions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from arrc.ir import nodes as ir
+from arrc.ir.effects import can_refuse
+from arrc.ir.traverse import Substitution, free_vars, map_parts
+from arrc.ir.types import Atom, Const, Var
+from arrc.passes.simplify.context import BOUND, Context, Rule
+
+# Rules may fire this often for each statement met in the input, and so cannot run for ever.
+STEPS_PER_STATEMENT = 40
+
+_VIEWS = (ir.Index, ir.Transpose, ir.Reshape)
+_NEW_ARRAYS = (ir.Iota, ir.Replicate, ir.Concat, ir.Copy, ir.Literal)
+_COMPOUND = (ir.If, ir.Loop, ir.Parallel)
+
+
+@dataclass(slots=True)
+class _Frame:
+    """A block being built. It is `repeated` if it is a loop's body or a lambda."""
+
+    repeated: bool
+    statements: list[ir.Statement] = field(default_factory=list)
+    offered: list[ir.Op] = field(default_factory=list)
+
+
+class Rewriter:
+    def __init__(
+        self,
+        function: ir.Function,
+        rules: Iterable[Rule],
+        simplified: Callable[[ir.Function], ir.Function],
+        transparent: bool,
+    ) -> None:
+        self.function, self.simplified, self.transparent = function, simplified, transparent
+        self.context = Context(function)
+        self.facts = self.context.facts
+        self.rules: dict[object, list[Rule]] = {}
+        for rule in rules:
+            for subject in rule.subjects:
+                self.rules.setdefault(subject, []).append(rule)
+        self.names = Substitution()
+        self.frames: list[_Frame] = []
+        self.depths: dict[Var, int] = {}
+        self.available: dict[ir.Op, tuple[Var, ...]] = {}
+        self.finished: dict[int, tuple[ir.Statement, ...]] = {}
+        self.rewriting = False
+        self.steps = 0
+
+    def body(self) -> ir.Block:
+        for param in self.function.body.params:
+            self.facts.admit_argument(param)
+        return self.block(self.function.body, repeated=False)
+
+    # Blocks
+
+    def block(
+        self,
+        block: ir.Block,
+        repeated: bool = True,
+        enter: Callable[[tuple[Var, ...]], None] | None = None,
+    ) -> ir.Block:
+        """`enter` is given the parameters, and states what is known inside."""
+        if id(block.statements) in self.finished and self.is_current(block):
+            return block
+        scope, frame = self.facts.scope(), _Frame(repeated)
+        self.frames.append(frame)
+        params = self.binders(block.params)
+        self.depths.update(dict.fromkeys(params, len(self.frames) - 1))
+        if enter:
+            enter(params)
+        for statement in block.statements:
+            self.statement(statement)
+        self.frames.pop()
+        self.facts.leave(scope)
+        for op in frame.offered:
+            self.available.pop(op, None)
+        statements = tuple(frame.statements)
+        if statements:
+            self.finished[id(statements)] = statements
+        return ir.Block(params, statements, self.names.atoms(block.results))
+
+    def is_current(self, block: ir.Block) -> bool:
+        return self.names.replacements.keys().isdisjoint(free_vars(block))
+
+    def binders(self, old: tuple[Var, ...]) -> tuple[Var, ...]:
+        new = self.names.binders(old)
+        if new is not old:
+            for before, after in zip(old, new):
+                self.context.inherit(before, after)
+        return new
+
+    def compound(self, op: ir.If | ir.Loop | ir.Parallel) -> ir.Op:
+        atom, facts = self.names.atom, self.facts
+        if isinstance(op, ir.If):
+            test = atom(op.condition)
+            then = self.block(op.then, False, lambda _: facts.assume(test, True))
+            otherwise = self.block(op.otherwise, False, lambda _: facts.assume(test, False))
+            return ir.If(test, then, otherwise)
+        if isinstance(op, ir.Loop):
+            count = op.count and atom(op.count)
+            body = self.block(op.body, True, lambda params: facts.count_up(params[0], count))
+            return ir.Loop(count, op.condition, self.names.atoms(op.initial), body)
+        space = self.names.atoms(op.space)
+        body = self.block(op.body, bool(space), lambda index: facts.span(index, space))
+        outputs = tuple(map_parts(output, atom, self.block) for output in op.outputs)
+        return ir.Parallel(space, body, outputs, op.sequential)
+
+    # Statements
+
+    def statement(self, statement: ir.Statement) -> None:
+        if not self.rewriting:
+            self.steps += STEPS_PER_STATEMENT
+        op, old = statement.op, statement.results
+        if type(op) is ir.Apply:
+            args = self.names.atoms(op.args)
+            op = op if args == op.args else ir.Apply(op.prim, args, op.type)
+            results = old
+        else:
+            op, results = self.operation(op), self.binders(old)
+        if op is not statement.op or results is not old:
+            statement = ir.Statement(results, op, statement.span)
+        if type(op) is ir.Same and (self.transparent or not op.opaque):
+            self.rename(statement, op.value)
+        elif not self.rewrite(statement):
+            self.emit(statement)
+        if results is not old:
+            self.names.replacements.update(
+                (before, self.names.atom(after))
+                for before, after in zip(old, results)
+                if before is not after
+            )
+
+    def operation(self, op: ir.Op) -> ir.Op:
+        if isinstance(op, _COMPOUND):
+            return self.compound(op)
+        if isinstance(op, ir.Call) and not self.rewriting:
+            return ir.Call(self.simplified(op.function), self.names.atoms(op.args))
+        return map_parts(op, self.names.atom, self.block)
+
+    def rename(self, statement: ir.Statement, value: Atom) -> None:
+        (result,) = statement.results
+        if isinstance(value, Var) and value.shape != result.shape:
+            self.statement(ir.Statement((result,), ir.Reshape(value, result.shape), statement.span))
+        else:
+            self.names.replacements[result] = value
+
+    def rewrite(self, statement: ir.Statement) -> bool:
+        """Applies the first rule that fires, and simplifies what it made."""
+        op, context = statement.op, self.context
+        rules = self.rules.get(op.prim if type(op) is ir.Apply else type(op))
+        if not rules or self.steps <= 0:
+            return False
+        context.statement, context.span = statement, statement.span
+        for rule in rules:
+            if (new := rule.apply(op, context)) is not None:
+                break
+        else:
+            return False
+        if new is not BOUND:
+            context.add(statement.results, ir.Same(new) if isinstance(new, (Var, Const)) else new)
+        made, context.statements = context.statements, []
+        outer, self.rewriting, self.steps = self.rewriting, True, self.steps - 1
+        for each in made:
+            self.statement(each)
+        self.rewriting = outer
+        return True
+
+    def emit(self, statement: ir.Statement) -> None:
+        op, results = statement.op, statement.results
+        depth = len(self.frames) - 1
+        if self.is_shareable(statement):
+            if earlier := self.available.get(op) or self.mirror_image(op):
+                self.names.replacements.update(zip(results, earlier))
+                return
+            if type(op) is ir.Apply and not can_refuse(op):
+                depth = self.outside_loops(op.args)
+            self.available[op] = results
+            self.frames[depth].offered.append(op)
+        elif isinstance(op, ir.Constant):
+            depth = 0
+        self.frames[depth].statements.append(statement)
+        for result in results:
+            self.depths[result] = depth
+            self.context.definitions[result] = op
+        if type(op) is not ir.Apply:
+            self.facts.learn(statement)
+
+    def is_shareable(self, statement: ir.Statement) -> bool:
+        op = statement.op
+        if isinstance(op, (ir.Apply, ir.Call, *_VIEWS)):
+            return True
+        return isinstance(op, _NEW_ARRAYS) and self.context.may_alias(*statement.results)
+
+    def mirror_image(self, op: ir.Op) -> tuple[Var, ...] | None:
+        if type(op) is ir.Apply and op.prim.commutative and type(op.args[1]) is Var:
+            return self.available.get(ir.Apply(op.prim, op.args[::-1], op.type))
+        return None
+
+    def outside_loops(self, operands: tuple[Atom, ...]) -> int:
+        """The depth just outside every loop and lambda in which the operands do not vary."""
+        needed = max([self.depths.get(a, 0) for a in operands if type(a) is Var], default=0)
+        for depth in range(needed + 1, len(self.frames)):
+            if self.frames[depth].repeated:
+                return depth - 1
+        return len(self.frames) - 1

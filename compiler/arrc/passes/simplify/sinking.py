@@ -1,0 +1,86 @@
+"""Rules that need to know a variable's later uses. Each gives new statements, or None."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from arrc.ir import nodes as ir
+from arrc.ir.traverse import free_vars, map_blocks
+from arrc.ir.types import Atom
+from arrc.passes.checks import is_checked, may_overwrite
+
+_NEW_ARRAYS = (ir.Parallel, ir.Iota, ir.Replicate, ir.Concat, ir.Literal, ir.Copy, ir.Update)
+
+
+def take_over_copies(
+    statements: Sequence[ir.Statement], results: Sequence[Atom]
+) -> list[ir.Statement] | None:
+    """A copy of a new array that has no alias and no later use is that array."""
+    last_uses: dict[Atom, ir.Statement | None] = {}
+    unshared: set[Atom] = set()
+    for statement in statements:
+        op, used = statement.op, free_vars(statement)
+        last_uses.update(dict.fromkeys(used, statement))
+        if isinstance(op, _NEW_ARRAYS):
+            unshared.update(statement.results)
+        elif any(result.is_array for result in statement.results):
+            unshared.difference_update(used)
+    last_uses.update(dict.fromkeys(results))
+    changed = [
+        ir.Statement(s.results, ir.Same(s.op.array), s.span)
+        if isinstance(s.op, ir.Copy) and s.op.array in unshared and last_uses[s.op.array] is s
+        else s
+        for s in statements
+    ]
+    return changed if changed != statements else None
+
+
+def sink(statements: Sequence[ir.Statement], results: Sequence[Atom]) -> list[ir.Statement] | None:
+    """Work that only one branch uses moves into it, unless an array is overwritten on the way."""
+    # The one branch that uses a variable, or None if there is another use.
+    users: dict[Atom, ir.Block | None] = dict.fromkeys(results)
+    arrivals: dict[ir.Block, list[ir.Statement]] = {}
+    cut_off: set[ir.Block] = set()
+    open_branches: list[ir.Block] = []
+    kept: list[ir.Statement] = []
+
+    def use(variables: Iterable[Atom], branch: ir.Block | None) -> None:
+        for var in variables:
+            users[var] = branch if users.get(var, branch) is branch else None
+
+    for statement in reversed(statements):
+        op, used = statement.op, free_vars(statement)
+        branches = {users[result] for result in statement.results if result in users}
+        branch = branches.pop() if len(branches) == 1 else None
+        if branch and _may_sink(op) and not (branch in cut_off and any(v.is_array for v in used)):
+            arrivals.setdefault(branch, []).append(statement)
+            use(used, branch)
+            continue
+        kept.append(statement)
+        if may_overwrite(op):
+            cut_off.update(open_branches)
+            open_branches.clear()
+        if isinstance(op, ir.If):
+            sizes = (size for result in statement.results for size in result.shape)
+            use([op.condition, *sizes], None)
+            for side in (op.then, op.otherwise):
+                use(free_vars(side), side)
+                open_branches.append(side)
+        else:
+            use(used, None)
+    if not arrivals:
+        return None
+
+    def receive(block: ir.Block) -> ir.Block:
+        if block not in arrivals:
+            return block
+        return ir.Block((), (*reversed(arrivals[block]), *block.statements), block.results)
+
+    return [map_blocks(statement, receive) for statement in reversed(kept)]
+
+
+def _may_sink(op: ir.Op) -> bool:
+    """A read that cannot fail stays, since vector code would have to mask it."""
+    if isinstance(op, ir.Index) and len(op.subscripts) == len(op.array.shape):
+        return is_checked(op)
+    return not isinstance(op, ir.Constant)
