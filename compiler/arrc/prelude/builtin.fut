@@ -108,13 +108,6 @@ val unflatten 't [n] [m] : (xs: [n * m]t) -> [n][m]t
 -- | Swaps the two outer dimensions. Nothing is copied.
 val transpose [n] [m] 't : (a: [n][m]t) -> [m][n]t
 
--- | Joins the arrays of differing lengths that `f` gives. Not implemented.
-val flatmap [n] 'a 'b 'c :
-  (f: a -> ?[k].([k]b, c)) -> (as: [n]a) -> ?[m].([n]i64, [m]bool, [n]i64, [m]b, [n]c)
-
--- | `flatmap` for a function that gives only an array. Not implemented.
-val flatmap' [n] 'a 'b : (f: a -> ?[k].[k]b) -> (as: [n]a) -> ?[m].([n]i64, [m]bool, [n]i64, [m]b)
-
 -- | Forward-mode derivative of `f` at `x` in the direction `x'`. Not implemented.
 val jvp 'a 'b : (f: a -> b) -> (x: a) -> (x': a) -> b
 

@@ -157,7 +157,9 @@ def map1 'a [n] 'x (f: a -> x) (as: [n]a) : *[n]x = map f as
 
 -- | Applies `f` to the elements at each position of two arrays: `map2 (+) xs ys`.
 def map2 'a 'b [n] 'x (f: a -> b -> x) (as: [n]a) (bs: [n]b) : *[n]x =
-  tabulate n (\i -> f (#[unsafe] as[i]) (#[unsafe] bs[i]))
+  tabulate n (\i ->
+    let (a, b) = #[unsafe] (as[i], bs[i])
+    in f a b)
 
 -- | Applies `f` to the elements at each position of three arrays.
 def map3 'a 'b 'c [n] 'x (f: a -> b -> c -> x) (as: [n]a) (bs: [n]b) (cs: [n]c) : *[n]x =
@@ -191,6 +193,25 @@ def hist 'a [n] (op: a -> a -> a) (ne: a) (k: i64) (is: [n]i64) (as: [n]a) : *[k
 
 -- | An array of `k` elements, with `vs[j]` at position `is[j]` and `x` elsewhere. See `scatter`.
 def spread 't [n] (k: i64) (x: t) (is: [n]i64) (vs: [n]t) : *[k]t = scatter (replicate k x) is vs
+
+-- | Joins the arrays of differing lengths that `f` gives, beside one more value for each element.
+-- The results are the lengths, flags that mark where each array starts, those positions, the joined
+-- array and the other values. `f` runs twice: in parallel to measure, and in a loop to fill in.
+def flatmap [n] 'a 'b 'c (f: a -> ?[k].([k]b, c)) (as: [n]a)
+    : ?[m].([n]i64, [m]bool, [n]i64, [m]b, [n]c) =
+  let (lengths, others) = unzip (map (\x -> let (piece, other) = f x in (length piece, other)) as)
+  let starts = exscan (+) 0 lengths
+  let total = i64.sum lengths
+  let joined =
+    loop joined = #[blank] (copy ??? : [total]b) for i < n do
+      let (from, to) = (starts[i], starts[i] + lengths[i])
+      in joined with [from:to] = sized (to - from) (f as[i]).0
+  in (lengths, spread total false starts (replicate n true), starts, joined, others)
+
+-- | `flatmap` for a function that gives only an array.
+def flatmap' [n] 'a 'b (f: a -> ?[k].[k]b) (as: [n]a) : ?[m].([n]i64, [m]bool, [n]i64, [m]b) =
+  let result = flatmap (\x -> (f x, ())) as
+  in (result.0, result.1, result.2, result.3)
 
 -- Summaries
 

@@ -106,9 +106,7 @@ class Evaluator:
             case core.SizeValue():
                 value = self.known_size(term.size, frame)
             case core.Hole():
-                self.e.at(term.span)
-                self.e.require(FALSE, "this hole has not been filled")
-                value = self.zeros(term.type, frame)
+                value = self.hole(term, frame)
             case _:
                 assert_never(term)
         if term.exposes:
@@ -223,6 +221,12 @@ class Evaluator:
             return value
 
         return Maker(self.size, leaf).value(type, frame)
+
+    def hole(self, term: core.Hole, frame: Frame) -> Value:
+        self.e.at(term.span)
+        if "blank" not in self.e.attributes:
+            self.e.require(FALSE, "this hole has not been filled")
+        return self.zeros(term.type, frame)
 
     def ascription(self, term: core.Ascribe, frame: Frame) -> Value:
         value = self.term(term.term, frame)

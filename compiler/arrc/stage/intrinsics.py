@@ -46,8 +46,7 @@ def intrinsic(e: Emitter, name: str, instance: Instance) -> Value:
     module, dot, member = name.partition(".")
     if dot:
         return scalars.member(e, Scalar(module), member)
-    what = "" if name.startswith("flatmap") else ", like all automatic differentiation,"
-    raise Unsupported(f"`{name}`{what} is not implemented", e.span)
+    raise Unsupported(f"`{name}` needs automatic differentiation, which is not implemented", e.span)
 
 
 def _map(e: Emitter, instance: Instance, function: Value, array: Value) -> Value:

@@ -32,3 +32,9 @@ entry scratch_tables (ns: []i64) =
     let table = replicate (n + 1) 1 with [0] = 0
     in last (loop table for i in 2..<n + 1 do table with [i] = table[i - 1] + table[i - 2])
   in map fibonacci ns
+
+-- ==
+-- entry: joined
+-- input { [2i64, 0i64, 1i64] }
+-- output { [2i64, 0i64, 1i64] [true, false, true] [0i64, 2i64, 2i64] [0i64, 1i64, 0i64] }
+entry joined (ns: []i64) = flatmap' (\n -> filter (>= 0) (iota n)) ns
