@@ -115,6 +115,12 @@ def test_unsafe_overwrites_are_found(body, complaint):
         check_consumption(function(body))
 
 
-def test_a_loop_may_return_its_initial_value():
-    main = function(lambda b, xs, c: b.loop([xs], lambda _, p: [fresh(b)], FOUR))
+@pytest.mark.parametrize(("count", "may"), [(ZERO, True), (FOUR, False)])
+def test_a_loop_returns_its_initial_value_only_if_it_may_not_run(count, may):
+    main = function(lambda b, xs, c: b.loop([xs], lambda _, p: [fresh(b)], count))
+    assert (main.body.params[0] in Aliases(main.body).origins(main.body.results[0])) == may
+
+
+def test_a_loop_may_hand_on_another_initial_value():
+    main = function(lambda b, xs, c: b.loop([fresh(b), xs], lambda _, p, q: [q, fresh(b)], FOUR))
     assert main.body.params[0] in Aliases(main.body).origins(main.body.results[0])

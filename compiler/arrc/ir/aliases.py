@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from arrc.ir import nodes as ir
 from arrc.ir.printer import Printer
 from arrc.ir.traverse import blocks_of, free_vars, walk
-from arrc.ir.types import Atom, Var
+from arrc.ir.types import Atom, Const, Var
 from arrc.ir.verify import MalformedIR
 
 Origins = frozenset[Var]
@@ -122,7 +122,9 @@ class Aliases:
         for param, result in zip(op.state, statement.results):
             if param.is_array and param not in owned:
                 sources = feeding([param])
-                self._views[result] = self.origins_of(initial[p] for p in sources).union(
+                runs = isinstance(op.count, Const) and op.count.value > 0
+                firsts = feeding(following.keys() & following[param]) if runs else sources
+                self._views[result] = self.origins_of(initial[p] for p in firsts).union(
                     sources, *(following[p] for p in sources)
                 )
         return self.origins_of(initial[param] for param in owned)

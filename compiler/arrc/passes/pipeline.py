@@ -10,11 +10,14 @@ from functools import partial
 from arrc.ir.aliases import check_consumption
 from arrc.ir.nodes import Function
 from arrc.ir.verify import MalformedIR, verify
+from arrc.passes.fuse import fuse
 from arrc.passes.kernels import kernels
 from arrc.passes.memory.allocate import allocate
 from arrc.passes.memory.buffers import double_buffer
 from arrc.passes.memory.reuse import reuse_memory
 from arrc.passes.memory.schedule import lower_allocations
+from arrc.passes.migrate import migrate
+from arrc.passes.simplify import simplify
 
 
 def _unchanged(function: Function) -> Function:
@@ -32,12 +35,12 @@ class Pass:
 
 def passes(gpu: bool) -> list[Pass]:
     return [
-        Pass("simplify", _unchanged),
-        Pass("fuse", _unchanged),
-        Pass("simplify", _unchanged),
+        Pass("simplify", simplify),
+        Pass("fuse", fuse),
+        Pass("simplify", simplify),
         Pass("kernels", partial(kernels, gpu=gpu), instead=None),
-        Pass("simplify", _unchanged),
-        Pass("migrate", _unchanged),
+        Pass("simplify", partial(simplify, keep_kernels=True)),
+        Pass("migrate", migrate if gpu else _unchanged),
         Pass("allocate", allocate, instead=None),
         Pass("reuse-memory", reuse_memory),
         Pass("double-buffer", double_buffer),

@@ -45,7 +45,7 @@ def inline_arrays(block: ir.Block) -> ir.Block:
         for array in original.results:
             use = uses.get(array)
             recipe = use and _recipe(statements[-1], array)
-            if use and recipe and _pays(recipe, use, original.op):
+            if use and recipe and _pays(recipe, use, statements[-1], array):
                 sources = accesses.reads(recipe)
                 if all(ends.get(origin, use.last + 1) > use.last for origin in sources):
                     recipes[array] = recipe
@@ -85,8 +85,10 @@ class _Uses:
         self.found: dict[Atom, _Use] = {}
         self.definitions: dict[Atom, ir.Op] = {}
         self.sizes: dict[Atom, Atom] = {}
-        # The axes that a variable follows one to one; None if it varies in some other way.
+        # The axes that a variable is a function of; None if it varies in some other way.
         self.axes: dict[Atom, frozenset[Atom] | None] = {}
+        # Variables that may have the same value at several points.
+        self.folded: set[Atom] = set()
         for self.position, statement in enumerate(block.statements):
             if not candidates.isdisjoint(free_vars(statement)):
                 self.visit(statement, frozenset())
@@ -115,27 +117,25 @@ class _Uses:
             self.reject(block.results)
         if any(var in self.axes for var in free_vars(statement)):
             for result in statement.results:
-                self.axes[result], self.definitions[result] = self.follows(op), op
+                self.axes[result], self.definitions[result] = self.follows(result, op), op
 
     def reject(self, atoms: Sequence[Atom]) -> None:
         for atom in self.candidates.intersection(atoms):
             self.candidates.remove(atom)
             self.found.pop(atom, None)
 
-    def follows(self, op: ir.Op) -> frozenset[Atom] | None:
-        match op:
-            case ir.Same(value):
-                return self.axes[value]
-            case ir.Apply(p.SELECT, (_, a, b)):
-                return self.axes.get(a) if self.axes.get(a) == self.axes.get(b) else None
-            case ir.Apply(p.MOD | p.REM, (a, size)) if axes := self.axes.get(a):
-                return axes if [self.sizes[axis] for axis in axes] == [size] else None
-            case ir.Apply(prim, args) if prim in _ONE_TO_ONE:
-                varying = [self.axes[arg] for arg in args if arg in self.axes]
-                if len(varying) == 1:
-                    return varying[0]
-                if prim is p.ADD and (rows := varying[0]) and (columns := varying[1]):
-                    return rows | columns if self.is_row_start(args[0], columns) else None
+    def follows(self, result: Var, op: ir.Op) -> frozenset[Atom] | None:
+        if not isinstance(op, (ir.Apply, ir.Same)):
+            return None
+        args = op.args if isinstance(op, ir.Apply) else (op.value,)
+        prim = op.prim if isinstance(op, ir.Apply) else p.ADD
+        if prim not in _ONE_TO_ONE or not self.folded.isdisjoint(args):
+            self.folded.add(result)
+        first, *others = (self.axes[arg] for arg in args if arg in self.axes)
+        if not others or (prim is p.SELECT and all(axes == first for axes in others)):
+            return first
+        if prim is p.ADD and first and others[0] and self.is_row_start(args[0], others[0]):
+            return first | others[0]
         return None
 
     def is_row_start(self, atom: Atom, columns: frozenset[Atom]) -> bool:
@@ -146,9 +146,14 @@ class _Uses:
         return len(columns) == 1 and all(self.sizes[axis] in op.args for axis in columns)
 
     def reads_once(self, op: ir.Index, around: frozenset[Atom] | None) -> bool:
-        positions = (ir.position(s) for s in op.subscripts if not isinstance(s, ir.Slice))
-        followed = (self.axes.get(position) or () for position in positions)
-        return around is not None and not around.difference(*followed)
+        """Whether it reads no more elements than there are."""
+        covered: set[Atom] = set()
+        for subscript, size in zip(op.subscripts, op.array.shape):
+            assert not isinstance(subscript, ir.Slice)
+            axes = self.axes.get(position := ir.position(subscript)) or ()
+            if position not in self.folded or [self.sizes[axis] for axis in axes] == [size]:
+                covered.update(axes)
+        return around is not None and around <= covered
 
 
 def _recipe(statement: ir.Statement, array: Var) -> ir.Block | None:
@@ -198,12 +203,18 @@ def _cost(statements: Sequence[ir.Statement]) -> int:
     return total
 
 
-def _pays(recipe: ir.Block, use: _Use, maker: ir.Op) -> bool:
+def _pays(recipe: ir.Block, use: _Use, maker: ir.Statement, array: Var) -> bool:
     if sum(1 for _ in walk(recipe)) > MAX_RECIPE_STATEMENTS:
         return False
-    if isinstance(maker, ir.Parallel) and any(may_fail(s.op) for s in recipe.statements):
-        return False
-    cost = _cost(recipe.statements)
+    cost, left_behind = _cost(recipe.statements), 0
+    if isinstance(maker.op, ir.Parallel):
+        if any(may_fail(statement.op) for statement in recipe.statements):
+            return False
+        others = [
+            v for c in maker.op.channels(maker.results) if array not in c.results for v in c.values
+        ]
+        still_needed = set(walk(needed_for((), maker.op.body.statements, others)))
+        left_behind = _cost([s for s in recipe.statements if s in still_needed])
     if use.repeated:
         return cost < READ
-    return use.sites * cost <= cost + STORE + use.sites * READ
+    return use.sites * cost + left_behind <= cost + STORE + use.sites * READ

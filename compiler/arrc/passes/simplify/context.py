@@ -113,8 +113,8 @@ def _stable_arrays(body: ir.Block, aliases: Aliases) -> dict[Atom, bool] | None:
     for statement in walk(body):
         if isinstance(statement.op, ir.Loop):
             # A parameter may be the initial array, which may be overwritten after the loop.
-            for param, result in zip(statement.op.state, statement.results):
-                if not overwritten.isdisjoint(aliases.origins(result)):
+            for param, *ends in zip(statement.op.state, statement.op.initial, statement.results):
+                if not overwritten.isdisjoint(aliases.origins_of(ends)):
                     overwritten.add(param)
         params = (param for block in blocks_of(statement.op) for param in block.params)
         for var in (*statement.results, *params):

@@ -18,6 +18,8 @@ from arrc.passes.simplify.context import Context, Rewrite, Rules
 
 RULES = rule = Rules()
 
+MAX_RANGE_STEPS = 3
+
 
 @rule(ir.Loop, ir.Parallel)
 def hoist_invariant_work(op: ir.Loop | ir.Parallel, ctx: Context) -> Rewrite:
@@ -49,7 +51,15 @@ def hoist_invariant_work(op: ir.Loop | ir.Parallel, ctx: Context) -> Rewrite:
 def _is_heavy(op: ir.Op) -> bool:
     if isinstance(op, ir.If):
         return any(_is_heavy(s.op) for block in blocks_of(op) for s in block.statements)
+    if isinstance(op, ir.Parallel) and all(isinstance(output, ir.Map) for output in op.outputs):
+        # A range is better fused into what reads it.
+        statements = op.body.statements
+        return len(statements) > MAX_RANGE_STEPS or not all(_is_step(s.op) for s in statements)
     return isinstance(op, (ir.Parallel, ir.Loop, ir.Call))
+
+
+def _is_step(op: ir.Op) -> bool:
+    return isinstance(op, ir.Apply) and op.prim.cost == 1
 
 
 def _invariant(body: ir.Block) -> list[ir.Statement]:
