@@ -41,9 +41,9 @@ entry coerced (rows: [][]i32) = map (\row -> filter (> 0) row :> [1]i32) rows
 -- ==
 -- entry: sizes
 -- input { -1i64 1i64 } error: negative size -1
--- input { 4294967296i64 4294967296i64 } error: .
+-- input { 4294967296i64 4294967296i64 } error: too large|memory
 -- input { 2i64 3i64 } output { 6i64 }
-entry sizes (n: i64) (m: i64) = length (flatten (replicate n (replicate m 0u8)))
+entry sizes (n: i64) (m: i64) = length (flatten (replicate n (replicate m ([] : [0]u8))))
 
 -- ==
 -- entry: range

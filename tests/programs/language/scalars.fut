@@ -10,7 +10,7 @@ entry division (a: i32) (b: i32) = (a / b, a % b, a // b, a %% b)
 -- ==
 -- entry: narrow
 -- input { 255u8 -128i8 } output { 254u8 127u8 1u8 -64i8 64i8 -128i8 }
-entry narrow (a: u8) (b: i8) = (a << 1, a >> 1, a * a, b >> 1, b >>> 1, -b)
+entry narrow (a: u8) (b: i8) = (a << 1, a >> 1, a * a, b >> 1, b i8.>>> 1, -b)
 
 -- ==
 -- entry: precedence
