@@ -425,6 +425,13 @@ def subscript_terms(subscript: Subscript) -> Iterator[Term]:
             yield index
 
 
+def change_terms(change: Change) -> Iterator[Term]:
+    for step in change.path:
+        if isinstance(step, Subscript):
+            yield from subscript_terms(step)
+    yield change.value
+
+
 def term_of(formula: Formula) -> Term:
     """The term that computes a formula."""
     head = replace(formula.head, exposes=())
@@ -458,8 +465,6 @@ def term_of(formula: Formula) -> Term:
         case Index(subscript=old):
             head.array = next(operands)
             head.subscript = Subscript(old.span, tuple(map(index, old.indices)))
-        case Ascribe():
-            head.term = next(operands)
         case If():
             head.branches = tuple(
                 Branch(old.span, next(operands), next(operands)) for old in head.branches

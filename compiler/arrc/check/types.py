@@ -173,11 +173,15 @@ class Arrow(_Measured):
 
 @dataclass(slots=True, eq=False)
 class TypeName:
-    """A type parameter, or an abstract type, whose `representation` only the compiler sees."""
+    """A type parameter, or an abstract type, whose `representation` only the compiler sees.
+
+    The parameter of an overloaded operator can only be one of `scalars`.
+    """
 
     name: str
     liftedness: Liftedness
     representation: Abbreviation | None = None
+    scalars: frozenset[Scalar] | None = None
     born: int = 0
 
 
@@ -233,6 +237,11 @@ PRIMS = {scalar: Prim(scalar) for scalar in Scalar}
 BOOL, I64 = PRIMS[Scalar.BOOL], PRIMS[Scalar.I64]
 UNIT = Record({})
 
+FLOATS = frozenset(scalar for scalar in Scalar if scalar.is_float)
+INTEGERS = frozenset(scalar for scalar in Scalar if scalar.is_integer)
+SIGNED = frozenset(scalar for scalar in Scalar if scalar.is_signed)
+NUMBERS = INTEGERS | FLOATS
+
 
 def tuple_type(items: Iterable[Type]) -> Record:
     return Record({str(k): item for k, item in enumerate(items)})
@@ -240,3 +249,27 @@ def tuple_type(items: Iterable[Type]) -> Record:
 
 def size_symbol(name: str, span: Span | None, unknown: str | None = None, born: int = 0) -> Symbol:
     return Symbol(name, span, I64, unknown=unknown, born=born)
+
+
+def as_argument(param: Param) -> Argument:
+    return Named(param) if isinstance(param, TypeName) else param
+
+
+def components(type: Record | Sum) -> Mapping[str, Type]:
+    """The fields of a record; or the constructors of a sum, each with its payload as a tuple."""
+    if isinstance(type, Record):
+        return type.fields
+    return {name: tuple_type(payload) for name, payload in type.constructors.items()}
+
+
+def stars_at(stars: Stars, component: str) -> Stars:
+    return stars if isinstance(stars, bool) else stars.get(component, False)
+
+
+def starred(stars: Stars, type: Type) -> bool:
+    """Whether a star stands on some part of a type that may hold an array."""
+    if not stars:
+        return False
+    if isinstance(type, (Record, Sum)):
+        return any(starred(stars_at(stars, name), part) for name, part in components(type).items())
+    return isinstance(type, (Array, Named))

@@ -1,0 +1,179 @@
+"""Takes one top-level definition, or one type outside any, through the checker's passes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from arrc.check import core
+from arrc.check.annotations import TypeReader, bind_params
+from arrc.check.causality import check_causality
+from arrc.check.consumption import check_consumption
+from arrc.check.errors import within_limits
+from arrc.check.infer import Inference
+from arrc.check.names import require_definable
+from arrc.check.namespaces import Kind, Namespace
+from arrc.check.notation import show_symbol
+from arrc.check.patterns import symbols
+from arrc.check.sizes import Sizing
+from arrc.check.solver import Facts, Solver
+from arrc.check.substitution import finished, resolve, settle_types, substitute
+from arrc.check.types import Arrow, Record, Stars, Symbol, Type, TypeName
+from arrc.check.unify import liftedness_of
+from arrc.check.witnesses import free_sizes, value_sizes, witnesses
+from arrc.diagnostics import CompileError, Span
+from arrc.syntax import tree
+from arrc.syntax.tree import Liftedness
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    """What a cell adds to checking. `number` gives the symbol for a Python number at a type."""
+
+    facts: Facts
+    number: Callable[[Symbol, Type], Symbol]
+    constants: list[Symbol] = field(default_factory=list)
+
+
+class _Passes:
+    def __init__(self, cell: Cell | None) -> None:
+        self.cell = cell
+        self.inference = Inference(in_cell=cell is not None)
+        self.sizing = Sizing(Solver(cell.facts if cell else None))
+
+    def close_types(self, generalised: Type | None) -> list[TypeName]:
+        params = self.inference.types.close(generalised)
+        for check in self.inference.pending:
+            check()
+        for use in self.inference.numbers:
+            assert self.cell
+            use.symbol = self.cell.number(use.symbol, resolve(use.type))
+        return params
+
+    def define(
+        self,
+        function: core.Lambda,
+        symbol: Symbol,
+        attributes: tuple[tree.Attribute, ...] = (),
+        generalise: bool = True,
+    ) -> Symbol:
+        """Takes a function through all passes after the first, and completes its symbol."""
+        inferred = self.close_types(function.type if generalise else None)
+        symbol.params = (*inferred, *symbol.params)
+        self.sizing.itself = self.inference.itself
+        generalised = self.sizing.named_function(symbol, function, generalise)
+        self.sizing.require_decided()
+        solver = self.sizing.solver
+        if solver.has_unknowns or solver.has_existentials:
+            check_causality(function.body, self.sizing.made)
+        fresh = check_consumption(function)
+        self.sizing.finish()
+        symbol.params = generalised.params
+        symbol.type = _with_fresh(finished(generalised.type), len(function.params), fresh)
+        body = function if function.params else function.body
+        in_cell = self.cell is not None
+        symbol.origin = core.Defined(body, attributes, in_cell, self.inference.recursion)
+        name_sizes(symbol, generalised.hidden)
+        return symbol
+
+
+def _with_fresh(type: Type, arity: int, fresh: Stars) -> Type:
+    if not arity:
+        return type
+    assert isinstance(type, Arrow)
+    result = _with_fresh(type.result, arity - 1, fresh)
+    return replace(type, result=result, fresh=fresh if arity == 1 else type.fresh)
+
+
+def name_sizes(value: Symbol, sizes: Sequence[Symbol]) -> None:
+    """Makes top-level symbols of sizes in a value's type that are known only from that value."""
+    found = {witness.size: witness for witness in witnesses(value.type, sizes)}
+    for size in sizes:
+        size.origin = core.SizeOf(value, None if value.params else found.get(size))
+        size.born = 0
+
+
+def check_definition(text: tree.Definition, names: Namespace, cell: Cell | None) -> Symbol:
+    name, passes = text.name, _Passes(cell)
+    require_definable(name.name, name.span)
+    with within_limits(name.span):
+        inference = passes.inference
+        itself = Symbol(name.name, name.span, inference.types.fresh(name.span))
+        if text.params:
+            inference.itself = itself
+            names = Namespace(names, {(Kind.VALUE, name.name): itself})
+        names = Namespace(names)
+        params = bind_params(text.type_params, names)
+        function = inference.function(text.span, text.params, text.result_type, text.body, names)
+        if inference.recursion:
+            message = f"`{name.name}` is used in its own body at a type that it does not have"
+            inference.expect(function.type, itself.type, inference.recursion, message)
+        symbol = Symbol(name.name, name.span, function.type, params, doc=text.doc)
+        return passes.define(function, symbol, text.attributes)
+
+
+def check_pattern(text: tree.PatternBinding, names: Namespace, cell: Cell) -> list[Symbol]:
+    """A cell's `let pattern = value`: a symbol for a record of all that it binds, and one for each."""
+    span, passes = text.pattern.span, _Passes(cell)
+    with within_limits(span):
+        binding = passes.inference.binding(text, Namespace(names))
+        assert isinstance(binding, core.Binding)
+        bound = [*binding.sizes, *symbols(binding.pattern)]
+        uses = {each.name: core.Use(span, each, type=each.type) for each in bound}
+        record = core.MakeRecord(span, dict(uses))
+        function = core.Lambda(span, (), core.Let(span, (binding,), record))
+        whole = Symbol("_", span, record.type)
+        passes.define(function, whole, generalise=False)
+        return [whole, *_parts(whole, bound, text.doc)]
+
+
+def _parts(whole: Symbol, bound: Sequence[Symbol], doc: str | None) -> list[Symbol]:
+    """Where a name was the size of another's array, the two stay related."""
+    assert isinstance(whole.type, Record) and whole.span
+    use, parts = core.Use(whole.span, whole, type=whole.type), {}
+    for local in bound:
+        type = whole.type.fields[local.name]
+        body = core.Project(whole.span, use, local.name, type=type)
+        origin = core.Defined(body, in_cell=True)
+        parts[local] = Symbol(local.name, local.span, type, (), origin, doc)
+    for local, part in parts.items():
+        inside = finished(local.type)
+        if all(size in parts or size.born == 0 for size in free_sizes(inside)):
+            part.type = substitute(inside, dict(parts))
+    return list(parts.values())
+
+
+def check_type(text: tree.TypeExp, names: Namespace, cell: Cell | None) -> tuple[Type, TypeReader]:
+    """A type in a declaration, and the reader that knows which sizes it left out."""
+    with within_limits(text.span):
+        passes = _Passes(cell)
+        reader = TypeReader(passes.inference.size_term)
+        annotation = reader.annotation(text, names)
+        if not annotation.formulas:
+            return annotation.type, reader
+        passes.close_types(None)
+        passes.sizing.annotation(replace(annotation, anonymous=()))
+        passes.sizing.finish()
+        return finished(settle_types(annotation.type)), reader
+
+
+def check_entry(symbol: Symbol) -> None:
+    """An entry point is called with plain data, whose shapes must decide all its sizes."""
+
+    def refuse(problem: str, hint: str, span: Span | None = symbol.span) -> CompileError:
+        shown = f"Its type is: {show_symbol(symbol)}"
+        return CompileError(f"the entry point `{symbol.name}` {problem}", span, shown, hint)
+
+    params, result = [], symbol.type
+    while isinstance(result, Arrow):
+        params.append(result.param)
+        result = result.result
+    if any(isinstance(param, TypeName) for param in symbol.params):
+        raise refuse("is polymorphic", "Give each of its parameters a type.")
+    witnessed = {size for param in params for size in value_sizes(param)}
+    for size in symbol.params:
+        if isinstance(size, Symbol) and size not in witnessed:
+            hint = "Each size parameter must be, on its own, a dimension of some argument."
+            raise refuse(f"cannot tell the size `{size.name}` from its arguments", hint, size.span)
+    if any(liftedness_of(type) is Liftedness.LIFTED for type in (*params, result)):
+        raise refuse("takes or gives a function", "Only data can pass in and out of a program.")

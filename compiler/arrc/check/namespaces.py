@@ -1,0 +1,151 @@
+"""What names stand for. A module is a namespace with none around it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TypeAlias
+
+from arrc.check.errors import near
+from arrc.check.substitution import Replacements
+from arrc.check.types import Abbreviation, Symbol
+from arrc.diagnostics import CompileError, Span, Unsupported
+from arrc.syntax import tree
+
+
+class Kind(StrEnum):
+    """Names of different kinds do not hide each other. Values and modules are of one kind."""
+
+    VALUE = "name"
+    TYPE = "type"
+    SIGNATURE = "module type"
+    FILE = "file"
+
+
+Key: TypeAlias = tuple[Kind, str]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Signature:
+    """A module type. Each use elaborates it anew, and so gets abstract types of its own."""
+
+    text: tree.SignatureExp
+    names: Namespace
+    doc: str | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Functor:
+    """A parametric module: a `ModuleLambda`, or what a `FunctorSignature` shows of one `behind` it.
+
+    Its text may mention the parameters of enclosing functors, which have since been given the
+    arguments in `revealed`, and abstract types of the enclosing module type, which are `concealed`.
+    """
+
+    text: tree.ModuleLambda | tree.FunctorSignature
+    names: Namespace
+    behind: Functor | None = None
+    revealed: Replacements = field(default_factory=dict)
+    concealed: Replacements = field(default_factory=dict)
+    doc: str | None = None
+
+
+class Lazy:
+    """A member that is checked when it is first looked up. Of racing threads, the first wins."""
+
+    def __init__(self, make: Callable[[], Member]) -> None:
+        self._make = make
+        self._made: list[Member] = []
+
+    def force(self) -> Member:
+        if not self._made:
+            self._made.append(self._make())
+        return self._made[0]
+
+
+@dataclass(slots=True, eq=False)
+class Namespace:
+    outer: Namespace | None = None
+    members: dict[Key, Member | Lazy] = field(default_factory=dict)
+    doc: str | None = None
+
+    def find(self, key: Key, span: Span | None = None) -> Member | None:
+        found = self.members.get(key)
+        if found is None:
+            return self.outer.find(key, span) if self.outer else None
+        return found.force() if isinstance(found, Lazy) else found
+
+    def names(self, kind: Kind) -> Iterator[str]:
+        yield from (name for each, name in self.members if each is kind)
+        if self.outer:
+            yield from self.outer.names(kind)
+
+    def snapshot(self) -> Namespace:
+        """A namespace that later declarations in this one do not change."""
+        outer = self.outer.snapshot().members if self.outer else {}
+        return Namespace(None, outer | self.members)
+
+    def require(self, kind: Kind, name: str, span: Span, module: Sequence[str] = ()) -> Member:
+        """The member, or an error. `module` is what the program calls this namespace."""
+        found = self.find((kind, name), span)
+        if found is not None:
+            return found
+        hints = near(name, self.names(kind))
+        if module:
+            message = f"module `{'.'.join(module)}` has no {kind} `{name}`"
+            raise CompileError(message, span, *hints)
+        if (kind, name) == (Kind.VALUE, "intrinsics"):
+            raise Unsupported("the module `intrinsics` is not implemented", span)
+        raise CompileError(f"unknown {kind} `{name}`", span, *(self._advice(kind, name) or hints))
+
+    def _advice(self, kind: Kind, name: str) -> list[str]:
+        if kind is Kind.VALUE:
+            floats = self.find((kind, "f32"))
+            if isinstance(floats, Namespace) and (kind, name) in floats.members and name[1:]:
+                return [f"Each numeric type has its own: write `f32.{name}`, for example."]
+        meant = _FROM_PYTHON.get((kind, name))
+        return [f"Did you mean `{meant}`?"] if meant else []
+
+    def follow(self, kind: Kind, parts: Sequence[str], span: Span) -> Member:
+        """What a qualified name stands for."""
+        names = self
+        for depth, part in enumerate(parts[:-1]):
+            found = names.require(Kind.VALUE, part, span, parts[:depth])
+            names = as_structure(found, ".".join(parts[: depth + 1]), span)
+        return names.require(kind, parts[-1], span, parts[:-1])
+
+
+class Recorder(Namespace):
+    """Keeps what is found through it. Cut loose from `outer`, it is a closure over just that."""
+
+    def find(self, key: Key, span: Span | None = None) -> Member | None:
+        found = super().find(key, span)
+        if found is not None:
+            self.members[key] = found
+        return found
+
+
+Module: TypeAlias = Namespace | Functor
+Member: TypeAlias = Symbol | Abbreviation | Signature | Module
+
+_FROM_PYTHON = {
+    (Kind.VALUE, "True"): "true",
+    (Kind.VALUE, "False"): "false",
+    (Kind.VALUE, "len"): "length",
+    (Kind.VALUE, "range"): "iota",
+    (Kind.VALUE, "arange"): "iota",
+    (Kind.TYPE, "int"): "i64",
+    (Kind.TYPE, "float"): "f64",
+    (Kind.TYPE, "double"): "f64",
+}
+
+
+def as_structure(member: Member, name: str, span: Span) -> Namespace:
+    """The member, which must be a module that has members."""
+    if isinstance(member, Functor):
+        hint = "Apply it to a module first."
+        raise CompileError(f"`{name}` is a parametric module, so it has no members", span, hint)
+    if not isinstance(member, Namespace):
+        raise CompileError(f"`{name}` is a value, not a module", span)
+    return member

@@ -1,0 +1,174 @@
+"""Checks whole files and cells."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, Protocol, SupportsIndex
+
+from arrc.check import core
+from arrc.check.builtins import builtins
+from arrc.check.definitions import Cell, check_definition, check_type, name_sizes
+from arrc.check.imports import Files, Imported, Importer
+from arrc.check.modules import ModuleChecker
+from arrc.check.namespaces import Key, Kind, Member, Namespace
+from arrc.check.solver import Facts, paired_sizes
+from arrc.check.substitution import map_sizes
+from arrc.check.types import HAS_FUNCTION, I64, UNIT, Size, Symbol, Type, size_symbol
+from arrc.diagnostics import CompileError, Source, Span
+from arrc.syntax import tree
+from arrc.syntax.parser import parse_cell, parse_file, parse_specs
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """All that a file or the cells so far have declared. It never changes."""
+
+    names: Namespace = field(default_factory=lambda: Namespace(builtins()))
+    imports: Mapping[Path, Imported] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Checked:
+    """`values` are those that the text defines or opens, and `entries` its entry points.
+
+    The rest is for cells. `constants` is the data that a cell defines, in order and with that of its
+    modules; `result` is its final expression; `foreign` is what it took from Python; and
+    `equalities` are the sizes that it took as equal because their values are.
+    """
+
+    scope: Scope
+    values: dict[str, Symbol]
+    entries: dict[str, Symbol]
+    constants: tuple[Symbol, ...] = ()
+    result: Symbol | None = None
+    foreign: tuple[Symbol, ...] = ()
+    equalities: tuple[tuple[Size, Size], ...] = ()
+
+
+class Host(Protocol):
+    """What a cell knows of the notebook around it."""
+
+    def lookup(
+        self, name: str, hides: Literal["nothing", "prelude", "cell"]
+    ) -> core.Foreign | Symbol | None:
+        """What a free name means, unless that is what it `hides`. Asked once for each name."""
+
+    def integer(self, symbol: Symbol) -> int | None:
+        """The value of an earlier cell's i64 constant, or of a `SizeOf` such a constant."""
+
+
+def check_file(source: Source, directory: Path) -> Checked:
+    """Checks a file whose imports are relative to `directory`."""
+    declarations = [
+        replace(each, entry=True)
+        if isinstance(each, tree.Definition) and each.name.name == "main"
+        else each
+        for each in parse_file(source).declarations
+    ]
+    checker, names = ModuleChecker(), Namespace(Files(Importer(), directory, builtins()))
+    exported = checker.declarations(declarations, names)
+    return Checked(Scope(Namespace(builtins(), names.members)), _values(exported), checker.entries)
+
+
+def check_cell(source: Source, scope: Scope | None, host: Host, directory: Path) -> Checked:
+    program, scope = parse_cell(source), scope or Scope()
+    importer = Importer(scope.imports)
+    python = _Python(host, scope.names)
+    cell = Cell(Facts(python.integer), python.number)
+    checker, names = ModuleChecker(cell), Namespace(Files(importer, directory, python))
+    exported = checker.declarations(program.declarations, names)
+    result = None
+    if body := program.result:
+        text = tree.Definition(body.span, tree.Ident(body.span, "it"), (), (), None, body)
+        result = check_definition(text, names, cell)
+    extended = Namespace(builtins(), scope.names.members | names.members)
+    return Checked(
+        Scope(extended, {**scope.imports, **importer.files}),
+        _values(exported),
+        checker.entries,
+        tuple(cell.constants),
+        result,
+        tuple(python.foreign),
+        tuple(cell.facts.equalities),
+    )
+
+
+def parse_type(text: str, scope: Scope | None = None) -> Type:
+    """A type on its own, in which only a function's result may leave out sizes."""
+    specs = parse_specs(Source("type", f"val it : {text}"))
+    if len(specs) != 1 or not isinstance(specs[0], tree.ValueSpec):
+        raise CompileError("this is more than a type", specs[-1].span)
+    type, reader = check_type(specs[0].type, (scope or Scope()).names, None)
+    if reader.unbound or reader.loose:
+        raise CompileError("only a function's result may leave out a size here", specs[0].type.span)
+    return type
+
+
+def _values(module: Namespace) -> dict[str, Symbol]:
+    found = {name: module.find((Kind.VALUE, name)) for name in module.names(Kind.VALUE)}
+    return {name: member for name, member in found.items() if isinstance(member, Symbol)}
+
+
+class _Python(Namespace):
+    """Asks the host about each name before the earlier cells and the prelude."""
+
+    def __init__(self, host: Host, outer: Namespace) -> None:
+        super().__init__(outer)
+        self.host = host
+        self.foreign: list[Symbol] = []
+        self._asked: set[str] = set()
+        self._numbers: dict[tuple[Symbol, Type], Symbol] = {}
+
+    def find(self, key: Key, span: Span | None = None) -> Member | None:
+        kind, name = key
+        if kind is Kind.VALUE and name not in self._asked:
+            self._asked.add(name)
+            try:
+                found = self.host.lookup(name, self._hidden(key))
+            except CompileError as error:
+                raise CompileError(error.message, error.span or span, *error.hints) from None
+            if isinstance(found, core.Foreign):
+                found = self._symbol(name, found, span)
+            if found:
+                self.members[key] = found
+        return super().find(key, span)
+
+    def _hidden(self, key: Key) -> Literal["nothing", "prelude", "cell"]:
+        if self.outer and key in self.outer.members:
+            return "cell"
+        return "prelude" if key in builtins().members else "nothing"
+
+    def _symbol(self, name: str, foreign: core.Foreign, span: Span | None) -> Symbol:
+        symbol = Symbol(name, span, foreign.type or UNIT, (), foreign)
+        if foreign.type is None:
+            return symbol
+        self.foreign.append(symbol)
+        if not foreign.type.contents & HAS_FUNCTION:
+            sizes: list[Symbol] = []
+
+            def named(_: Size) -> Size:
+                sizes.append(size_symbol(f"{name}_{len(sizes)}", span))
+                return sizes[-1]
+
+            symbol.type = map_sizes(foreign.type, named)
+            name_sizes(symbol, sizes)
+        return symbol
+
+    def number(self, symbol: Symbol, type: Type) -> Symbol:
+        assert isinstance(symbol.origin, core.Foreign)
+        if (symbol, type) not in self._numbers:
+            origin = core.Foreign(symbol.origin.value, type)
+            self._numbers[symbol, type] = Symbol(symbol.name, symbol.span, type, (), origin)
+            self.foreign.append(self._numbers[symbol, type])
+        return self._numbers[symbol, type]
+
+    def integer(self, symbol: Symbol) -> int | None:
+        match symbol.origin:
+            case core.Foreign(value=SupportsIndex() as value) if symbol.type is I64:
+                return int(value)
+            case core.SizeOf(Symbol(origin=core.Foreign(type=actual)) as value) if actual:
+                lengths = dict(paired_sizes(value.type, actual))
+                return length if isinstance(length := lengths.get(symbol), int) else None
+        return self.host.integer(symbol) if symbol.origin and symbol.type is I64 else None
