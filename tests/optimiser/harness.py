@@ -1,4 +1,4 @@
-"""Stages an expression over a fixed set of parameters, and checks a pass against the interpreter."""
+"""Stages an expression over fixed parameters, and checks a pass against the interpreter."""
 
 from collections import Counter
 from pathlib import Path

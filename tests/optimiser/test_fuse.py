@@ -1,7 +1,6 @@
 """Fusion joins what it should, leaves what it must, and changes no result and no failure."""
 
 import pytest
-from optimiser.harness import assert_same_meaning, count, outermost, staged
 
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
@@ -9,10 +8,12 @@ from arrc.ir.prims import ADD
 from arrc.ir.types import I64, ONE, Array, Var
 from arrc.passes.fuse import fuse
 from arrc.passes.simplify import simplify
+from optimiser.harness import assert_same_meaning, count, outermost, staged
 
 PRELUDE = """
 def costly (v: i64) = i64.f64 (f64.exp (f64.sin (f64.i64 v)) * 100)
-def smooth [k] (vs: [k]i64) = tabulate k (\\i -> vs[i64.max 0 (i - 1)] + vs[i] + vs[i64.min (k - 1) (i + 1)])
+def smooth [k] (vs: [k]i64) =
+  tabulate k (\\i -> vs[i64.max 0 (i - 1)] + vs[i] + vs[i64.min (k - 1) (i + 1)])
 """
 
 # An expression, and the parallel operations that remain of it at all depths.

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from optimiser.harness import CALLS, arguments, outcome, staged
 
 from arrc import driver
 from arrc.passes.migrate import Status, count_reads, migrate, plan
 from arrc.passes.pipeline import optimise
 from arrc.runtime.interpreter import Interpreted
+from optimiser.harness import CALLS, arguments, outcome, staged
 
 ARGUMENTS = arguments(4, 3, 2, 3, 1.5, 2.0, True)
 

@@ -1,10 +1,10 @@
-"""Each rule of `simplify` fires on one expression and not on its neighbour; both keep their meaning."""
+"""Each rule of `simplify` fires on one expression and not on a similar one."""
 
 import pytest
-from optimiser.harness import assert_same_meaning, staged
 
 from arrc.passes import simplify as package
 from arrc.passes.simplify.context import Rule
+from optimiser.harness import assert_same_meaning, staged
 
 SQUARES = "(map (\\v -> v * v) xs)"
 

@@ -1,7 +1,6 @@
 """What `simplify` does besides its rules: sharing, dead code, hoisting, sinking and ranges."""
 
 import pytest
-from optimiser.harness import assert_same_meaning, count, outermost, staged
 
 from arrc.ir import nodes as ir
 from arrc.ir import prims as p
@@ -9,6 +8,7 @@ from arrc.ir.printer import show
 from arrc.ir.traverse import walk
 from arrc.passes.checks import is_checked
 from arrc.passes.simplify import simplify
+from optimiser.harness import assert_same_meaning, count, outermost, staged
 
 
 def simplified(expression, definitions=""):
