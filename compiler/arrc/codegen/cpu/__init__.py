@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from arrc.codegen.host import Host
-from arrc.codegen.serial import run_serially
-from arrc.ir import nodes as ir
+from arrc.codegen.cpu import kernel
 
 
-class CpuHost(Host):
-    def launch(self, statement: ir.Statement, op: ir.Parallel) -> None:
-        self.parallel = lambda s, o: run_serially(self, s, o)
-        run_serially(self, statement, op)
-        del self.parallel
+class CpuHost(kernel.CpuHost):
+    def emit_entry(self) -> None:
+        from arrc.runtime.threads import load_team
+
+        load_team()
+        super().emit_entry()

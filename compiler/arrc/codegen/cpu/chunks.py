@@ -12,8 +12,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
+from arrc.codegen.cpu.sweep import Box
 from arrc.codegen.cpu.team import announce
-from arrc.codegen.cpu.thread import Box, Thread
+from arrc.codegen.cpu.thread import Thread
 from arrc.codegen.emitter import NULL, Emitter
 from arrc.codegen.llvm import BIT, POINTER, Code, Value
 from arrc.codegen.records import Record

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from arrc.codegen.closure import Closure
 from arrc.codegen.cpu.chunks import Copies, Relay, relayed_types
-from arrc.codegen.cpu.plan import plan
+from arrc.codegen.cpu.plan import Plan, Planner, Versions
 from arrc.codegen.cpu.team import LINE, Axis, Job, Piece
 from arrc.codegen.cpu.thread import Thread
 from arrc.codegen.cpu.work import work
 from arrc.codegen.emitter import NULL, conjunction
 from arrc.codegen.host import Host
-from arrc.codegen.llvm import BIT, POINTER, VOID, WORD, Code, Value
+from arrc.codegen.llvm import BIT, POINTER, VOID, WORD, Code, Module, Value
 from arrc.codegen.records import Record
 from arrc.codegen.serial import run_serially
+from arrc.codegen.unit import Unit
 from arrc.codegen.views import product
 from arrc.ir import nodes as ir
 from arrc.ir.traverse import blocks_of, free_vars, walk
@@ -27,6 +28,10 @@ INLINE_POINTS = 16
 
 
 class CpuHost(Host):
+    def __init__(self, unit: Unit, module: Module) -> None:
+        super().__init__(unit, module)
+        self.planner = Planner(unit)
+
     def launch(self, statement: ir.Statement, op: ir.Parallel) -> None:
         if _is_tiny(op):
             run_serially(self, statement, op)
@@ -45,14 +50,14 @@ def _is_tiny(op: ir.Parallel) -> bool:
 
 
 class _Kernel:
-    """The job's record ends with the baton's address, that of each output's copies, and the closure."""
+    """The job's record ends with the addresses of the baton and the copies, and the closure."""
 
-    def __init__(self, host: Host, statement: ir.Statement, op: ir.Parallel) -> None:
+    def __init__(self, host: CpuHost, statement: ir.Statement, op: ir.Parallel) -> None:
         self.host, self.statement, self.op = host, statement, op
         self.channels = list(op.channels(statement.results))
         self.copied = [c for c in self.channels if isinstance(c.output, (ir.Reduce, ir.Hist))]
         self.relayed = relayed_types(self.channels)
-        self.plan = plan(host, statement)
+        self.plan = host.planner.plan(statement)
         self.closure = Closure(host, free_vars(statement))
         self.last_axis = Job.AXES + Axis.SIZE * (len(op.space) - 1)
         self.extras = self.last_axis + Axis.SIZE
@@ -100,10 +105,18 @@ class _Kernel:
                 per_bin = product(code, sizes) // (product(code, Copies.shape(host, output)) + 1)
                 one_each = code.min(code.call("arr_threads", WORD), per_bin // 2)
                 wanted = code.min(wanted, code.max(one_each, per_bin // POINTS_PER_BIN))
-        for axis, (size, granule) in enumerate(zip(sizes, self.plan.granules), 1):
+        for axis, (size, granule) in enumerate(zip(sizes, self._granules(self.plan)), 1):
             if axis == len(sizes) and self.has(ir.Reduce, ir.Scan, ir.Filter):
                 wanted = self._wanted_of_rows(job, size, wanted)
             wanted = code.call("arr_cut", WORD, job.address, size, granule, wanted)
+
+    def _granules(self, plan: Plan) -> list[Value]:
+        code = self.host.code
+        if not isinstance(plan, Versions):
+            return [code.word(granule) for granule in plan.granules]
+        has_many = self.host.value(plan.size) >= plan.enough
+        pairs = zip(self._granules(plan.many), self._granules(plan.few))
+        return [code.select(has_many, many, few) for many, few in pairs]
 
     def _wanted_of_rows(self, job: Record, size: Value, wanted: Value) -> Value:
         """Into how many pieces to cut the axis along which an output carries something."""
@@ -174,7 +187,7 @@ class _Kernel:
             code.params[1],
             Record(code, code.params[2]),
         )
-        thread = Thread(self.host.unit, code, job.get(Job.STATUS, POINTER))
+        thread = Thread(self.host.planner, code, job.get(Job.STATUS, POINTER))
         types = [POINTER] * (1 + len(self.copied)) + [value.type for value in self.closure.values]
         extras = iter([job.get(word, type) for word, type in enumerate(types, self.extras)])
         baton, copy_data = Record(code, next(extras)), [next(extras) for _ in self.copied]
@@ -191,7 +204,7 @@ class _Kernel:
             each.redirect(number, self.copy_count(job, each.output) > 1)
         relay = Relay(thread, self.statement, box, baton)
         relay.redirect_filters()
-        thread.run(self.statement, box, self.plan)
+        thread.run(self.statement, box)
         for channel, each in zip(self.copied, copies):
             if not each.output.into:
                 for view, result in zip(each.views(piece), channel.results):

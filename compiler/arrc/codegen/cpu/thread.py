@@ -1,51 +1,130 @@
-"""The code that one thread runs: sequential statements, and parallel operations as loops."""
+"""The code that one thread runs: sequential statements, and parallel operations as planned."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import ExitStack
-from typing import TypeAlias
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
-from arrc.codegen.cpu.plan import Plan
+from arrc.codegen.cpu.nests import Stretch
+from arrc.codegen.cpu.plan import SCALAR, Plan, Planner, Sweep, Tiling, Versions
+from arrc.codegen.cpu.scratch import KEPT_BLOCKS, constant_bytes, reuse
+from arrc.codegen.cpu.sweep import Box, sweep
+from arrc.codegen.emitter import NULL, TOO_MANY_BYTES, Message
 from arrc.codegen.host import HeapEmitter, local_heap
-from arrc.codegen.llvm import VOID, Code, Value
+from arrc.codegen.llvm import POINTER, VOID, WORD, Code, Slot, Value, ceil_div, vector
+from arrc.codegen.records import Header, Record
 from arrc.codegen.scalars import Scalars
-from arrc.codegen import serial
-from arrc.codegen.unit import Unit
+from arrc.codegen.serial import run_serially
+from arrc.codegen.views import Buffer
+from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
+from arrc.ir.types import I64, Const
 
-Box: TypeAlias = Sequence[tuple[Value, Value]]
+FEW_POINTS = 16
+STACK_BYTES = 1 << 16
 
 
 class Thread(HeapEmitter):
-    def __init__(self, unit: Unit, code: Code, status: Value) -> None:
-        super().__init__(unit, Scalars(code), status, local_heap(code))
+    def __init__(self, planner: Planner, code: Code, status: Value) -> None:
+        super().__init__(planner.unit, Scalars(code), status, local_heap(code))
+        self.planner, self._stack_left = planner, STACK_BYTES
+        self._sites: list[Slot] = []
+        # What must be set up is only known at the end.
+        self._setup, self._start = code.label(), code.label()
+        code.jump(self._setup)
+        code.place(self._start)
 
     def end(self) -> None:
-        self.code.place(self.abandon)
-        self.code.call("arr_clear", VOID, self.heap)
-        self.code.ret()
+        code = self.code
+        code.place(self.abandon)
+        if self._sites:
+            code.call("arr_clear", VOID, self.heap)
+        code.ret()
+        code.place(self._setup)
+        for site in self._sites:
+            site.set(0)
+        code.jump(self._start)
+
+    def byte_count(self, extents: Sequence[ir.Extent]) -> Value:
+        size = constant_bytes(extents)
+        return (
+            super().byte_count(extents)
+            if size is None
+            else self.code.word(min(size, TOO_MANY_BYTES))
+        )
+
+    def allocate(self, statement: ir.Statement, size: Value) -> Buffer:
+        if (
+            size.known is None
+            or size.known > self._stack_left // 4
+            or statement not in self.planner.confined
+        ):
+            return self.allocate_bytes(size, statement.span)
+        self._stack_left -= size.known
+        return Buffer(NULL, self.code.stack(size.known, 32))
+
+    def allocate_bytes(self, size: Value, span: Span | None) -> Buffer:
+        self._sites.append(site := self.code.empty_slot(vector(WORD, KEPT_BLOCKS)))
+        handle = reuse(self.code, self.heap, Value(POINTER, site.ref), size)
+        message: Message = ["out of memory: there is no room for ", (I64, size), " or more bytes"]
+        self.fail_if(handle.eq(NULL), span, message)
+        return Buffer(handle, Record(self.code, handle).get(Header.DATA, POINTER))
+
+    def release(self, handle: Value) -> None:
+        if handle is not NULL:
+            super().release(handle)
 
     def parallel(self, statement: ir.Statement, op: ir.Parallel) -> None:
+        plan = self.planner.plan(statement)
+        is_scalar = isinstance(plan, Sweep) and plan.tiers == (SCALAR,)
+        if is_scalar and all(isinstance(n, Const) and n.value <= FEW_POINTS for n in op.space):
+            run_serially(self, statement, op)
+            return
         self.run(statement, [(self.code.word(0), size) for size in self.values(op.space)])
         self.bind_destinations(statement, op)
 
-    def run(self, statement: ir.Statement, box: Box, plan: Plan | None = None) -> None:
-        code, op = self.code, statement.op
-        assert isinstance(op, ir.Parallel)
-        channels = list(op.channels(statement.results))
-        accept = getattr(serial, "accept", None) or serial._accept  # type: ignore
+    def run(self, statement: ir.Statement, box: Box) -> None:
+        """Runs a part of a parallel operation, and binds the scalars among its results."""
+        self._follow(self.planner.plan(statement), statement, box)
+
+    def _follow(self, plan: Plan, statement: ir.Statement, box: Box) -> None:
+        match plan:
+            case Sweep():
+                sweep(self, plan, box)
+            case Tiling():
+                self._tiles(plan, box)
+            case Versions(size, enough, many, few):
+                scalars = [result for result in statement.results if not result.is_array]
+                slots = self._slots(scalars)
+                with self.code.either(self.value(size) >= enough) as otherwise:
+                    for version in (many, few):
+                        self._follow(version, statement, box)
+                        self._pass(slots, scalars, self.values(scalars))
+                        if version is many:
+                            otherwise()
+                self._receive(slots, scalars)
+
+    def _tiles(self, plan: Tiling, box: Box) -> None:
+        nest = plan.nest
         with ExitStack() as loops:
-            outer = [loops.enter_context(code.count(*side)) for side in box[:-1]]
-            carried = [
-                [code.slot(z) for z in serial.start_values(self, c.output)] for c in channels
-            ]
-            with ExitStack() as last:
-                point = outer + [last.enter_context(code.count(*side)) for side in box[-1:]]
-                self.poll()
-                self.bind(op.body.params, point)
-                self.block(op.body)
-                for channel, state in zip(channels, carried):
-                    accept(self, channel, point, state)
-            for channel, state in zip(channels, carried):
-                serial.finish(self, channel, outer, [slot.get() for slot in state])
+            for axis, index in nest.other.items():
+                self.held[index] = loops.enter_context(self.code.count(*box[axis]))
+            if rows := nest.rows:
+                start, stop = box[rows.axis]
+                groups = ceil_div(stop - start, rows.height)
+                self.bind([rows.first, rows.last, rows.groups], [start, stop - 1, groups])
+            if nest.stretch:
+                loops.enter_context(self._stretches(nest.stretch, plan.stretch, *box[-1]))
+            sweep(self, plan.sweep, [box[nest.axis]])
+
+    @contextmanager
+    def _stretches(
+        self, stretch: Stretch, length: int, start: Value, stop: Value
+    ) -> Iterator[None]:
+        """A loop with at least one round, since even an empty reduction has a result."""
+        with self.code.count(start, self.code.max(stop, start + 1), length) as first:
+            count = self.code.min(stop - first, length)
+            self.bind(
+                [stretch.start, stretch.count, stretch.opens], [first, count, first.eq(start)]
+            )
+            yield

@@ -7,11 +7,14 @@ from collections.abc import Sequence
 from arrc.codegen.emitter import Emitter
 from arrc.codegen.llvm import DOUBLE, Value
 from arrc.ir import nodes as ir
-from arrc.ir.traverse import blocks_of
+from arrc.ir.effects import is_total
+from arrc.ir.traverse import blocks_of, walk
 from arrc.ir.types import F64, Atom, Const
 
 UNKNOWN_ROUNDS = 256
 CALL_COST = 256
+CHEAP = 16
+HEAVIEST_OPERATOR = 64
 
 
 def work(host: Emitter, op: ir.Parallel) -> Value:
@@ -52,3 +55,20 @@ def cost(op: ir.Op) -> int:
             return 2
         case _:
             return 1
+
+
+def weight(block: ir.Block) -> int:
+    """The work of a block if everything in it ran once, which also measures its code."""
+    return sum(cost(statement.op) for statement in walk(block))
+
+
+def is_cheap(block: ir.Block) -> bool:
+    """Whether a block had better run for nothing than be jumped over."""
+    return all(is_total(statement.op) for statement in block.statements) and weight(block) <= CHEAP
+
+
+def combines_vectors(operator: ir.Block) -> bool:
+    """Whether an operator may be applied to any values, and is small enough to be repeated."""
+    return (
+        all(is_total(s.op) for s in operator.statements) and weight(operator) <= HEAVIEST_OPERATOR
+    )
