@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from arrc.diagnostics import CompileError, Error, RunError
 from arrc.values.kinds import Variant
+from arrkernel.program import Program, compile, load
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -23,9 +24,12 @@ __version__ = "0.1.0"
 __all__ = [
     "CompileError",
     "Error",
+    "Program",
     "RunError",
     "Variant",
+    "compile",
     "jit",
+    "load",
     "ops",
     "set_threads",
 ]

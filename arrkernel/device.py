@@ -49,6 +49,15 @@ def read_device_leaf(value: Any, element: Scalar, rank: int, what: str, copy: bo
     return results[0]
 
 
+def copy_leaf(leaf: Any) -> Any:
+    """A copy of a scalar or an array, made where it is."""
+    if not on_device(leaf):
+        return leaf.copy()
+    interface = leaf.__cuda_array_interface__
+    element = Scalar.of(np.dtype(interface["typestr"]))
+    return read_device_leaf(leaf, element, len(interface["shape"]), "an array", copy=True)
+
+
 @dataclass(frozen=True)
 class _Extent:
     """All the memory that a strided device array reaches, as one flat array."""

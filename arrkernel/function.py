@@ -8,8 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from arrc.check.core import Foreign
+from arrc.check.types import Symbol
 from arrc.diagnostics import Located
+from arrc.embedded import being_traced
 from arrc.runtime.executable import Counts
+from arrc.stage.signature import Data, Staged
 from arrkernel.display import View, view_of
 from arrkernel.routine import Routine, Target
 
@@ -53,6 +57,14 @@ class Function(ABC):
     def _routine_for(self, args: Sequence[Any]) -> Routine:
         """The routine for these arguments, one for each parameter."""
 
+    @abstractmethod
+    def _foreign(self) -> Foreign | Symbol:
+        """What the function's name means in a cell."""
+
+    @abstractmethod
+    def _spliceable(self, arguments: Sequence[Data]) -> tuple[Staged, list[Any]]:
+        """The IR for arguments of these types, and the leaves of what it captures."""
+
     def _routine_to_show(self) -> Routine:
         if self._latest is None:
             raise TypeError(
@@ -64,11 +76,19 @@ class Function(ABC):
         try:
             if kwargs or len(args) != self._arity:
                 args = self._bind(args, kwargs)
+            if being_traced(args):
+                return self._inline(args)
             self._latest = routine = self._routine_for(args)
             result, self._counts = routine.run(args)
         except Located as error:
             raise error.with_traceback(None) from None  # it points at the program instead
         return result
+
+    def _inline(self, args: Sequence[Any]) -> Any:
+        """A call from a `jit` function, which becomes part of that function's code."""
+        from arrc.embedded.calls import call
+
+        return call(self._spliceable, args)
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         try:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import operator
 import threading
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 from arrc import driver
+from arrc.ir.nodes import Function
 from arrc.ir.types import Scalar
 from arrc.passes import pipeline
 from arrc.runtime.executable import Counts, Executable
@@ -19,6 +20,8 @@ from arrc.values.leaves import read_leaf
 from arrc.values.results import build_value
 from arrkernel.device import read_device_leaf
 from arrkernel.progress import Progress
+
+Build: TypeAlias = Callable[[Function, str, tuple[str, ...]], Executable]
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +49,20 @@ class Target:
 class Routine:
     """`captured` holds the leaves of `staged.captured`. Native code is made when first needed."""
 
-    def __init__(self, staged: Staged, target: Target, captured: Sequence[Any] = ()) -> None:
-        self.staged, self.target, self._captured = staged, target, list(captured)
+    def __init__(
+        self,
+        staged: Staged,
+        target: Target,
+        captured: Sequence[Any] = (),
+        build: Build | None = None,
+    ) -> None:
+        self.staged, self.target, self._build = staged, target, build or driver.build
+        params = staged.function.body.params
+        # What a cell on another back end has left may have to be fetched from the device.
+        self.captured = [
+            target.leaf_reader(leaf, param.scalar, len(param.shape), f"`{param.name}`")
+            for leaf, param in zip(captured, params[len(params) - len(captured) :])
+        ]
         self._executable: Executable | None = None
         self._lock = threading.Lock()
         self._names = [
@@ -68,7 +83,7 @@ class Routine:
             if self._executable is None:
                 self._executable = (progress or Progress()).step(
                     f"compiling `{function.name}` for {backend}",
-                    lambda: driver.build(function, backend, disable),
+                    lambda: self._build(function, backend, disable),
                 )
             return self._executable
 
@@ -77,14 +92,18 @@ class Routine:
         if self._plain_readers is None:
             leaves = self._read(args)
         else:
-            leaves = [*map(operator.call, self._plain_readers, args), *self._captured]
+            leaves = [*map(operator.call, self._plain_readers, args), *self.captured]
         results, counts = (self._executable or self.compile())(leaves)
         if self._plain_result:
             return results[0], counts
         return build_value(self.staged.result, iter(results)), counts
 
+    def run_instead(self, function: Function) -> None:
+        """Runs a variant of a function that has no parameters, on the same captured data."""
+        Routine(replace(self.staged, function=function), self.target, self.captured).run(())
+
     def _read(self, args: Sequence[Any]) -> list[Any]:
         leaves = []
         for arg, param, what in zip(args, self.staged.params, self._names):
             leaves += read_value(arg, param.data, what, self.target.leaf_reader)
-        return fill_unused(leaves + self._captured, self.staged.function.body.params)
+        return fill_unused(leaves + self.captured, self.staged.function.body.params)

@@ -41,6 +41,16 @@ def describe(value: Any, what: str) -> Data:
     return array_type(element_type(array.dtype, what), array.ndim)
 
 
+def looks_like_data(value: object) -> bool:
+    """A guess at whether `describe` would succeed, which converts nothing."""
+    if isinstance(value, list | tuple | dict):
+        first = next(iter(value), None)
+        return isinstance(first, str) if isinstance(value, dict) else looks_like_data(first)
+    interfaces = ("__array__", "__cuda_array_interface__")
+    known = isinstance(value, int | float | bytes | range | Variant | Opaque)
+    return known or any(hasattr(type(value), name) for name in interfaces)
+
+
 def _describe_record(value: Any, fields: dict[str, Any], what: str) -> Data:
     """A table is an array of records, and so is a structured array; a dict is one record."""
     rank = 1 if is_table(value) else getattr(value, "ndim", 0)

@@ -1,0 +1,70 @@
+"""The `arr` kernel: IPython's kernel, in which a cell is Futhark unless it says otherwise."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from ipykernel.ipkernel import IPythonKernel
+from ipykernel.zmqshell import ZMQInteractiveShell
+
+import arrkernel
+from arrkernel.magic import ArrMagics, install
+
+_PYTHON = re.compile(r"\A(\s*)%%python[ \t]*(?:#.*)?(?=\r?\n|\Z)")
+_WRAPPER = re.compile(r"\s*%%(?:time|timeit|capture)\b.*\n")
+
+
+def kernel_spec(python: str) -> dict[str, Any]:
+    """The contents of kernel.json. ipykernel's launcher keeps the user's files from hiding ours."""
+    kernel_class = f"--IPKernelApp.kernel_class={__name__}.{ArrKernel.__name__}"
+    return {
+        "argv": [python, "-m", "ipykernel_launcher", kernel_class, "-f", "{connection_file}"],
+        "display_name": "Futhark (arr)",
+        "language": "futhark",
+    }
+
+
+def as_ipython(cell: str) -> str:
+    """The IPython cell that does what this cell of the `arr` kernel means."""
+    if _PYTHON.match(cell):
+        return _PYTHON.sub(r"\1#", cell)
+    if wrapper := _WRAPPER.match(cell):
+        return wrapper[0] + as_ipython(cell[wrapper.end() :])
+    if cell.lstrip().startswith("%") or not cell.strip():
+        return cell
+    return f"get_ipython().magics_manager.registry[{ArrMagics.__name__!r}].run('', {cell!r})"
+
+
+class ArrShell(ZMQInteractiveShell):
+    """Translates the user's cell alone: magics such as `%timeit` transform Python code too."""
+
+    user_cell: str | None = None
+
+    def transform_cell(self, raw_cell: str) -> str:
+        translated = as_ipython(raw_cell) if raw_cell is self.user_cell else raw_cell
+        return super().transform_cell(translated)
+
+
+class ArrKernel(IPythonKernel):
+    implementation = "arrkernel"
+    implementation_version = arrkernel.__version__
+    banner = (
+        f"arrkernel {arrkernel.__version__}: cells are Futhark; start one with %%python for Python."
+    )
+    language_info = {  # noqa: RUF012 - the base class declares it
+        "name": "futhark",
+        "version": arrkernel.__version__,
+        "mimetype": "text/x-haskell",  # editors have no Futhark mode, and Haskell's is nearest
+        "codemirror_mode": "haskell",
+        "pygments_lexer": "futhark",
+        "file_extension": ".fut",
+    }
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(shell_class=ArrShell, **kwargs)
+        install(self.shell).futhark_by_default = True
+
+    async def do_execute(self, code: str, *args: Any, **kwargs: Any) -> Any:
+        self.shell.user_cell = code
+        return await super().do_execute(code, *args, **kwargs)

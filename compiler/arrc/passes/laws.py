@@ -1,0 +1,229 @@
+"""Tests the operators of reductions, scans and histograms on samples of their real operands.
+
+The function is rewritten so that each parallel operation is preceded by assertions of the laws that
+it relies on. They run where the operation runs, so they see its data and its free variables, and
+cost a few dozen elements whatever the array's length. A failed one carries the bits of its
+operands in its message, from which the counterexample is read back.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from arrc.diagnostics import Located, RunError, Span
+from arrc.ir import nodes as ir
+from arrc.ir.builder import Builder
+from arrc.ir.prims import BITCAST, BITS_OF_FLOAT, named
+from arrc.ir.traverse import map_blocks
+from arrc.ir.types import F16, F32, F64, FALSE, I64, TRUE, Atom, Const, Var
+
+SAMPLES = 64
+_MARK = "broken law:"
+
+# Results that differ by less than this share of the magnitudes involved differ by rounding.
+_TOLERANCE = {F16: 1e-2, F32: 1e-4, F64: 1e-10}
+
+Operator = ir.Reduce | ir.Scan | ir.Hist
+Value = Sequence[Atom]
+
+_LAWS = {
+    "neutral": ("the neutral element is not neutral", "op {0} {1} is {2}, but must be {3}"),
+    "associative": (
+        "the operator is not associative",
+        "op (op {0} {1}) {2} is {3}, but op {0} (op {1} {2}) is {4}",
+    ),
+    "commutative": ("the operator is not commutative", "op {0} {1} is {2}, but op {1} {0} is {3}"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class _Site:
+    span: Span | None
+    neutral: tuple[Atom, ...]
+
+
+def find_counterexamples(
+    function: ir.Function, run: Callable[[ir.Function], object]
+) -> tuple[int, list[Located]]:
+    """How many operators `function` has, and a counterexample for each that breaks a law.
+
+    `run` compiles a function with the same parameters and calls it on the real arguments.
+    """
+    found: dict[int, Located] = {}
+    while True:
+        tester = _Tester(skipped=found)
+        body = tester.rewritten(function.body, TRUE)
+        try:
+            if len(tester.sites) > len(found):
+                run(ir.Function(function.name, body, function.span))
+            return len(tester.sites), [found[number] for number in sorted(found)]
+        except RunError as error:
+            if not error.message.startswith(_MARK):
+                raise
+            law, number, *bits = error.message.removeprefix(_MARK).split()
+            found[int(number)] = _counterexample(tester.sites[int(number)], law, bits)
+
+
+def _counterexample(site: _Site, law: str, bits: list[str]) -> Located:
+    width = len(site.neutral)
+    values = []
+    for start in range(0, len(bits), width):
+        parts = [_shown(int(b), z) for b, z in zip(bits[start : start + width], site.neutral)]
+        text = ", ".join(parts)
+        values.append(f"({text})" if width > 1 or text.startswith("-") else text)
+    problem, equation = _LAWS[law]
+    return Located(
+        problem,
+        site.span,
+        f"counterexample: {equation.format(*values)}",
+        "The result depends on the back end and on the number of threads.",
+    )
+
+
+def _shown(bits: int, like: Atom) -> str:
+    value = np.array(bits).astype(f"u{like.scalar.size}").view(like.scalar.dtype)[()]
+    return f"[…, {value!s}, …]" if like.is_array else str(value).lower()
+
+
+class _Tester(Builder):
+    """Copies blocks, adding tests of all operators but the `skipped`, which number `sites`."""
+
+    def __init__(self, skipped: Collection[int]) -> None:
+        super().__init__()
+        self.skipped = skipped
+        self.sites: list[_Site] = []
+
+    def prim(self, name: str, *args: Atom | int) -> Atom:
+        like = next(arg for arg in args if not isinstance(arg, int))
+        atoms = (Const(like.scalar, arg) if isinstance(arg, int) else arg for arg in args)
+        return self.apply(named(name), *atoms)
+
+    def fold(self, name: str, start: Atom, atoms: Iterable[Atom]) -> Atom:
+        return functools.reduce(functools.partial(self.prim, name), atoms, start)
+
+    def rewritten(self, block: ir.Block, chosen: Atom, rounds: Sequence[Var] = ()) -> ir.Block:
+        """Operators are tested where `chosen` holds and each of `rounds` is 0 or a power of two."""
+        with self.nested() as statements:
+            sparse = (self.prim("==", self.prim("&", i, self.prim("-", i, 1)), 0) for i in rounds)
+            chosen = self.fold("&", chosen, sparse)
+            for statement in block.statements:
+                self.statement(statement, chosen)
+        return ir.Block(block.params, tuple(statements), block.results)
+
+    def statement(self, statement: ir.Statement, chosen: Atom) -> None:
+        op = statement.op
+        if isinstance(op, ir.Trace):
+            return
+        if isinstance(op, ir.Parallel):
+            self.span = statement.span
+            taken = 0
+            for output in op.outputs:
+                taken += output.takes
+                if isinstance(output, Operator):
+                    self.test_site(op, output, slice(taken - len(output.neutral), taken), chosen)
+
+        def inner(block: ir.Block) -> ir.Block:
+            repeats = isinstance(op, ir.Loop | ir.Parallel)
+            if repeats and block is not getattr(op, "body", None):
+                return block
+            return self.rewritten(block, chosen, block.params[:1])
+
+        self.statements.append(map_blocks(statement, inner))
+
+    def test_site(self, op: ir.Parallel, output: Operator, operands: slice, chosen: Atom) -> None:
+        number = len(self.sites)
+        self.sites.append(_Site(self.span, output.neutral))
+        if number in self.skipped:
+            return
+        sizes = [*op.space, *(size for z in output.neutral for size in z.shape)]
+        chosen = self.fold("&", chosen, (self.prim("<", 0, size) for size in sizes))
+
+        def sample(round: Atom) -> Value:
+            triple = [
+                self.inline(op.body, [self.pick(round, salt, n) for n in op.space])[operands]
+                for salt in range(3)
+            ]
+            self.test_laws(number, output, round, *triple)
+            return ()
+
+        def samples() -> Value:
+            return self.loop((), sample, Const(I64, SAMPLES))
+
+        self.branch(chosen, self.block((), samples), ir.Block((), (), ()))
+
+    def pick(self, round: Atom, salt: int, size: Atom) -> Atom:
+        """A scattered position below `size`, by multiplicative hashing."""
+        seed = self.prim("*", self.prim("+", self.prim("*", round, 8), salt), 0x9E3779B97F4A7C15)
+        mixed = self.prim("*", self.prim("^", seed, self.prim(">>>", seed, 29)), 0xBF58476D1CE4E5B9)
+        return self.prim("%", self.prim(">>>", mixed, 24), size)
+
+    def test_laws(
+        self, number: int, output: Operator, round: Atom, a: Value, b: Value, c: Value
+    ) -> None:
+        def op(left: Value, right: Value) -> Value:
+            return self.inline(output.operator, [*left, *right])
+
+        def probe(values: Sequence[Value]) -> list[Value]:
+            return [[self.probe(part, round) for part in value] for value in values]
+
+        def expect(law: str, shown: Sequence[Value], witnesses: Sequence[Value]) -> None:
+            """The last two of `shown` must agree."""
+            shown = probe(shown)
+            bits = [self.bits(part) for value in shown for part in value]
+            message = [part for atom in bits for part in (" ", atom)]
+            holds = self.agree(shown[-2], shown[-1], probe(witnesses))
+            self.require(holds, f"{_MARK} {law} {number}", *message)
+
+        z, ab, bc = output.neutral, op(a, b), op(b, c)
+        expect("neutral", [z, a, op(z, a), a], [a])
+        expect("neutral", [a, z, op(a, z), a], [a])
+        triple = [a, b, c, op(ab, c), op(a, bc)]
+        expect("associative", triple, [*triple, ab, bc])
+        if isinstance(output, ir.Hist) or (isinstance(output, ir.Reduce) and output.commutative):
+            pair = [a, b, ab, op(b, a)]
+            expect("commutative", pair, pair)
+        # Against large floats a wrong neutral element looks like rounding; against itself, not.
+        if all(part.scalar.is_float for part in z):
+            zz = op(z, z)
+            expect("neutral", [z, z, zz, z], [z, zz])
+
+    def probe(self, value: Atom, round: Atom) -> Atom:
+        """A scalar, or one element of an array: the same one for all arrays of its shape."""
+        if not value.is_array:
+            return value
+        return self.index(value, *(self.pick(round, 3 + k, n) for k, n in enumerate(value.shape)))
+
+    def bits(self, value: Atom) -> Atom:
+        if value.scalar.is_float:
+            value = self.apply(BITCAST, value, type=BITS_OF_FLOAT[value.scalar])
+        return self.convert(value, I64)
+
+    def agree(self, left: Value, right: Value, witnesses: Sequence[Value]) -> Atom:
+        """Whether two values are equal but for rounding, or the `witnesses` are not all finite."""
+        zero = Const(F64, 0)
+        totals = {
+            k: self.fold("+", zero, (self.magnitude(value[k]) for value in witnesses))
+            for k, part in enumerate(left)
+            if part.scalar.is_float
+        }
+        overall = self.fold("+", zero, totals.values())
+
+        def close(k: int) -> Atom:
+            if k not in totals:
+                return self.prim("==", left[k], right[k])
+            gap = self.prim("-", self.convert(left[k], F64), self.convert(right[k], F64))
+            # One part's rounding error reaches the others, as a mean's reaches a variance.
+            scale = self.prim("+", totals[k], self.prim("*", overall, Const(F64, 1e-2)))
+            allowed = self.prim("*", scale, Const(F64, _TOLERANCE[left[k].scalar]))
+            return self.prim("<=", self.magnitude(gap), allowed)
+
+        finite = self.prim("<", overall, Const(F64, np.inf))
+        equal = self.fold("&", TRUE, map(close, range(len(left))))
+        return self.prim("|", self.prim("==", finite, FALSE), equal)
+
+    def magnitude(self, value: Atom) -> Atom:
+        return self.prim("abs", self.convert(value, F64))

@@ -1,0 +1,133 @@
+"""A notebook's top-level data, which its symbols hold.
+
+A symbol with a `Foreign` origin holds a number, or the leaves of a value. So data lives exactly as
+long as a scope or a function can reach it, and a function needs no session to be called or pickled.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, assert_never
+
+from arrc.check import Scope, parse_type, types
+from arrc.check.core import Foreign, SizeOf, Witness
+from arrc.check.types import Symbol, Type
+from arrc.ir.types import Scalar
+from arrc.stage.signature import Abstract, ArrayOf, Data, RecordOf, SumOf
+from arrc.values.leaves import read_leaf
+from arrc.values.results import take_leaves
+
+
+@dataclass(frozen=True, slots=True)
+class Held:
+    data: Data
+    leaves: tuple[Any, ...]
+
+    def as_origin(self, type: Type) -> Foreign:
+        """The checker compares sizes with numbers, so a scalar stands for itself."""
+        return Foreign(self.leaves[0] if isinstance(self.data, Scalar) else self, type)
+
+
+def held_by(symbol: Symbol) -> Held:
+    assert isinstance(symbol.origin, Foreign), symbol
+    value = symbol.origin.value
+    if isinstance(value, Held):
+        return value
+    assert isinstance(symbol.type, types.Prim), symbol
+    scalar = symbol.type.scalar
+    return Held(scalar, (read_leaf(value, scalar, 0, f"`{symbol.name}`"),))
+
+
+def settle(symbol: Symbol, held: Held) -> None:
+    """Makes a symbol hold its value, and the sizes in its type theirs.
+
+    That cuts its ties to whatever it was computed from, and theirs to it.
+    """
+    symbol.origin = held.as_origin(symbol.type)
+    for size in _sizes_in(symbol.type):
+        match size.origin:
+            case SizeOf(value, Witness() as witness) if value is symbol:
+                if (length := _measure(held, witness)) is not None:
+                    size.origin = Foreign(length, types.I64)
+
+
+def integer_of(symbol: Symbol) -> int | None:
+    """The value of a size or of an integer, if it is known."""
+    match symbol.origin:
+        case Foreign(value) if hasattr(value, "__index__"):
+            return int(value.__index__())
+        case SizeOf(Symbol(origin=Foreign()) as whole, Witness() as witness):
+            return _measure(held_by(whole), witness)
+    return None
+
+
+def type_of(held: Held, scope: Scope | None = None) -> Type:
+    """The type of a value, with its actual lengths as sizes. `scope` names its abstract types."""
+
+    def walk(data: Data, leaves: Sequence[Any], rank: int) -> Type:
+        rest = iter(leaves)
+
+        def part(item: Data) -> Type:
+            return walk(item, take_leaves(item, rest), rank)
+
+        match data:
+            case Scalar():
+                return types.PRIMS[data]
+            case ArrayOf(element):
+                return types.Array(int(leaves[0].shape[rank]), walk(element, leaves, rank + 1))
+            case RecordOf(fields):
+                return types.Record({name: part(field) for name, field in fields})
+            case SumOf(constructors):
+                next(rest)
+                return types.Sum({tag: tuple(map(part, items)) for tag, items in constructors})
+            case Abstract(name):
+                return parse_type(name, scope)
+            case _:
+                assert_never(data)
+
+    return walk(held.data, held.leaves, 0)
+
+
+def _sizes_in(type: Type | types.Size) -> Iterator[Symbol]:
+    if isinstance(type, Symbol):
+        yield type
+    for part in parts_of(type):
+        yield from _sizes_in(part)
+
+
+def parts_of(type: Type | types.Size) -> Sequence[Type | types.Size]:
+    """The types and sizes directly inside a first-order type."""
+    match type:
+        case types.Array(size, element):
+            return size, element
+        case types.Record(fields):
+            return list(fields.values())
+        case types.Sum(constructors):
+            return [item for items in constructors.values() for item in items]
+        case types.Named(_, args):
+            return args
+    return ()
+
+
+def _measure(held: Held, witness: Witness) -> int | None:
+    data, leaves = held.data, iter(held.leaves)
+    for step in witness.path:
+        while isinstance(data, ArrayOf | Abstract):
+            data = data.element if isinstance(data, ArrayOf) else data.representation
+        members: dict[object, Data] = {}
+        if isinstance(data, RecordOf):
+            members = dict(data.fields)
+        elif isinstance(data, SumOf):
+            next(leaves)
+            members = {
+                (c, k): item for c, items in data.constructors for k, item in enumerate(items)
+            }
+        if step not in members:
+            return None
+        for key, data in members.items():
+            if key == step:
+                break
+            take_leaves(data, leaves)
+    leaf = next(leaves)
+    return int(leaf if witness.dimension is None else leaf.shape[witness.dimension])
