@@ -39,7 +39,11 @@ _machine = cache(_new_machine)
 
 
 def optimised(text: str, level: int = 2) -> Any:
-    """The module after LLVM's passes. Its vectorisers stay off: the code comes vectorised."""
+    """The module after LLVM's passes.
+
+    The code comes simplified and vectorised, so the standard pipeline would double the time to
+    compile it and gain nothing. Only the emulator's coroutines need that.
+    """
     with _lock:
         machine = _machine(level)
         module = llvm.parse_assembly(text, llvm.create_context())
@@ -47,8 +51,15 @@ def optimised(text: str, level: int = 2) -> Any:
         module.verify()
         options = llvm.create_pipeline_tuning_options(level)
         options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
-        passes = llvm.create_pass_builder(machine, options)
-        passes.getModulePassManager().run(module, passes)
+        builder = llvm.create_pass_builder(machine, options)
+        if "@llvm.coro." in text:
+            passes = builder.getModulePassManager()
+        else:
+            passes = llvm.create_new_module_pass_manager()
+            passes.add_sroa_pass()
+            passes.add_simplify_cfg_pass()
+            passes.add_loop_rotate_pass()
+        passes.run(module, builder)
         return module
 
 
