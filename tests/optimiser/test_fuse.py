@@ -12,6 +12,8 @@ from optimiser.harness import assert_same_meaning, count, outermost, staged
 
 PRELUDE = """
 def costly (v: i64) = i64.f64 (f64.exp (f64.sin (f64.i64 v)) * 100)
+def times [p] [q] [r] (left: [p][q]i64) (right: [q][r]i64) =
+  map (\\row -> map (\\column -> i64.sum (map2 (*) row column)) (transpose right)) left
 def smooth [k] (vs: [k]i64) =
   tabulate k (\\i -> vs[i64.max 0 (i - 1)] + vs[i] + vs[i64.min (k - 1) (i + 1)])
 """
@@ -50,6 +52,7 @@ FUSED = {
     "a filter into a map": ("map (a /) (filter (!= 0) ys)", 1),
     "a filter into a filter": ("filter (< 2) (filter (> -2) ys)", 1),
     "a filter into a histogram": ("let zs = filter (!= 1) xs in hist (+) 0 3 zs zs", 1),
+    "a map after a product": ("map (map costly) (times xss (transpose xss))", 3),
     "in a loop": ("loop zs = xs for _i < 3 do map (+ 1) (map costly zs)", 1),
     "in a branch": ("if c then i64.sum (map costly xs) else 0", 1),
 }
@@ -101,6 +104,15 @@ def test_operations_that_remain(name):
     after = simplify(fuse(simplify(before)))
     assert_same_meaning(before, after)
     assert count(after, ir.Parallel) == remaining
+
+
+@pytest.mark.parametrize(
+    "expression",
+    ["times (times xss (transpose xss)) xss", "times (map (map costly) xss) (transpose xss)"],
+)
+def test_a_product_stays_a_perfect_nest(expression):
+    after = simplify(fuse(simplify(staged(expression, PRELUDE))))
+    assert len(outermost(after)) == 2
 
 
 def test_row_wise_work_needs_no_temporary():

@@ -13,6 +13,9 @@ from arrc.passes.checks import may_overwrite
 from arrc.passes.expand import with_statements
 from arrc.passes.fuse.reads import Accesses, replace_reads, uses_beyond_own_row
 
+# A long chain of filters is cut into pieces, since each test is made knowing all before it.
+MAX_TEST_STATEMENTS = 64
+
 
 def fuse_filters(block: ir.Block) -> ir.Block:
     """The consumer's body runs where the filter's test holds, and elsewhere has no effect."""
@@ -56,6 +59,7 @@ def _fused(
     (count, *arrays), (test, *elements) = kept.results, kept.values
     if (
         op.sequential != source.op.sequential
+        or len(source.op.body.statements) > MAX_TEST_STATEMENTS
         or not _can_skip_points(op)
         or any(uses[array] > (array in free_vars(op.body)) for array in arrays)
         or not uses_beyond_own_row(op).isdisjoint([*kept.results, *op.body.params])

@@ -12,35 +12,30 @@ from dataclasses import dataclass
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
 from arrc.ir.prims import AND, EQ
-from arrc.ir.traverse import Substitution, free_vars, parallel_statement, walk
+from arrc.ir.traverse import Substitution, free_vars, parallel_statement
 from arrc.ir.types import Atom, Var
 from arrc.passes.checks import assert_in_bounds
 from arrc.passes.fuse.order import Dependencies
+from arrc.passes.fuse.profile import Profile, read_out_of_step
 from arrc.passes.fuse.reads import mapped_by, replace_reads, uses_beyond_own_row
 
-# Neighbours are sought among this many recent groups, and joined up to this many outputs.
+# Neighbours are sought among this many recent groups.
 MAX_NEIGHBOURS = 8
-MAX_OUTPUTS = 16
-
-# Outputs that one kernel handles well together. A `Map` goes with any.
-_FAMILIES = ({ir.Reduce, ir.Scatter, ir.Hist}, {ir.Scan}, {ir.Filter})
 
 
 @dataclass(eq=False, slots=True)
 class _Group:
-    """`streams` are the operations whose rows it takes one by one, `awaits` those that it needs
-    complete, and `above` all that come before it."""
+    """`streams` are the operations whose rows it takes one by one, and `skews` those of them whose
+    rows it does not take element by element. It needs those in `awaits` complete, and `above` are
+    all that come before it."""
 
+    profile: Profile
     positions: list[int]
-    op: ir.Parallel
     members: int
-    streams: int
-    awaits: int
-    above: int
-    kinds: set[type]
-    arrays: set[Var]
-    outputs: int
-    is_flat: bool
+    streams: int = 0
+    skews: int = 0
+    awaits: int = 0
+    above: int = 0
 
 
 def merge_operations(block: ir.Block) -> ir.Block:
@@ -105,33 +100,26 @@ class _Planner:
 
     def add(self, k: int, op: ir.Parallel, nearest: Sequence[int]) -> None:
         statement, makers = self.dependencies.statements[k], self.dependencies.makers
-        used = free_vars(statement)
-        beyond = uses_beyond_own_row(op) if not self.mapped.isdisjoint(used) else set()
-        streams = awaits = 0
-        for var in used:
-            if var in self.mapped and var not in beyond:
-                streams |= nearest[makers[var]]
+        group = _Group(Profile.of(op), [k], nearest[k])
+        streamed = self.mapped.intersection(free_vars(statement))
+        if streamed:
+            streamed -= streamed if group.profile.solitary else uses_beyond_own_row(op)
+            for array in read_out_of_step(op, streamed):
+                group.skews |= nearest[makers[array]]
+        for var in free_vars(statement):
+            if var in streamed:
+                group.streams |= nearest[makers[var]]
             elif var in makers:
-                awaits |= nearest[makers[var]]
+                group.awaits |= nearest[makers[var]]
         for earlier in self.dependencies.constraints[k]:
-            awaits |= nearest[earlier]
-        above = 0
-        for other in self.groups_in(streams | awaits):
-            above |= other.above | other.members
-        is_flat = not any(isinstance(s.op, (ir.Parallel, ir.Loop)) for s in walk(op.body))
-        kinds: set[type] = {type(output) for output in op.outputs} - {ir.Map}
-        arrays = {var for var in used if var.is_array}
-        group = _Group(
-            [k], op, nearest[k], streams, awaits, above, kinds, arrays, len(op.outputs), is_flat
-        )
+            group.awaits |= nearest[earlier]
+        for other in self.groups_in(group.streams | group.awaits):
+            group.above |= other.above | other.members
         self.groups[group] = None
         self.owners.append(group)
-        if len(op.space) != 1 or _has_array_operator(op):
-            group.kinds.add(ir.InPlace)
-            return
         self.mapped.update(mapped_by(statement))
-        for producer in list(self.groups_in(streams)):
-            if self.size(producer.op.space[0]) == self.size(op.space[0]):
+        for producer in list(self.groups_in(group.streams)):
+            if [*map(self.size, producer.profile.space)] == [*map(self.size, op.space)]:
                 group = self.merge(producer, group) or group
 
     def groups_in(self, mask: int) -> Iterator[_Group]:
@@ -142,12 +130,12 @@ class _Planner:
             yield group
 
     def join_neighbours(self) -> None:
-        """Independent groups share a pass over their inputs, or at least a launch."""
         recent: dict[tuple[Atom, ...], list[_Group]] = {}
         for group in list(self.groups):
-            others = recent.setdefault(group.op.space, [])
+            others = recent.setdefault(group.profile.space, [])
             for other in reversed(others[-MAX_NEIGHBOURS:]):
-                if _gain_together(other, group) and (merged := self.merge(other, group)):
+                gains = other.profile.gains_beside(group.profile)
+                if gains and (merged := self.merge(other, group)):
                     others.remove(other)
                     group = merged
                     break
@@ -155,12 +143,10 @@ class _Planner:
 
     def merge(self, a: _Group, b: _Group) -> _Group | None:
         """The two as one, over the space of `b`; None if they must stay apart."""
-        kinds = a.kinds | b.kinds
-        if a.op.sequential != b.op.sequential or not any(kinds <= family for family in _FAMILIES):
+        in_step = not (a.skews & b.members or b.skews & a.members)
+        profile = a.profile.joined(b.profile, in_step)
+        if profile is None or self.must_follow(a, b) or self.must_follow(b, a):
             return None
-        if self.must_follow(a, b) or self.must_follow(b, a):
-            return None
-        space_of = b.op
         if len(a.positions) < len(b.positions):
             a, b = b, a
         del self.groups[b]
@@ -169,13 +155,12 @@ class _Planner:
             self.owners[number := members.bit_length() - 1] = a
             members ^= 1 << number
         a.positions += b.positions
-        a.op, a.kinds, a.is_flat = space_of, kinds, a.is_flat and b.is_flat
+        a.profile = profile
         a.members |= b.members
         a.streams = (a.streams | b.streams) & ~a.members
         a.awaits |= b.awaits
         a.above = (a.above | b.above) & ~a.members
-        a.arrays |= b.arrays
-        a.outputs += b.outputs
+        a.skews |= b.skews
         for other in self.groups:
             if other.above & a.members:
                 other.above |= a.above | a.members
@@ -188,18 +173,6 @@ class _Planner:
         return bool(later.awaits & earlier.members) or any(
             between.above & earlier.members for between in direct
         )
-
-
-def _has_array_operator(op: ir.Parallel) -> bool:
-    combining = (o for o in op.outputs if isinstance(o, (ir.Reduce, ir.Scan, ir.Hist)))
-    return any(neutral.is_array for output in combining for neutral in output.neutral)
-
-
-def _gain_together(a: _Group, b: _Group) -> bool:
-    if a.outputs + b.outputs > MAX_OUTPUTS or a.is_flat != b.is_flat:
-        return False
-    plain = a.is_flat and a.kinds | b.kinds <= {ir.Reduce}
-    return plain or not a.arrays.isdisjoint(b.arrays)
 
 
 def _join(members: Sequence[ir.Statement]) -> ir.Statement:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from arrc.ir import nodes as ir
 from arrc.ir.effects import can_refuse
+from arrc.ir.prims import MAX
 from arrc.ir.traverse import Substitution, free_vars, map_parts
 from arrc.ir.types import Atom, Const, Var
 from arrc.passes.simplify.context import BOUND, Context, Rule
@@ -177,7 +178,7 @@ class Rewriter:
             if earlier := self.available.get(op) or self.mirror_image(op):
                 self.names.replacements.update(zip(results, earlier))
                 return
-            if type(op) is ir.Apply and not can_refuse(op):
+            if type(op) is ir.Apply and not (can_refuse(op) and self.may_divide_by_zero(op)):
                 depth = self.outside_loops(op.args)
             self.available[op] = results
             self.frames[depth].offered.append(op)
@@ -200,6 +201,11 @@ class Rewriter:
         if type(op) is ir.Apply and op.prim.commutative and type(op.args[1]) is Var:
             return self.available.get(ir.Apply(op.prim, op.args[::-1], op.type))
         return None
+
+    def may_divide_by_zero(self, op: ir.Apply) -> bool:
+        """Not if the divisor is `max x 1`, wherever the division goes."""
+        floor = self.context.operands(op.args[1], MAX)[1:]
+        return not any(isinstance(least, Const) and least.value > 0 for least in floor)
 
     def outside_loops(self, operands: tuple[Atom, ...]) -> int:
         """The depth just outside every loop and lambda in which the operands do not vary."""
