@@ -101,9 +101,8 @@ def test_computed_sizes_of_arguments_are_checked():
     [
         ("map (+ 1) xs", 0),
         ("map (+ 1) xs with [0] = 1", 0),
-        ("xs", 1),
         ("xs with [0] = 1 with [1] = 2", 1),
-        ("let ys = map (+ 1) xs in (ys, ys)", 1),
+        ("let ys = map (+ 1) xs in zip ys ys with [0] = (1, 2)", 1),
         ("loop xs for i < n do xs with [i] = 0", 1),
         ("let ys = map (+ 1) xs in zip ys (iota n) with [0] = (1, 1)", 0),
         ("let ys = map (+ 1) xs in (zip ys (iota n) with [0] = (1, 1), ys)", 1),

@@ -4,11 +4,11 @@
 module type from_prim = {
   type t
 
-  -- | Converts from `i8`. An integer that does not fit wraps around.
+  -- | Converts from `i8`. To an unsigned type, it keeps the bits: `u16.i8 (-1)` is 255.
   val i8 : i8 -> t
-  -- | Converts from `i16`. An integer that does not fit wraps around.
+  -- | Converts from `i16`. To a narrower integer it wraps around; see also `i8`.
   val i16 : i16 -> t
-  -- | Converts from `i32`. An integer that does not fit wraps around.
+  -- | Converts from `i32`. To a narrower integer it wraps around; see also `i8`.
   val i32 : i32 -> t
   -- | Converts from `i64`. An integer that does not fit wraps around.
   val i64 : i64 -> t

@@ -8,14 +8,13 @@ from typing import Protocol
 
 from arrc.diagnostics import Unsupported
 from arrc.ir import nodes as ir
-from arrc.ir.prims import MUL, MUL_HI, NOT, PRIMS
+from arrc.ir.prims import MUL, MUL_HI, NEG, NOT, PRIMS
 from arrc.ir.types import ZERO, Atom, Scalar, as_var
 from arrc.stage import scalars, soacs
 from arrc.stage.emitter import Emitter
 from arrc.stage.values import (
     Function,
     Value,
-    atom,
     call,
     leaves,
     length,
@@ -115,9 +114,8 @@ _TYPED: dict[str, tuple[int, Callable[..., Value]]] = {
 }
 
 _PLAIN: dict[str, tuple[int, Callable[..., Value]]] = {
-    "negate": (1, scalars.negate),
-    "neg": (1, scalars.negate),
-    "!": (1, lambda e, x: e.apply(NOT, atom(x))),
+    "negate": (1, lambda e, x: e.apply(NEG, x)),
+    "!": (1, lambda e, x: e.apply(NOT, x)),
     "reduce": (3, soacs.reduce),
     "reduce_comm": (3, partial(soacs.reduce, commutative=True)),
     "scan": (3, soacs.scan),

@@ -1,4 +1,4 @@
-"""Inserts the copies that make overwriting safe, and that make a function's results its own.
+"""Inserts the copies that make overwriting safe.
 
 Staging treats every array as a value, and lets `zip` and the like return aliases. So an array may
 be overwritten although it is an argument, constant data, or still needed under another name. Only
@@ -23,20 +23,19 @@ Ending = Callable[[tuple[Atom, ...]], Iterable[Atom]]
 
 
 def with_copies(body: ir.Block) -> ir.Block:
-    """A function's body, whose results share memory with no argument and no other result."""
-    return _Copier(body).function(body)
+    """A function's body that overwrites only what it owns and has no other use for."""
+    aliases = Aliases(body)
+    if not aliases.consumed:
+        return body
+    constants = (s.results[0] for s in walk(body) if isinstance(s.op, ir.Constant))
+    read_only = frozenset((*body.params, *constants))
+    return _Copier(aliases, read_only).rewrite(body, read_only.__contains__)
 
 
 class _Copier(Builder):
-    def __init__(self, body: ir.Block) -> None:
+    def __init__(self, aliases: Aliases, read_only: Origins) -> None:
         super().__init__()
-        self.aliases = Aliases(body)
-        constants = (s.results[0] for s in walk(body) if isinstance(s.op, ir.Constant))
-        self.read_only = frozenset((*body.params, *constants))
-
-    def function(self, body: ir.Block) -> ir.Block:
-        needed = self.read_only.__contains__
-        return self.rewrite(body, needed, lambda results: self.exclusive(results, needed))
+        self.aliases, self.read_only = aliases, read_only
 
     def copy(self, atom: Atom) -> Var:
         array = as_var(atom)
@@ -80,8 +79,6 @@ class _Copier(Builder):
 
     def operation(self, statement: ir.Statement, needed: Needed) -> ir.Op:
         self.span, op = statement.span, statement.op
-        if not self.aliases.consumed:
-            return op
         match op:
             case ir.Update(array, subscripts, value):
                 target = as_var(self.owned(array, needed))

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from arrc.ir import prims as p
-from arrc.ir.types import BOOL, F64, FALSE, I32, I64, TRUE, Atom, Const, Scalar, Var
+from arrc.ir.types import F64, FALSE, I32, I64, TRUE, Atom, Const, Scalar, Var
 from arrc.stage import soacs
 from arrc.stage.emitter import Emitter
 from arrc.stage.values import Function, Record, Sum, Value, atom, length, tuple_of
@@ -29,10 +29,6 @@ def operate(e: Emitter, symbol: str, left: Value, right: Value) -> Value:
     if symbol == ">>" and not a.scalar.is_signed:
         return e.apply(p.LSHR, a, b)
     return e.apply(_STRICT.get(symbol) or p.PRIMS[symbol], a, b)
-
-
-def negate(e: Emitter, x: Atom) -> Atom:
-    return e.apply(p.NOT if x.type is BOOL else p.NEG, x)
 
 
 def equal(e: Emitter, a: Value, b: Value) -> Atom:
@@ -62,7 +58,7 @@ def equal(e: Emitter, a: Value, b: Value) -> Atom:
 def member(e: Emitter, t: Scalar, name: str) -> Value:
     """The value `name` of the module for `t`."""
     if name in _CONVERSIONS:
-        return Function(1, lambda x: e.convert(x, _CONVERSIONS[name] or t))
+        return Function(1, partial(_convert, e, _CONVERSIONS[name] or t))
     if name in _CONSTANTS:
         return _CONSTANTS[name](t)
     if name in _REDUCTIONS:
@@ -98,6 +94,13 @@ _REDUCTIONS: dict[str, tuple[p.Prim, Callable[[Scalar], float]]] = {
     "minimum": (p.MIN, lambda t: t.highest),
     "maximum": (p.MAX, lambda t: t.lowest),
 }
+
+
+def _convert(e: Emitter, target: Scalar, x: Atom) -> Atom:
+    """A signed integer is widened to an unsigned type with zeros: `u16.i8 (-1)` is 255."""
+    if x.scalar.is_signed and target.is_integer and not target.is_signed:
+        x = e.convert(x, Scalar(f"u{min(x.scalar.bits, target.bits)}"))
+    return e.convert(x, target)
 
 
 def _sign(e: Emitter, t: Scalar, x: Atom) -> Atom:

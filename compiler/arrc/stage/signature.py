@@ -106,7 +106,7 @@ class Captured:
 class Staged:
     """`function` takes the leaves of `params`, then those of `captured`, and gives `result`'s.
 
-    It changes no argument, and its results share memory with no argument and no other result.
+    Its results may share memory with each other and with its arguments, which it never changes.
     """
 
     function: Function

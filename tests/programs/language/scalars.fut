@@ -12,6 +12,12 @@ entry division (a: i32) (b: i32) = (a / b, a % b, a // b, a %% b)
 -- input { 255u8 -128i8 } output { 254u8 127u8 1u8 -64i8 64i8 -128i8 }
 entry narrow (a: u8) (b: i8) = (a << 1, a >> 1, a * a, b >> 1, b i8.>>> 1, -b)
 
+-- Only a signed target extends the sign.
+-- ==
+-- entry: widening
+-- input { -1i8 } output { -1i64 255u16 255u64 255i16 true -1f32 }
+entry widening (x: i8) = (i64.i8 x, u16.i8 x, u64.i8 x, i16.u8 (u8.i8 x), bool.i8 x, f32.i8 x)
+
 -- ==
 -- entry: precedence
 -- input { 3 } output { 9 64 3 true }
@@ -47,4 +53,4 @@ entry halves (xs: []f16) = (map (+ 1) xs, map f64.f16 xs)
 -- ==
 -- entry: text
 -- input { 1i64 } output { 5i64 195u8 98 }
-entry text (i: i64) = (length "hé\n!", "hé\n!"[i], 'a' + i32.i64 i)
+entry text (i: i64) = let s = "hé\n!" in (length s, s[i], 'a' + i32.i64 i)
