@@ -43,8 +43,8 @@ def passes(gpu: bool) -> list[Pass]:
         Pass("migrate", migrate if gpu else _unchanged),
         Pass("allocate", allocate, instead=None),
         Pass("reuse-memory", reuse_memory),
-        Pass("double-buffer", double_buffer),
         Pass("lower-allocations", lower_allocations),
+        Pass("double-buffer", double_buffer),
     ]
 
 

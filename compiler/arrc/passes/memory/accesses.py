@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import takewhile
 
 from arrc.ir import nodes as ir
@@ -11,6 +11,7 @@ from arrc.ir.traverse import blocks_of, parts, walk
 from arrc.ir.types import Atom, Const, Var
 from arrc.passes.memory.homes import Homes, is_view
 
+# The leading positions that are known of an access.
 Path = tuple[Atom, ...]
 
 
@@ -19,33 +20,69 @@ def leading_positions(subscripts: tuple[ir.Subscript, ...]) -> Path:
     return tuple(ir.position(s) for s in plain if not isinstance(s, ir.Slice))
 
 
-def paths(
-    statement: ir.Statement, array: Var, overlaps: Callable[[Var], bool], homes: Homes
-) -> Iterator[Path]:
-    """For each access to a variable that `overlaps` `array`, the leading positions known of it."""
-    for each in walk(ir.Block((), (statement,), ())):
-        op = each.op
-        if is_view(each):
-            continue
-        used = [part for part in parts(op) if isinstance(part, Var)]
-        used += [r for block in blocks_of(op) for r in block.results if isinstance(r, Var)]
-        for var in used:
-            if var.is_array and overlaps(var):
-                known = leading_positions(op.subscripts) if isinstance(op, ir.Index) else ()
-                yield _path(var, known, homes.whole(array), homes)
+class Accesses:
+    """Those of one statement, at any depth. `by_home` has the arrays accessed, and where.
+
+    `mapped` has the arrays that are written at `point` after all that the point reads. Scans,
+    filters and histograms may evaluate a point twice, and a team of threads shares a point that has
+    inner parallelism, so those map nothing in this sense.
+    """
+
+    def __init__(self, statement: ir.Statement, homes: Homes) -> None:
+        self.homes = homes
+        self.by_home: dict[Var, list[tuple[Var, Path]]] = {}
+        self.mapped: set[Var] = set()
+        self.point: Path = ()
+        self._written: set[Var] = set()
+        statements = list(walk(ir.Block((), (statement,), ())))
+        for each in statements:
+            for array, known in _accesses(each):
+                self.by_home.setdefault(homes.of(array), []).append((array, known))
+        op = statement.op
+        if (
+            isinstance(op, ir.Parallel)
+            and all(isinstance(output, (ir.Map, ir.Reduce)) for output in op.outputs)
+            and not any(isinstance(inner.op, ir.Parallel) for inner in statements[1:])
+        ):
+            self.mapped = {homes.whole(o.into[0]) for o in op.outputs if isinstance(o, ir.Map)}
+            self.point = op.body.params
+            self._written = {homes.of(array) for output in op.outputs for array in output.into}
+
+    def path(self, view: Var, known: Path, array: Var) -> Path:
+        """Where in `array` an access to `view` is."""
+        array = self.homes.whole(array)
+        while (view := self.homes.whole(view)) is not array:
+            match self.homes.ops.get(view):
+                case ir.Index(source, subscripts):
+                    outer = leading_positions(subscripts)
+                    view, known = source, outer + known * (len(outer) == len(subscripts))
+                case ir.Transpose(source) | ir.Reshape(source):
+                    view, known = source, ()
+                case _:
+                    return ()
+        return known
+
+    def may_overwrite(self, old: Var, new: Var) -> bool:
+        """Whether `new` can be written over `old`, given that both start at one address."""
+        alike = len(old.shape) == len(new.shape) and old.shape[1:] == new.shape[1:]
+        home = self.homes.of(old)
+        return (
+            alike
+            and old.scalar.size == new.scalar.size
+            and self.homes.whole(new) in self.mapped
+            and home not in self._written
+            and all(self.path(*each, old) == self.point for each in self.by_home.get(home, ()))
+        )
 
 
-def _path(view: Var, known: Path, array: Var, homes: Homes) -> Path:
-    while (view := homes.whole(view)) is not array:
-        match homes.ops.get(view):
-            case ir.Index(source, subscripts):
-                outer = leading_positions(subscripts)
-                view, known = source, outer + known * (len(outer) == len(subscripts))
-            case ir.Transpose(source) | ir.Reshape(source):
-                view, known = source, ()
-            case _:
-                return ()
-    return known
+def _accesses(statement: ir.Statement) -> Iterator[tuple[Var, Path]]:
+    op = statement.op
+    if isinstance(op, ir.Apply) or is_view(statement):
+        return
+    known = leading_positions(op.subscripts) if isinstance(op, ir.Index) else ()
+    for used in (*parts(op), *(result for block in blocks_of(op) for result in block.results)):
+        if isinstance(used, Var) and used.is_array:
+            yield used, known
 
 
 def are_apart(left: Path, right: Path, homes: Homes) -> bool:
@@ -61,35 +98,3 @@ def _offset(position: Atom, homes: Homes) -> tuple[Var | None, int]:
         case ir.Apply(prim, (Var() as base, Const(value=distance))) if prim in (ADD, SUB):
             return base, distance if prim is ADD else -distance
     return position, 0
-
-
-def own_point(statement: ir.Statement, target: Var, homes: Homes) -> Path | None:
-    """The point, if the statement is a map that writes `target` there after all that it reads.
-
-    Scans, filters and histograms may evaluate a point twice, and a team of threads shares a point
-    that has inner parallelism.
-    """
-    op = statement.op
-    if not isinstance(op, ir.Parallel):
-        return None
-    written = (o.into[0] for o in op.outputs if isinstance(o, ir.Map))
-    plain = (
-        homes.whole(target) in map(homes.whole, written)
-        and all(isinstance(output, (ir.Map, ir.Reduce)) for output in op.outputs)
-        and not any(isinstance(inner.op, ir.Parallel) for inner in walk(op.body))
-    )
-    return op.body.params if plain else None
-
-
-def may_overwrite(statement: ir.Statement, old: Var, new: Var, homes: Homes) -> bool:
-    """Whether the statement can write `new` over `old`, given that both start at one address."""
-    point, home = own_point(statement, new, homes), homes.of(old)
-    alike = len(old.shape) == len(new.shape) and old.shape[1:] == new.shape[1:]
-    if point is None or not alike or old.scalar.size != new.scalar.size:
-        return False
-    op = statement.op
-    assert isinstance(op, ir.Parallel)
-    if any(homes.of(array) is home for output in op.outputs for array in output.into):
-        return False
-    reads = paths(statement, old, lambda var: homes.of(var) is home, homes)
-    return all(path == point for path in reads)

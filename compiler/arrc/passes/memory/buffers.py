@@ -1,25 +1,26 @@
 """Takes allocations of a fixed size out of loops.
 
-A temporary needs one block for all rounds. An array that is handed to the next round needs one
-block more than there are states that may still hold an earlier one: two, in the usual case. Each
-such state carries the number of its block, and a round takes a block whose number no state has.
-Nothing is copied, and an initial value is read where it lies.
+A temporary needs one block for all rounds. The arrays that may become a loop's next state share a
+pool with as many blocks as are ever needed at once: two, in the usual case. Each such array goes
+with the number of its block, and a new one takes a block whose number no live array has. Nothing is
+copied, and an initial value is read where it lies.
 """
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import count
 
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
-from arrc.ir.prims import AND, LT, NE, NOT
-from arrc.ir.traverse import blocks_of, free_vars, map_blocks, walk
-from arrc.ir.types import I64, MEMORY, ONE, Atom, Const, Var, as_var
+from arrc.ir.prims import AND, NE
+from arrc.ir.traverse import map_blocks, walk
+from arrc.ir.types import I64, MEMORY, Atom, Const, Var, as_var
 from arrc.passes.expand import with_body, with_statements
+from arrc.passes.memory.hoisting import Site, Sites
 from arrc.passes.memory.homes import Homes
-from arrc.passes.memory.sizes import is_affordable
 
 ELSEWHERE = Const(I64, -1)
 
@@ -27,60 +28,31 @@ ELSEWHERE = Const(I64, -1)
 def double_buffer(function: ir.Function) -> ir.Function:
     if not any(isinstance(statement.op, ir.Loop) for statement in walk(function.body)):
         return function
-    buffers = _Buffers(function.body)
-    return with_body(function, buffers.rewrite(function.body)) if buffers.pools else function
+    sites = Sites(function.body)
+    if not sites.found:
+        return function
+    return with_body(function, _Buffers(function.body, sites).rewrite(function.body))
 
 
-@dataclass(slots=True)
-class _Scope:
-    """A branch's side or a loop's body: `inner`, in the statement at `position` of `outer`."""
-
-    outer: ir.Block
-    position: int
-    inner: ir.Block
-    depth: int
-
-    @property
-    def statement(self) -> ir.Statement:
-        return self.outer.statements[self.position]
-
-    @property
-    def decider(self) -> Atom:
-        """What decides whether `inner` runs at all."""
-        op = self.statement.op
-        if isinstance(op, ir.If):
-            return op.condition
-        assert isinstance(op, ir.Loop)
-        return op.count or op.initial[op.condition or 0]
-
-    def is_entered(self, builder: Builder) -> Atom:
-        op, decider = self.statement.op, self.decider
-        if isinstance(op, ir.If):
-            return decider if self.inner is op.then else builder.apply(NOT, decider)
-        assert isinstance(op, ir.Loop)
-        return builder.apply(LT, Const(decider.scalar, 0), decider) if op.count else decider
-
-
-@dataclass(slots=True)
+@dataclass(eq=False, slots=True)
 class _Pool:
-    """The blocks that stand in for one allocation, empty unless all `guards` are entered."""
+    """The blocks for the sites that feed the states in `holders`, each with its number.
 
-    statement: ir.Statement
-    alloc: ir.Alloc
-    scopes: list[_Scope]
-    guards: list[_Scope]
-    holders: list[Var] = field(default_factory=list)
-    blocks: dict[Var, Const] = field(default_factory=dict)
+    `rivals` gives, for each site, the homes that are alive there and may be in one of the blocks.
+    """
+
+    holders: tuple[Var, ...]
+    rivals: dict[Site, list[Var]] = field(default_factory=dict)
+    blocks: list[tuple[Var, Const]] = field(default_factory=list)
     inherited: Var | None = None
 
 
 class _Buffers:
     """`numbers` gives, for a home that may be a pool's block, the number of the block it is."""
 
-    def __init__(self, body: ir.Block) -> None:
-        self.homes = Homes(body)
-        self.depths: dict[Atom, int] = {}
-        self.pools: dict[Var, _Pool] = {}
+    def __init__(self, body: ir.Block, sites: Sites) -> None:
+        self.homes, self.sites = Homes(body), sites
+        self.members: dict[ir.Statement, tuple[Site, _Pool]] = {}
         self.before: dict[ir.Statement, list[_Pool]] = {}
         self.numbers: dict[Var, Atom] = {}
         self.fresh_numbers = (Const(I64, number) for number in count())
@@ -88,101 +60,103 @@ class _Buffers:
         for choice, options in self.homes.options.items():
             for option in options:
                 self.choosers.setdefault(self.homes.of(option), []).append(choice)
-        self.plan(body, [], 0)
-        for pool in self.pools.values():
+        pools: dict[Hashable, _Pool] = {}
+        for site in sites.found:
+            holders = self.holders(site)
+            key = (holders, site.scopes[0], site.extents, site.guards) if holders else site
+            pool = pools.setdefault(key, _Pool(holders))
+            pool.rivals[site] = []
+            self.members[site.statement] = site, pool
+        for pool in pools.values():
             self.stock(pool)
 
-    def plan(self, block: ir.Block, scopes: list[_Scope], depth: int) -> None:
-        self.depths.update(dict.fromkeys(block.params, depth))
-        for position, statement in enumerate(block.statements):
-            op = statement.op
-            self.depths.update(dict.fromkeys(statement.results, depth))
-            if isinstance(op, ir.Alloc) and (pool := self.outermost(statement, op, scopes)):
-                self.pools[statement.results[0]] = pool
-                self.before.setdefault(pool.scopes[0].statement, []).append(pool)
-            for inner in blocks_of(op):
-                scope = _Scope(block, position, inner, depth)
-                self.plan(inner, [] if isinstance(op, ir.Parallel) else [*scopes, scope], depth + 1)
-
-    def outermost(
-        self, statement: ir.Statement, alloc: ir.Alloc, scopes: list[_Scope]
-    ) -> _Pool | None:
-        """A pool before the outermost loop that the allocation can leave."""
-        needed = max((self.depths.get(size, 0) for size in free_vars(statement)), default=0)
-        for k, loop in enumerate(scopes):
-            if loop.depth < needed or not isinstance(loop.statement.op, ir.Loop):
-                continue
-            guards, affordable = [], False
-            for scope in scopes[k:]:
-                affordable = affordable or is_affordable(alloc, scope.statement)
-                is_known = self.depths.get(scope.decider, 0) <= loop.depth
-                if is_known and (isinstance(scope.statement.op, ir.If) or not affordable):
-                    guards.append(scope)
-                elif not affordable:
-                    break
-            else:
-                return _Pool(statement, alloc, scopes[k:], guards)
-        return None
+    def holders(self, site: Site) -> tuple[Var, ...]:
+        """The states that may come to hold the site's array, of the outermost loop with any."""
+        loops = (scope.statement for scope in site.scopes if scope.is_loop)
+        states = (self.homes.holders(loop).get(site.memory) for loop in loops)
+        return tuple(next(filter(None, states), ()))
 
     def stock(self, pool: _Pool) -> None:
-        (memory,), outermost = pool.statement.results, pool.scopes[0]
-        reached, choices = [memory], set()
-        for home in reached:
-            inside = (c for c in self.choosers.get(home, ()) if self.depths[c] > outermost.depth)
-            new = [choice for choice in dict.fromkeys(inside) if choice not in choices]
-            choices.update(new)
-            reached += new
-        pool.holders = [p for scope in pool.scopes for p in scope.inner.params if p in choices]
+        first = next(iter(pool.rivals))
+        loop = first.scopes[0]
+        self.before.setdefault(loop.statement, []).append(pool)
         if not pool.holders:
             return
-        self.numbers.update({home: Var(I64, "buffer") for home in reached})
-        pool.inherited = self.inheritance(pool)
-        fresh = [Var(MEMORY, memory.name) for _ in pool.holders]
-        last = pool.inherited or Var(MEMORY, memory.name)
-        pool.blocks = dict(zip((*fresh, last), self.fresh_numbers))
+        reached = [site.memory for site in pool.rivals]
+        seen = set(reached)
+        for home in reached:
+            for choice in self.choosers.get(home, ()):
+                if choice not in seen and self.sites.depths[choice] > loop.depth:
+                    seen.add(choice)
+                    reached.append(choice)
+        by_body: dict[ir.Block, list[Var]] = {}
+        for home in reached:
+            by_body.setdefault(self.sites.bound[home][0], []).append(home)
+        pool.rivals = {site: self.alive_at(site, by_body) for site in pool.rivals}
+        size = 1 + max(map(len, pool.rivals.values()))
+        pool.inherited = self.inheritance(first, pool.holders)
+        fresh = [Var(MEMORY, first.memory.name) for _ in range(size)]
+        pool.blocks = list(zip([pool.inherited or fresh[0], *fresh[1:]], self.fresh_numbers))
         if pool.inherited:
-            self.numbers[last] = pool.blocks[last]
+            self.numbers[pool.inherited] = pool.blocks[0][1]
+        if size > 1:
+            self.numbers.update({home: Var(I64, "buffer") for home in reached})
 
-    def inheritance(self, pool: _Pool) -> Var | None:
-        """The block of the initial value, if it can serve as one of two."""
-        loop = pool.scopes[0]
-        if len(pool.holders) > 1 or pool.holders[0] not in loop.inner.params:
+    def alive_at(self, site: Site, homes: dict[ir.Block, list[Var]]) -> list[Var]:
+        alive = []
+        for scope, inner in zip(site.scopes, (*site.scopes[1:], None)):
+            position = inner.position if inner else site.position
+            last_use = self.homes.lifetimes(scope.inner).last_use
+            inside = self.homes.lifetimes(inner.inner).last_use if inner else {}
+            alive += [
+                home
+                for home in homes.get(scope.inner, ())
+                if self.sites.bound[home][1] < position
+                and (last_use.get(home, -1) > position or home in inside)
+            ]
+        return alive
+
+    def inheritance(self, site: Site, holders: tuple[Var, ...]) -> Var | None:
+        """The block of the state's initial value, if it can be one of the pool's."""
+        loop = site.scopes[0]
+        if len(holders) > 1 or holders[0] not in loop.inner.params:
             return None
-        k = loop.inner.params.index(pool.holders[0]) - 1
         lifetimes = self.homes.lifetimes(loop.outer)
-        home = lifetimes.bequest(loop.position, k)
-        if home is None or home in self.pools or home in self.numbers:
+        home = lifetimes.bequest(loop.position, holders[0])
+        if home is None or home in self.numbers:
             return None
-        return home if set(pool.alloc.extents) <= set(lifetimes.allocations[home].extents) else None
-
-    def number(self, array: Atom) -> Atom:
-        return self.numbers.get(self.homes.of(array), ELSEWHERE)
+        stays = loop.outer.statements[self.sites.bound[home][1]] not in self.members
+        fits = set(site.extents) <= set(lifetimes.allocations[home].extents)
+        return home if stays and fits else None
 
     def rewrite(self, block: ir.Block) -> ir.Block:
         builder = Builder()
         for statement in block.statements:
             for pool in self.before.get(statement, ()):
-                builder.span = pool.statement.span
                 _allocate(builder, pool)
             builder.span = statement.span
-            if isinstance(statement.op, ir.Alloc) and statement.results[0] in self.pools:
-                self.take(builder, self.pools[statement.results[0]])
+            if statement in self.members:
+                self.take(builder, *self.members[statement])
             else:
                 builder.statements.append(self.numbered(map_blocks(statement, self.rewrite)))
         return with_statements(block, builder.statements)
 
-    def take(self, builder: Builder, pool: _Pool) -> None:
-        """Binds the allocation's variable to the first block that no holder is in."""
+    def take(self, builder: Builder, site: Site, pool: _Pool) -> None:
+        """Binds the site's variable to the first block that no rival is in."""
         if not pool.holders:
             return
-        (memory,), (*candidates, last) = pool.statement.results, pool.blocks.items()
+        rivals = pool.rivals[site]
+        *candidates, last = pool.blocks[: len(rivals) + 1]
+        if not rivals:
+            builder.add([site.memory], ir.Same(last[0]))
+            self.numbers[site.memory] = last[1]
         chosen: tuple[Atom, ...] = last
         for block, number in reversed(candidates):
-            tests = [builder.apply(NE, self.numbers[holder], number) for holder in pool.holders]
-            vacant = reduce(lambda a, b: builder.apply(AND, a, b), tests)
-            results = [Var(MEMORY, memory.name), Var(I64)]
+            tests = [builder.apply(NE, self.numbers[rival], number) for rival in rivals]
+            vacant = reduce(partial(builder.apply, AND), tests)
+            results = [Var(MEMORY, block.name), Var(I64)]
             if block is candidates[0][0]:
-                results = [memory, as_var(self.numbers[memory])]
+                results = [site.memory, as_var(self.numbers[site.memory])]
             sides = (ir.Block((), (), values) for values in ((block, number), chosen))
             chosen = builder.add(results, ir.If(vacant, *sides))
 
@@ -197,7 +171,7 @@ class _Buffers:
             return statement
 
         def extended(values: tuple[Atom, ...]) -> tuple[Atom, ...]:
-            return (*values, *(self.number(values[k]) for k in kept))
+            return (*values, *(self.numbers.get(self.homes.of(values[k]), ELSEWHERE) for k in kept))
 
         def passing(block: ir.Block) -> ir.Block:
             numbers = (as_var(self.numbers[block.params[1 + k]]) for k in kept if block.params)
@@ -211,9 +185,9 @@ class _Buffers:
 
 
 def _allocate(builder: Builder, pool: _Pool) -> None:
-    entered = [builder.convert(scope.is_entered(builder), I64) for scope in pool.guards]
-    factors = tuple(factor for factor in entered if factor != ONE)
-    extents = tuple(ir.Extent(e.element, factors + e.shape) for e in pool.alloc.extents)
-    for block in pool.blocks or pool.statement.results:
+    site = next(iter(pool.rivals))
+    builder.span = site.statement.span
+    alloc = site.guarded(builder)
+    for block in [block for block, _ in pool.blocks] or [site.memory]:
         if block is not pool.inherited:
-            builder.add([block], ir.Alloc(extents))
+            builder.add([block], alloc)

@@ -22,6 +22,7 @@ class Homes:
         self._lender: dict[Var, Var] = {}
         self._same: dict[Var, Var] = {}
         self._lifetimes: dict[ir.Block, Lifetimes] = {}
+        self._holders: dict[ir.Statement, dict[Var, list[Var]]] = {}
         if block:
             self._visit(block)
 
@@ -104,6 +105,16 @@ class Homes:
                         found.append(option)
         return found
 
+    def holders(self, loop: ir.Statement) -> dict[Var, list[Var]]:
+        """For each home, the loop's states that may be in it."""
+        assert isinstance(loop.op, ir.Loop)
+        if loop not in self._holders:
+            found, choices = self._holders.setdefault(loop, {}), self.choices_in(loop)
+            for param in filter(choices.__contains__, loop.op.state):
+                for home in self.possible(param, choices):
+                    found.setdefault(home, []).append(param)
+        return self._holders[loop]
+
     def choices_in(self, statement: ir.Statement) -> set[Var]:
         """The choices that a statement makes, at any depth."""
         op, found = statement.op, {r for r in statement.results if r in self.options}
@@ -162,11 +173,12 @@ class Lifetimes:
                 self.heirs.setdefault(home, []).append(heir)
                 self.last[home] = max(self.last.get(home, -1), self.last.get(heir, -1))
 
-    def bequest(self, position: int, k: int) -> Var | None:
-        """The body's own block with a loop's initial value `k`, if only that state needs it."""
+    def bequest(self, position: int, state: Var) -> Var | None:
+        """The body's own block with a state's initial value, if only that state needs it."""
         statement, homes = self.block.statements[position], self.homes
         loop = statement.op
         assert isinstance(loop, ir.Loop)
+        k = loop.state.index(state)
         home = homes.of(loop.initial[k])
         if home not in self.allocations:
             return None

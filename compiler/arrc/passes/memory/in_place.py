@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 from arrc.ir import nodes as ir
 from arrc.ir.aliases import Aliases
@@ -17,7 +18,7 @@ from arrc.ir.layout import strided_arrays
 from arrc.ir.traverse import free_vars, map_blocks, walk
 from arrc.ir.types import Atom, Var
 from arrc.passes.expand import with_body, with_statements
-from arrc.passes.memory.accesses import are_apart, leading_positions, own_point, paths
+from arrc.passes.memory.accesses import Accesses, are_apart, leading_positions
 from arrc.passes.memory.homes import Homes
 
 Step = ir.Transpose | ir.Reshape
@@ -162,7 +163,7 @@ class _Body:
         if ready > born:
             return
         if not join:
-            untouched = self.untouched_from(update, born, position, None if steps else start)
+            untouched = self.untouched_from(update, born, position, start, steps)
             if untouched is None:
                 return
             ready = max(ready, untouched)
@@ -179,28 +180,21 @@ class _Body:
         self.follows[builder.statements[0]] = effect
 
     def untouched_from(
-        self, update: ir.Update, born: int, position: int, start: Var | None
+        self, update: ir.Update, born: int, position: int, start: Var, steps: list[Step]
     ) -> int | None:
         """From where on the updated part is not read, or None if that is only after `born`."""
         origins, target = self.aliases.origins(update.array), leading_positions(update.subscripts)
         readers = {p for origin in origins for p in self.readers[origin] if p < position}
-
-        def overlaps(var: Var) -> bool:
-            return not origins.isdisjoint(self.aliases.origins(var))
-
-        for reader in readers:
-            if reader < born:
-                continue
-            statement, own = self.statements[reader], None
-            if (
-                start
-                and self.readers.get(start, [])[:1] == [reader]
-                and len(target) == len(update.subscripts)
-            ):
-                own = own_point(statement, start, self.homes)
-            for path in paths(statement, update.array, overlaps, self.homes):
-                if not are_apart(path, target, self.homes) and (not own or path != target + own):
-                    return None
+        is_plain = not steps and len(target) == len(update.subscripts)
+        for reader in (reader for reader in readers if reader >= born):
+            accesses = Accesses(self.statements[reader], self.homes)
+            is_writer = start in accesses.mapped and self.readers[start][0] == reader
+            own = target + accesses.point if is_writer and is_plain else None
+            for array, known in chain.from_iterable(accesses.by_home.values()):
+                if not origins.isdisjoint(self.aliases.origins(array)):
+                    path = accesses.path(array, known, update.array)
+                    if path != own and not are_apart(path, target, self.homes):
+                        return None
         return max((reader + 1 for reader in readers if reader < born), default=0)
 
     def into_branches(self, maker: ir.Statement, op: ir.If, result: Var, view: Var) -> ir.Statement:

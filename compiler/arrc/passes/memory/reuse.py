@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from arrc.ir import nodes as ir
 from arrc.ir.builder import binds
 from arrc.ir.traverse import Substitution, free_vars, map_blocks
 from arrc.ir.types import Var
 from arrc.passes.expand import with_body, with_statements
-from arrc.passes.memory.accesses import may_overwrite
+from arrc.passes.memory.accesses import Accesses
 from arrc.passes.memory.homes import Homes
 from arrc.passes.memory.scratch import use_rows_as_scratch
 from arrc.passes.memory.sizes import EqualSizes, is_affordable
@@ -61,6 +62,7 @@ class _Scan:
         self.leaving: dict[int, list[_Block]] = {}
         self.bound_at: dict[Var, int] = {}
         self.mentioned_at: dict[Var, int] = {}
+        self.accesses = cache(partial(Accesses, homes=homes))
 
     def run(self, lent: list[_Block]) -> ir.Block:
         kinds = (ir.Alloc, ir.If, ir.Loop, ir.Parallel)
@@ -109,7 +111,7 @@ class _Scan:
     def settle(self, memory: Var, alloc: ir.Alloc, position: int) -> None:
         """Finds a block for an allocation that the statement at `position` is the first to use."""
         dying = self.leaving.get(position, [])
-        candidates = [b for b in dying if self.can_overwrite(b.guest, memory, position)]
+        candidates = [b for b in dying[:WINDOW] if self.can_overwrite(b.guest, memory, position)]
         candidates += reversed(self.vacant)
         candidates = [block for block in candidates if self.suits(block, memory, alloc, position)]
         block = next((b for b in candidates if self.holds(b.extents, alloc)), None)
@@ -126,9 +128,10 @@ class _Scan:
         self.leaving.setdefault(self.lifetimes.last[memory], []).append(block)
 
     def can_overwrite(self, old: Var, new: Var, position: int) -> bool:
-        placed, statement = self.lifetimes.placed, self.body.statements[position]
-        known = old in placed and new in placed and old not in self.lifetimes.heirs
-        return known and may_overwrite(statement, placed[old], placed[new], self.homes)
+        placed = self.lifetimes.placed
+        if not (old in placed and new in placed) or old in self.lifetimes.heirs:
+            return False
+        return self.accesses(self.body.statements[position]).may_overwrite(placed[old], placed[new])
 
     def suits(self, block: _Block, memory: Var, alloc: ir.Alloc, position: int) -> bool:
         if block.position >= self.mentioned_at.get(memory, position):
@@ -156,54 +159,40 @@ class _Scan:
         self, statement: ir.Statement, loop: ir.Loop, position: int
     ) -> tuple[ir.Statement, list[ir.Statement]]:
         """The loop less the allocations that can be one block in all rounds, and those."""
-        lifted = dict(_overwriting_themselves(statement, loop, self.homes))
-        for allocation, holders in lifted.items():
-            (memory,), alloc = allocation.results, allocation.op
-            assert isinstance(alloc, ir.Alloc)
-            if home := self.inheritance(position, loop, holders, alloc):
-                self.hosts[memory] = self.hosts.get(home, home)
-                del self.lifetimes.placed[home]
-            else:
-                self.settle(memory, alloc, position)
+        local, lifted = binds(loop.body), {}
+        for each in loop.body.statements:
+            alloc = each.op
+            if not isinstance(alloc, ir.Alloc) or not local.isdisjoint(free_vars(each)):
+                continue
+            (memory,) = each.results
+            state, *others = self.homes.holders(statement).get(memory) or [None]
+            if not state or others or not self.overwrites_itself(loop, state, memory):
+                continue
+            if is_affordable(alloc, statement):
+                lifted[each] = None
+                if home := self.inheritance(position, loop, state, alloc):
+                    self.hosts[memory] = self.hosts.get(home, home)
+                else:
+                    self.settle(memory, alloc, position)
         body = with_statements(loop.body, (s for s in loop.body.statements if s not in lifted))
         return map_blocks(statement, lambda _: body), list(lifted)
 
-    def inheritance(
-        self, position: int, loop: ir.Loop, holders: list[int], alloc: ir.Alloc
-    ) -> Var | None:
+    def overwrites_itself(self, loop: ir.Loop, state: Var, memory: Var) -> bool:
+        """Whether the next state, which is made in `memory`, can be written over this one."""
+        lifetimes = self.homes.lifetimes(loop.body)
+        array = self.homes.whole(loop.body.results[loop.state.index(state)])
+        written = lifetimes.first[memory]
+        return (
+            array is lifetimes.placed.get(memory)
+            and lifetimes.last.get(state) == written < lifetimes.end
+            and state not in lifetimes.heirs
+            and self.accesses(loop.body.statements[written]).may_overwrite(state, array)
+        )
+
+    def inheritance(self, position: int, loop: ir.Loop, state: Var, alloc: ir.Alloc) -> Var | None:
         """The block of the state's initial value, if the loop can go on in it."""
-        home = self.lifetimes.bequest(position, holders[0]) if len(holders) == 1 else None
-        first = self.homes.whole(loop.initial[holders[0]])
+        home = self.lifetimes.bequest(position, state)
+        first = self.homes.whole(loop.initial[loop.state.index(state)])
         if home is None or self.lifetimes.placed.get(home) is not first:
             return None
         return home if self.lifetimes.allocations[home] == alloc else None
-
-
-def _overwriting_themselves(
-    statement: ir.Statement, loop: ir.Loop, homes: Homes
-) -> Iterator[tuple[ir.Statement, list[int]]]:
-    """The allocations whose array for the next round can be written over that of this round.
-
-    With each come the positions of the states that may hold it.
-    """
-    lifetimes, choices = homes.lifetimes(loop.body), homes.choices_in(statement)
-    holders: dict[Var, list[int]] = {}
-    for k, param in enumerate(loop.state):
-        for home in homes.possible(param, choices):
-            holders.setdefault(home, []).append(k)
-
-    def yields_to(k: int, memory: Var) -> bool:
-        state, written = loop.state[k], lifetimes.first[memory]
-        if (last := lifetimes.last.get(state, -1)) != written:
-            return last < written
-        array = homes.whole(loop.body.results[k])
-        plain = array is lifetimes.placed.get(memory) and state not in lifetimes.heirs
-        writer = loop.body.statements[written : written + 1]
-        return plain and any(may_overwrite(each, state, array, homes) for each in writer)
-
-    local = binds(loop.body)
-    for each in loop.body.statements:
-        if isinstance(each.op, ir.Alloc) and (states := holders.get(memory := each.results[0])):
-            fixed = local.isdisjoint(free_vars(each)) and is_affordable(each.op, statement)
-            if fixed and all(yields_to(k, memory) for k in states):
-                yield each, states

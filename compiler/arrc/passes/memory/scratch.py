@@ -8,7 +8,7 @@ from arrc.ir.layout import strided_arrays
 from arrc.ir.traverse import walk
 from arrc.ir.types import Var
 from arrc.passes.expand import expand_function
-from arrc.passes.memory.accesses import may_overwrite
+from arrc.passes.memory.accesses import Accesses
 from arrc.passes.memory.homes import Homes
 
 
@@ -51,7 +51,7 @@ def _guests(body: ir.Block, row: Var, taken: dict[Var, ir.Index], homes: Homes) 
             continue
         if last < deadline or (
             last == deadline < lifetimes.end
-            and may_overwrite(body.statements[last], array, successor, homes)
+            and Accesses(body.statements[last], homes).may_overwrite(array, successor)
         ):
             guests.append(memory)
             successor, deadline = array, lifetimes.first[memory]

@@ -42,8 +42,8 @@ def is_affordable(alloc: ir.Alloc, statement: ir.Statement) -> bool:
 
     Such a block can be allocated even if the statement then turns out not to need it.
     """
-    arrays = (var for var in (*free_vars(statement), *statement.results) if var.is_array)
-    limits = [Size.of(SMALL_BYTES, ()), *(Size.of(MAX_RATIO, array.shape) for array in arrays)]
+    shapes = {var.shape for var in (*free_vars(statement), *statement.results)}
+    limits = [Size.of(SMALL_BYTES, ()), *(Size.of(MAX_RATIO, shape) for shape in shapes)]
     return all(
         any(size.unknown <= limit.unknown and size.known <= limit.known for limit in limits)
         for size in (Size.of(extent.element.size, extent.shape) for extent in alloc.extents)
