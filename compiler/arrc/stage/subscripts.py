@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
-from arrc.ir.prims import ADD, LT, MUL, NE, QUOT
-from arrc.ir.types import FALSE, I64, ONE, TRUE, ZERO, Atom, Const, Var, as_var
+from arrc.ir.prims import LT, MUL, NE, NEG, QUOT, REM
+from arrc.ir.types import BOOL, FALSE, I64, ONE, TRUE, U64, ZERO, Atom, Const, Var, as_var
 from arrc.stage.emitter import Emitter
 from arrc.stage.values import Value, field_of, leaves, map_leaves, rebuild, shape_of, with_field
 
@@ -104,38 +104,61 @@ def _slice(
 
 
 def _steps(e: Emitter, start: Atom, end: Atom, step: Atom, backwards: Atom) -> Atom:
-    """How many of `start`, `start + step`, ... come before `end`."""
+    """How many of `start`, `start + step`, ... come before `end`; at most 0 if they lead away."""
     if step == ONE:
         return e.minus(end, start)
     if step == MINUS_ONE:
         return e.minus(start, end)
-    rounding = e.minus(step, e.select(backwards, MINUS_ONE, ONE))
-    return e.apply(QUOT, e.plus(e.minus(end, start), rounding), step)
+    before_end = e.minus(e.minus(end, start), e.select(backwards, MINUS_ONE, ONE))
+    # Adding the step before dividing would do for both cases, but can overflow in the first.
+    ahead = e.select(backwards, e.apply(LT, end, start), e.apply(LT, start, end))
+    whole = e.apply(QUOT, e.select(ahead, before_end, e.plus(before_end, step)), step)
+    return e.plus(whole, e.convert(ahead, I64))
 
 
 def range_of(e: Emitter, first: Atom, second: Atom | None, end: Atom, kind: str) -> Var:
     """`first..second...end`, where `kind` is the dots before `end`."""
+    downwards = e.apply(LT, second, first) if second else Const(BOOL, kind == "..>")
+    moves = e.apply(NE, first, second) if second else TRUE
+    direction = TRUE if kind == "..." else e.equal(downwards, Const(BOOL, kind == "..>"))
+    if isinstance(downwards, Const):
+        ordered = e.at_most(end, first) if downwards.value else e.at_most(first, end)
+    else:
+        ordered = e.select(downwards, e.at_most(end, first), e.at_most(first, end))
+    written = ["the range ", first, *(("..", second) if second else ()), kind, end]
+    e.require(e.all(moves, direction, ordered), *written, " does not lead to its end")
+
     start, stop = e.convert(first, I64), e.convert(end, I64)
-    default = MINUS_ONE if kind == "..>" else ONE
-    step = e.minus(e.convert(second, I64), start) if second else default
-    downwards = e.apply(LT, step, ZERO)
-    direction = TRUE if kind == "..." else e.equal(downwards, TRUE if kind == "..>" else FALSE)
-    ordered = e.select(downwards, e.at_most(end, first), e.at_most(first, end))
-    written = [first, *(("..", second) if second else ()), kind, end]
-    valid = e.all(e.apply(NE, step, ZERO), direction, ordered)
-    e.require(valid, "the range ", *written, " is invalid: its steps do not lead to its end")
-    if kind == "...":
-        stop = e.plus(stop, e.select(downwards, MINUS_ONE, ONE))
-    count = _steps(e, start, stop, step, downwards)
+    step = e.minus(e.convert(second, I64), start) if second else MINUS_ONE if kind == "..>" else ONE
     if start == ZERO and step == ONE and first.type is I64 and kind == "..<":
-        return e.emit(ir.Iota(count))
-    count = e.checked_size(count)  # the distance may have overflowed
+        return e.emit(ir.Iota(stop))
+    count = _range_length(e, start, stop, step, downwards, kind == "...")
+    if first.scalar.bits == 64:
+        e.require(e.at_most(ONE if kind == "..." else ZERO, count), *written, " is too long")
 
     def element(i: Atom) -> list[Atom]:
         offset = i if step == ONE else e.apply(MUL, i, step)
-        return [e.convert(e.apply(ADD, start, offset), first.scalar)]
+        return [e.convert(e.plus(start, offset), first.scalar)]
 
     return e.tabulate([count], element)[0]
+
+
+def _range_length(
+    e: Emitter, start: Atom, stop: Atom, step: Atom, downwards: Atom, inclusive: bool
+) -> Atom:
+    """Distances are divided as unsigned numbers, since they may not fit in an i64."""
+
+    def magnitude(difference: Atom) -> Atom:
+        if downwards == FALSE:
+            return difference
+        return e.select(downwards, e.apply(NEG, difference), difference)
+
+    distance, stride = magnitude(e.minus(stop, start)), magnitude(step)
+    if stride == ONE:
+        return e.plus(distance, ONE) if inclusive else distance
+    distance, stride = e.convert(distance, U64), e.convert(stride, U64)
+    partial = TRUE if inclusive else e.apply(NE, e.apply(REM, distance, stride), Const(U64, 0))
+    return e.plus(e.convert(e.apply(QUOT, distance, stride), I64), e.convert(partial, I64))
 
 
 def coerce(e: Emitter, array: Atom, sizes: Sequence[Atom | None]) -> Atom:

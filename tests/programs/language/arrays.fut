@@ -17,6 +17,12 @@ entry views (m: [][]i32) = (m[:, 1], flatten (transpose m), m[::-1, 2:0:-1])
 -- input { 3 3 } output { empty([0]i32) [3] empty([0]i32) [3] }
 entry ranges (a: i32) (b: i32) = (a..<b, a..a + 3...b, b..b - 2..>a, b..b - 3...a)
 
+-- Strides so long that rounding the count up would overflow.
+-- ==
+-- entry: long_strides
+-- input { [1, 2, 3] 9223372036854775807i64 } output { [1] [3] [0i64] }
+entry long_strides (xs: []i32) (by: i64) = (xs[::by], xs[::-by], 0..by..<5)
+
 -- A range may span more than its element type can count.
 -- ==
 -- entry: wide_range

@@ -37,6 +37,13 @@ entry decided_by_a_branch (long: bool) = (if long then [1, 2] else []) ++ [0]
 entry rows_sized_by_type [n] [m] (rows: [n][m]i32) =
   map (\row -> (loop acc = [] for _i < 2 do acc ++ row) :> [2 * m]i32) rows
 
+-- With no rows, a negative row size is never reached.
+-- ==
+-- entry: no_rows
+-- input { 0i64 } output { empty([0][0]i64) }
+-- input { 2i64 } output { [[0i64], [1i64]] }
+entry no_rows (n: i64) = tabulate n (\i -> replicate (n - 1) i)
+
 -- ==
 -- entry: sized_by_parameter
 -- input { 2i64 [5, 6] } output { [5, 7] }

@@ -29,6 +29,15 @@ entry zipped_is_fresh (xs: []i32) =
   let (a, b) = unzip (zip xs xs with [0] = (8, 9))
   in (xs, a, b)
 
+-- Sharing that the program cannot see must survive a loop and a scatter too.
+-- ==
+-- entry: zipped_and_scattered
+-- input { [1, 2] } output { [7, 2] [8, 1] [0, 0] [1, 2] }
+entry zipped_and_scattered (xs: []i32) =
+  let (a, b) = unzip (scatter (zip xs (reverse xs)) [0] [(7, 8)])
+  let pairs = loop pairs = zip xs xs for i < 2 do pairs with [i] = (0, pairs[i].1)
+  in (a, b, map (.0) pairs, map (.1) pairs)
+
 -- ==
 -- entry: insertion_sort
 -- input { [3, 1, 4, 1, 5, 0] } output { [0, 1, 1, 3, 4, 5] }
