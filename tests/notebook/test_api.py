@@ -108,7 +108,7 @@ def test_threads_share_a_function():
 def test_a_call_releases_the_gil():
     """The function spins until Python, in another thread, changes its argument."""
     source = """def main (flag: []i64) =
-                  loop seen = 0 for _ < 100_000 do
+                  loop seen = 0 for _i < 100_000 do
                     if seen > 0 then seen else i64.maximum (map (+ seen) flag)"""
     main, flag = arrkernel.compile(source, "cpu").main, np.zeros(1 << 20, "i8")
     threading.Timer(0.1, flag.fill, [1]).start()
