@@ -91,8 +91,9 @@ class TypeReader:
                 size, element = self._size(text.size, names), self._type(text.element, names)
                 if element.liftedness:
                     risk = "functions" if element.liftedness is Liftedness.LIFTED else "sizes"
+                    shown = quote(text.element.span)
                     raise CompileError(
-                        f"an array cannot have elements of the lifted type {quote(text.element.span)}",
+                        f"an array cannot have elements of the lifted type {shown}",
                         text.span,
                         f"That type may hide {risk}, but all elements must be data of one shape.",
                     )

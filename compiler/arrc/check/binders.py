@@ -114,8 +114,10 @@ class BinderSizing(ABC):
             case core.Annotated():
                 declared, _ = self.annotation(pattern.annotation)
                 if type:
-                    message = f"the value does not have the sizes in {quote(pattern.span)}"
-                    self.expect(substitute(declared, dict(sizes)), type, pattern.span, message)
+                    message = (
+                        f"the value does not have the type of the pattern {quote(pattern.span)}"
+                    )
+                    self.expect(substitute(declared, sizes), type, pattern.span, message)
                 type = self._pattern(pattern.pattern, declared, sizes)
             case core.Fields():
                 given = type.fields if isinstance(type, Record) else {}
@@ -150,7 +152,7 @@ class BinderSizing(ABC):
         if function.result and declared:
             _require_visible([(declared, function.result.span)], inner)
             last = function.body.body if isinstance(function.body, core.Let) else function.body
-            self.expect(declared, result, last.span, "the result does not have the declared sizes")
+            self.expect(declared, result, last.span, "the result does not have the declared type")
         _require_visible(places, inner)
         return declared or result, entered
 
@@ -235,16 +237,16 @@ class BinderSizing(ABC):
                 symbol.params, symbol.type = generalised.params, generalised.type
                 symbol.born = self.solver.tick()
         type = self.term(let.body)
-        free, made = free_sizes(type), []
+        free, made = free_sizes(type), list[Symbol]()
         for binding in reversed(let.bindings if free else ()):
             if isinstance(binding, core.Binding):
                 names = [*binding.sizes, *symbols(binding.pattern)]
             else:
                 names = [binding.symbol]
             if any(name in free for name in names):
-                type, hidden = _inlined(binding, type), made
-                type, made = self.leave_scope(type, names)
-                free, made = free_sizes(type), hidden + made
+                type, hidden = self.leave_scope(_inlined(binding, type), names)
+                free = free_sizes(type)
+                made += hidden
         return self.expose(let, type, made)
 
     # Loops
@@ -277,10 +279,10 @@ class BinderSizing(ABC):
         for actual, term, what in ((result, loop.body, "body"), (initial, loop.initial, "start")):
             any_size = {size: self.solver.variable(loop.span, "a loop's size") for size in varying}
             message = f"the loop's {what} does not have the sizes of its parameter"
-            self.expect(substitute(type, dict(any_size)), actual, term.span, message)
+            self.expect(substitute(type, any_size), actual, term.span, message)
         loop.pattern.exposes = witnesses(type, varying)
         final = {size: self.solver.unknown(loop.span, "changes in the loop") for size in varying}
-        return self.expose(loop, substitute(type, dict(final)), final.values())
+        return self.expose(loop, substitute(type, final), final.values())
 
     def _loop_form(self, form: core.For | core.ForIn | core.While) -> None:
         if isinstance(form, core.For):
@@ -332,7 +334,7 @@ def _settle_loop_sizes(
         if isinstance(found, SizeVar) and found.born > start and not is_existential(found):
             first.setdefault(found, size)
     followers: dict[SizeVar, list[SizeVar]] = {variable: [] for variable in first}
-    changed = []
+    changed: list[SizeVar] = []
     for (variable, _), result in zip(starts, map(canonical, results)):
         found = canonical(variable)
         if not isinstance(found, SizeVar) or found not in first or same_size(result, first[found]):

@@ -28,6 +28,8 @@ class _Causality:
         match term:
             case core.Use() | core.Hole():
                 self._require(term)
+            case core.Apply(is_section=True):
+                self._in_order([term.function, *term.args])
             case core.Apply():
                 self._in_order([*reversed(term.args), term.function])
             case core.Chain():
@@ -58,7 +60,7 @@ class _Causality:
                 self._in_order([term.initial, _controlling(term.form)])
                 self._apart(term.body)
             case core.Section():
-                self._in_order([term.operand, term.operator])
+                self._in_order([term.operator, term.operand])
             case _:
                 self._in_any_order(_operands(term))
         self._learn(self.made.get(term, ()))

@@ -26,7 +26,7 @@ from arrc.check.aliases import (
     spread,
 )
 from arrc.check.errors import place, quote
-from arrc.check.patterns import bindings, symbols
+from arrc.check.patterns import bindings, size_terms, symbols
 from arrc.check.types import (
     HAS_FUNCTION,
     Array,
@@ -42,7 +42,10 @@ from arrc.check.types import (
     starred,
     stars_at,
 )
+from arrc.check.witnesses import free_sizes
 from arrc.diagnostics import CompileError, Span
+
+_Parameters = dict[Symbol, tuple[Owner, Stars]]
 
 _COPY = "Use `copy` to get an array that shares nothing."
 
@@ -116,9 +119,7 @@ class _Consumption:
                         item, component(component(aliases, pattern.constructor), str(position))
                     )
 
-    def parameters(
-        self, pattern: core.Pattern, default: Stars, kept: str
-    ) -> dict[Symbol, tuple[Owner, Stars]]:
+    def parameters(self, pattern: core.Pattern, default: Stars, kept: str) -> _Parameters:
         found = {}
         for symbol, stars in bindings(pattern, default):
             reason = None if starred(stars, symbol.type) else kept
@@ -130,10 +131,10 @@ class _Consumption:
         if isinstance(use.type, Prim):
             return NOTHING
         if symbol not in self.variables:
-            if symbol.params or not _is_shared_constant(symbol):
+            if not _is_shared_constant(use):
                 return spread(use.type, NOTHING)
             owner = Owner(f"`{symbol.name}`", 0, "it is a top-level value", is_global=True)
-            self.variables[symbol] = _global_aliases(use.type, owner), 0
+            return _global_aliases(use.type, owner)
         aliases, born = self.variables[symbol]
         if born < self.region.entered:
             self.region.uses.setdefault(symbol, use.span)
@@ -346,8 +347,10 @@ class _Consumption:
     def function(self, function: core.Lambda) -> Closure:
         type, reason = function.body.type, "it is a parameter whose type has no `*`"
         with self.inside("function") as region:
-            params = {}
+            params: _Parameters = {}
             for pattern in function.params:
+                with self.inside("type"):
+                    self.observe(size_terms(pattern))
                 params |= self.parameters(pattern, False, reason)
             result = self.term(function.body)
         # A parameter is the function's to give away only if all of it is.
@@ -366,7 +369,7 @@ class _Consumption:
             _require_fresh(result, type, fresh, borrowed, _last(function.body).span)
         else:
             fresh = bool(function.params) and _infer_fresh(result, type, borrowed)
-        held = (self.variables[symbol][0] for symbol in region.uses if not symbol.origin)
+        held = (self.variables[symbol][0] for symbol in region.uses)
         return Closure(NOTHING.union(*map(everything, held)), len(function.params), fresh)
 
     # Loops
@@ -402,8 +405,12 @@ class _Consumption:
         return combine(_unconsumed(initial, loop.type, stars, own), result)
 
 
-def _is_shared_constant(symbol: Symbol) -> bool:
-    return isinstance(symbol.origin, core.Defined) and not symbol.origin.in_cell
+def _is_shared_constant(use: core.Use) -> bool:
+    """A generic array whose size depends on its use is made anew for each."""
+    origin = use.symbol.origin
+    if isinstance(use.type, Arrow) or not isinstance(origin, core.Defined) or origin.in_cell:
+        return False
+    return all(isinstance(size, Symbol) and size.origin for size in free_sizes(use.type))
 
 
 def _global_aliases(type: Type, owner: Owner) -> Aliases:
@@ -492,7 +499,7 @@ def _unconsumed(initial: Aliases, type: Type, stars: Stars, own: Shared) -> Alia
 def _converge(
     loop: core.Loop,
     result: Aliases,
-    params: dict[Symbol, tuple[Owner, Stars]],
+    params: _Parameters,
     eaten: set[Owner],
     entered: int,
 ) -> Stars:

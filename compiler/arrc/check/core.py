@@ -225,6 +225,7 @@ class Apply(Node):
 
     function: Term
     args: tuple[Term, ...]
+    is_section: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -407,7 +408,8 @@ class SizeOf:
 class Foreign:
     """A value from Python. The checker looks into `value` only if it is a number.
 
-    The sizes in `type` are the actual ones, as `int`s. A number without a type takes any that fits.
+    The sizes in `type` are the actual ones, as `int`s. Without a type, a number takes any that
+    fits, and a function must be `foreign.Traced`.
     """
 
     value: object

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from arrc.check import core
 from arrc.check.annotations import TypeReader, bind_params
 from arrc.check.causality import check_causality
 from arrc.check.consumption import check_consumption
 from arrc.check.errors import within_limits
+from arrc.check.foreign import trace_uses
 from arrc.check.infer import Inference
 from arrc.check.names import require_definable
 from arrc.check.namespaces import Kind, Namespace
 from arrc.check.notation import show_symbol
 from arrc.check.patterns import symbols
-from arrc.check.sizes import Sizing
+from arrc.check.recursion import check_recursion
+from arrc.check.sizes import Recursion, Sizing
 from arrc.check.solver import Facts, Solver
 from arrc.check.substitution import finished, resolve, settle_types, substitute
-from arrc.check.types import Arrow, Record, Stars, Symbol, Type, TypeName
+from arrc.check.types import HAS_FUNCTION, Arrow, Record, Stars, Symbol, Type, TypeName
 from arrc.check.unify import liftedness_of
-from arrc.check.witnesses import free_sizes, value_sizes, witnesses
+from arrc.check.witnesses import SizeName, free_sizes, value_sizes, witnesses
 from arrc.diagnostics import CompileError, Span
 from arrc.syntax import tree
 from arrc.syntax.tree import Liftedness
@@ -28,11 +31,19 @@ from arrc.syntax.tree import Liftedness
 
 @dataclass(frozen=True, slots=True)
 class Cell:
-    """What a cell adds to checking. `number` gives the symbol for a Python number at a type."""
+    """What a cell adds to checking. `number` gives the symbol for a Python number at a type.
+
+    The symbols that are `retained` are still needed once the `constants` have been computed.
+    """
 
     facts: Facts
     number: Callable[[Symbol, Type], Symbol]
     constants: list[Symbol] = field(default_factory=list)
+    retained: set[Symbol] = field(default_factory=set)
+
+
+def is_data(symbol: Symbol) -> bool:
+    return not symbol.params and not symbol.type.contents & HAS_FUNCTION
 
 
 class _Passes:
@@ -42,6 +53,7 @@ class _Passes:
         self.sizing = Sizing(Solver(cell.facts if cell else None))
 
     def close_types(self, generalised: Type | None) -> list[TypeName]:
+        trace_uses(self.inference.traced, self.inference.types)
         params = self.inference.types.close(generalised)
         for check in self.inference.pending:
             check()
@@ -60,7 +72,8 @@ class _Passes:
         """Takes a function through all passes after the first, and completes its symbol."""
         inferred = self.close_types(function.type if generalise else None)
         symbol.params = (*inferred, *symbol.params)
-        self.sizing.itself = self.inference.itself
+        if self.inference.recursive and self.inference.itself:
+            self.sizing.recursion = Recursion(self.inference.itself, symbol.params, function)
         generalised = self.sizing.named_function(symbol, function, generalise)
         self.sizing.require_decided()
         solver = self.sizing.solver
@@ -71,10 +84,15 @@ class _Passes:
         symbol.params = generalised.params
         symbol.type = _with_fresh(finished(generalised.type), len(function.params), fresh)
         body = function if function.params else function.body
-        in_cell = self.cell is not None
-        symbol.origin = core.Defined(body, attributes, in_cell, self.inference.recursion)
+        recursion = next((use.span for use in self.inference.recursive), None)
+        symbol.origin = core.Defined(body, attributes, self.cell is not None, recursion)
         name_sizes(symbol, generalised.hidden)
+        self.retain(free_sizes(symbol.type) if is_data(symbol) else self.inference.outer)
         return symbol
+
+    def retain(self, names: Iterable[SizeName]) -> None:
+        if self.cell:
+            self.cell.retained.update(name for name in names if isinstance(name, Symbol))
 
 
 def _with_fresh(type: Type, arity: int, fresh: Stars) -> Type:
@@ -105,15 +123,16 @@ def check_definition(text: tree.Definition, names: Namespace, cell: Cell | None)
         names = Namespace(names)
         params = bind_params(text.type_params, names)
         function = inference.function(text.span, text.params, text.result_type, text.body, names)
-        if inference.recursion:
+        if calls := inference.recursive:
+            inference.pending.append(partial(check_recursion, function, calls))
             message = f"`{name.name}` is used in its own body at a type that it does not have"
-            inference.expect(function.type, itself.type, inference.recursion, message)
+            inference.expect(function.type, itself.type, next(iter(calls)).span, message)
         symbol = Symbol(name.name, name.span, function.type, params, doc=text.doc)
         return passes.define(function, symbol, text.attributes)
 
 
 def check_pattern(text: tree.PatternBinding, names: Namespace, cell: Cell) -> list[Symbol]:
-    """A cell's `let pattern = value`: a symbol for a record of all that it binds, and one for each."""
+    """A cell's `let pattern = value`: symbols for a record of all its names, and for each one."""
     span, passes = text.pattern.span, _Passes(cell)
     with within_limits(span):
         binding = passes.inference.binding(text, Namespace(names))
@@ -139,7 +158,7 @@ def _parts(whole: Symbol, bound: Sequence[Symbol], doc: str | None) -> list[Symb
     for local, part in parts.items():
         inside = finished(local.type)
         if all(size in parts or size.born == 0 for size in free_sizes(inside)):
-            part.type = substitute(inside, dict(parts))
+            part.type = substitute(inside, parts)
     return list(parts.values())
 
 
@@ -154,6 +173,7 @@ def check_type(text: tree.TypeExp, names: Namespace, cell: Cell | None) -> tuple
         passes.close_types(None)
         passes.sizing.annotation(replace(annotation, anonymous=()))
         passes.sizing.finish()
+        passes.retain(passes.inference.outer)
         return finished(settle_types(annotation.type)), reader
 
 

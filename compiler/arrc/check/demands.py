@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 
 from arrc.check import core
+from arrc.check.errors import quote
 from arrc.check.notation import Notation
 from arrc.check.patterns import missed_value
 from arrc.check.substitution import resolve, settle_types
@@ -24,7 +24,7 @@ def _fits(value: Number, scalar: Scalar) -> bool:
         return scalar.lowest <= value <= scalar.highest
     if isinstance(value, float) and scalar is Scalar.F16:
         scalar = Scalar.F32  # As in Futhark, where such a literal may round to infinity.
-    return abs(value) < _OVERFLOW[scalar] or (isinstance(value, float) and not math.isfinite(value))
+    return abs(value) < _OVERFLOW[scalar]
 
 
 def in_range(values: Iterable[tuple[Number, Span]], type: Type) -> None:
@@ -38,7 +38,9 @@ def in_range(values: Iterable[tuple[Number, Span]], type: Type) -> None:
                 hints.append(f"That type holds {scalar.lowest} to {scalar.highest}.")
             if scalar is Scalar.I32:
                 hints.append("It is the type of an integer that nothing else decides: add `i64`.")
-            raise CompileError(f"{value} is out of range for the type {scalar}", span, *hints)
+            if span.text[0].isalpha() and abs(value) < _OVERFLOW[Scalar.F64]:
+                hints = [f"Its value is {value}.", *hints[:1]]
+            raise CompileError(f"{quote(span)} is out of range for the type {scalar}", span, *hints)
 
 
 def at_most(limit: Liftedness, type: Type, span: Span, what: str) -> None:

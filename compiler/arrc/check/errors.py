@@ -20,16 +20,20 @@ class Mismatch(Exception):
     def error(
         self, message: str, span: Span, expected: Type, actual: Type, notation: Notation
     ) -> CompileError:
+        reasons = list(self.explain(notation))
         expectation = f"Expected: {notation.type(expected)}"
         notation.shown = 0
-        reality = f"Actual:   {notation.type(actual)}"
-        notation.shown = 0
-        return CompileError(message, span, expectation, reality, *self.explain(notation))
+        return CompileError(
+            message, span, expectation, f"Actual:   {notation.type(actual)}", *reasons
+        )
 
 
 class Name(Protocol):
-    name: str
-    span: Span
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def span(self) -> Span | None: ...
 
 
 def quote(span: Span, width: int = 30) -> str:
@@ -56,7 +60,7 @@ def near(name: str, candidates: Iterable[str]) -> list[str]:
 
 
 def require_distinct(names: Iterable[Name], what: str) -> None:
-    seen: dict[str, Span] = {}
+    seen: dict[str, Span | None] = {}
     for each in names:
         if each.name in seen:
             hint = f"The first is {place(seen[each.name])}."

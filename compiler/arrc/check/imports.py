@@ -9,7 +9,7 @@ from pathlib import Path
 
 from arrc.check.builtins import builtins
 from arrc.check.errors import near
-from arrc.check.modules import ModuleChecker
+from arrc.check.modules import PRELUDE_PATH, ModuleChecker
 from arrc.check.namespaces import Key, Kind, Member, Namespace
 from arrc.diagnostics import CompileError, Source, Span
 from arrc.syntax.limits import MAX_SOURCE_CHARACTERS
@@ -71,8 +71,8 @@ class Files(Namespace):
         kind, name = key
         if kind is not Kind.FILE:
             return super().find(key, span)
-        if name.startswith("/prelude/"):
-            raise CompileError("the prelude cannot be imported", span, "It is always in scope.")
+        if name.startswith(PRELUDE_PATH):
+            return builtins()
         path = Path(os.path.abspath(self.directory / f"{name}.fut"))
         self.imported[path] = self.importer.load(path, span)
         return self.imported[path]

@@ -7,6 +7,7 @@ and sums with certain parts. As in Futhark, only top-level definitions are gener
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from arrc.check import core, demands
@@ -16,7 +17,7 @@ from arrc.check.names import NameInference, require_definable, written_number
 from arrc.check.namespaces import Kind, Namespace, as_structure
 from arrc.check.notation import Notation
 from arrc.check.operators import INFIX, NEGATE, NOT
-from arrc.check.patterns import function_type
+from arrc.check.patterns import function_type, symbols
 from arrc.check.substitution import resolve
 from arrc.check.types import (
     BOOL,
@@ -96,7 +97,8 @@ class Inference(NameInference):
                 return self._update(exp, names)
             case tree.LeftSection():
                 function = self.variable(exp.operator, names)
-                return self._apply(span, function, [self.term(exp.operand, names)])
+                section = self._apply(span, function, [self.term(exp.operand, names)])
+                return replace(section, is_section=True)
             case tree.RightSection():
                 return self._section(exp, names)
             case tree.PathSection():
@@ -183,6 +185,8 @@ class Inference(NameInference):
 
     def _apply(self, span: Span, function: core.Term, args: list[core.Term]) -> core.Apply:
         type = function.type
+        if isinstance(function, core.Use) and function in self.recursive:
+            self.recursive[function] = args
         for place, arg in enumerate(args):
             type = self._pass(type, function, place, arg)
         return core.Apply(span, function, tuple(args), type=type)
@@ -230,6 +234,8 @@ class Inference(NameInference):
             value = self.term(text.value, names)
             sizes = [size for size in bind_params(text.sizes, names) if isinstance(size, Symbol)]
             pattern = self.bind_surely(text.pattern, names, value.type)
+            if sizes:
+                require_distinct([*sizes, *symbols(pattern)], "variables")
             return core.Binding(tuple(sizes), pattern, value)
         name, inner = text.name, Namespace(names)
         require_definable(name.name, name.span)
@@ -259,7 +265,11 @@ class Inference(NameInference):
     def _range(self, exp: tree.Range, names: Namespace) -> core.Range:
         element = self.one_of(INTEGERS, exp.span)
         bound = partial(self.typed, names=names, expected=element, what="this bound of a range")
-        start, second, end = bound(exp.start), exp.second and bound(exp.second), bound(exp.end)
+        start, second, end = (
+            bound(exp.start),
+            bound(exp.second) if exp.second else None,
+            bound(exp.end),
+        )
         return core.Range(exp.span, start, second, end, exp.kind, type=Array(None, element))
 
     def _subscript(self, text: tree.Subscript, names: Namespace) -> core.Subscript:

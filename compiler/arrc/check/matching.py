@@ -15,7 +15,7 @@ from arrc.check.substitution import (
     map_arguments,
     substitute,
 )
-from arrc.check.types import Abbreviation, Argument, Symbol, Type, as_argument
+from arrc.check.types import Abbreviation, Argument, Symbol, as_argument
 from arrc.check.unify import Unifier
 from arrc.check.witnesses import value_sizes
 from arrc.diagnostics import CompileError, Span
@@ -86,7 +86,7 @@ def match_abbreviation(
         revealing = Substitution(meanings)
         found = revealing.type(found)
         anything = {size: sizes.variable(span, "") for size in (*hidden, *revealing.loose)}
-        opened: Type = substitute(found, dict(anything))
+        opened = substitute(found, anything)
         Unifier().unify(wanted, opened)
         sizes.unify(wanted, opened)
     except Mismatch:

@@ -12,7 +12,14 @@ from dataclasses import replace
 
 from arrc.check import core
 from arrc.check.abbreviations import check_abbreviation
-from arrc.check.definitions import Cell, check_definition, check_entry, check_pattern, name_sizes
+from arrc.check.definitions import (
+    Cell,
+    check_definition,
+    check_entry,
+    check_pattern,
+    is_data,
+    name_sizes,
+)
 from arrc.check.errors import quote, require_distinct, within_limits
 from arrc.check.namespaces import (
     Functor,
@@ -25,12 +32,14 @@ from arrc.check.namespaces import (
     Recorder,
     as_structure,
 )
-from arrc.check.signatures import Sealing, SignatureChecker
+from arrc.check.signatures import Sealing, SignatureChecker, forwarding
 from arrc.check.substitution import Replacements, Substitution
-from arrc.check.types import HAS_FUNCTION, Abbreviation, Argument, Param, Symbol, as_argument
+from arrc.check.types import Abbreviation, Argument, Param, Symbol, as_argument
 from arrc.check.witnesses import value_sizes
 from arrc.diagnostics import CompileError, Span
 from arrc.syntax import tree
+
+PRELUDE_PATH = "/prelude/"
 
 _Members = dict[Key, Member | Lazy]
 
@@ -78,6 +87,10 @@ class ModuleChecker(SignatureChecker):
             case tree.ModuleBinding():
                 module = self.module(text.module, names, (*path, text.name.name))
                 return {(Kind.VALUE, text.name.name): replace(module, doc=text.doc or module.doc)}
+            case tree.Open(module=tree.ModuleImport(path=file)) if file.startswith(
+                PRELUDE_PATH
+            ) and text.span.text.startswith("import"):
+                raise CompileError("the prelude cannot be imported", text.span, "It is in scope.")
             case tree.Open():
                 module = self.module(text.module, names, path)
                 return as_structure(module, quote(text.module.span)[1:-1], text.span).members
@@ -97,8 +110,7 @@ class ModuleChecker(SignatureChecker):
 
     def _keep(self, *symbols: Symbol) -> None:
         if self.cell and not self._trying:
-            data = (x for x in symbols if not x.params and not x.type.contents & HAS_FUNCTION)
-            self.cell.constants.extend(data)
+            self.cell.constants.extend(filter(is_data, symbols))
 
     def module(self, text: tree.ModuleExp, names: Namespace, path: tuple[str, ...]) -> Module:
         match text:
@@ -129,9 +141,9 @@ class ModuleChecker(SignatureChecker):
                     raise CompileError(message, text.functor.span)
                 argument = self.module(text.argument, names, path)
                 outside, self._repeating = self._repeating, True
-                module = self._apply(functor, argument, path, text.argument.span)
+                result = self._apply(functor, argument, path, text.argument.span)
                 self._repeating = outside
-                return module
+                return result
 
     def try_out(self, functor: Functor, path: tuple[str, ...], span: Span) -> Functor:
         closure = Recorder(functor.names)
@@ -139,6 +151,8 @@ class ModuleChecker(SignatureChecker):
         outside, self._trying = self._trying, True
         self._apply(functor, None, path, span)
         self._trying, closure.outer = outside, None
+        if self.cell:
+            self.cell.retained.update(x for x in closure.members.values() if isinstance(x, Symbol))
         return functor
 
     def _apply(
@@ -198,12 +212,11 @@ class _Revealer:
             return meaning
         if type is symbol.type:
             return symbol
-        assert symbol.span and isinstance(symbol.origin, core.Defined)
+        assert symbol.span
         held = set(value_sizes(type))
         params = (*symbol.params, *(size for size in revealing.loose if size not in held))
         use = core.Use(symbol.span, symbol, tuple(map(as_argument, symbol.params)))
-        origin = core.Defined(use, (), symbol.origin.in_cell)
-        revealed = Symbol(symbol.name, symbol.span, type, params, origin, symbol.doc)
+        revealed = Symbol(symbol.name, symbol.span, type, params, forwarding(use), symbol.doc)
         name_sizes(revealed, [size for size in revealing.loose if size in held])
         self.meanings.setdefault(symbol, revealed)
         return revealed

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from arrc.check import core, demands
 from arrc.check.annotations import TypeReader
 from arrc.check.errors import Mismatch, near, quote, require_distinct
+from arrc.check.foreign import Traced, open_type
 from arrc.check.namespaces import Kind, Namespace, as_structure
 from arrc.check.notation import Notation
+from arrc.check.patterns import symbols
 from arrc.check.substitution import resolve
 from arrc.check.types import (
     FLOATS,
@@ -32,15 +34,6 @@ from arrc.syntax import tree
 _SUFFIXES = {str(scalar): prim for scalar, prim in PRIMS.items()}
 
 
-@dataclass(slots=True)
-class _Bound:
-    """A name in a pattern."""
-
-    name: str
-    span: Span
-    symbol: Symbol
-
-
 def require_definable(name: str, span: Span) -> None:
     if name in ("&&", "||"):
         raise CompileError(f"`{name}` cannot be redefined", span, "It may skip its right operand.")
@@ -58,15 +51,21 @@ def written_number(exp: tree.Exp) -> tuple[Number, str | None] | None:
 
 
 class NameInference(ABC):
-    """`pending` are the checks that wait for the types, and `uses` the uses of Python's numbers."""
+    """`pending` are the checks that wait for the types, and `outer` the top-level symbols used.
+
+    The symbols of the uses of Python's `numbers` and `traced` functions depend on the types too.
+    `itself` is the function being defined, and `recursive` its uses, each with its arguments.
+    """
 
     def __init__(self, in_cell: bool) -> None:
         self.in_cell = in_cell
         self.types = Unifier()
         self.pending: list[Callable[[], None]] = []
         self.numbers: list[core.Use] = []
+        self.traced: list[tuple[Traced, core.Use]] = []
+        self.outer: set[Symbol] = set()
         self.itself: Symbol | None = None
-        self.recursion: Span | None = None
+        self.recursive: dict[core.Use, Sequence[core.Term]] = {}
 
     @abstractmethod
     def term(self, exp: tree.Exp, names: Namespace) -> core.Term: ...
@@ -118,17 +117,24 @@ class NameInference(ABC):
         return term
 
     def use(self, symbol: Symbol, span: Span) -> core.Use:
+        if symbol.origin:
+            self.outer.add(symbol)
         if symbol.params:
             type, args = self.types.instantiate(symbol, span)
             self.pending.append(partial(demands.suitable_arguments, symbol, args, span))
             return core.Use(span, symbol, args, type=type)
         use = core.Use(span, symbol, type=symbol.type)
         if symbol is self.itself:
-            self.recursion = self.recursion or span
+            self.recursive[use] = ()
         elif isinstance(symbol.origin, core.Foreign) and symbol.origin.type is None:
-            assert isinstance(symbol.origin.value, (int, float))
-            use.type = self.literal_type([(symbol.origin.value, span)], None, span, wide=True)
-            self.numbers.append(use)
+            value = symbol.origin.value
+            if isinstance(value, (int, float)):
+                use.type = self.literal_type([(value, span)], None, span, from_python=True)
+                self.numbers.append(use)
+            else:
+                assert isinstance(value, Traced)
+                use.type = open_type(value, use, self.types)
+                self.traced.append((value, use))
         return use
 
     def field_type(self, record: Type, field: str, span: Span) -> Type:
@@ -151,14 +157,16 @@ class NameInference(ABC):
         values: Sequence[tuple[Number, Span]],
         suffix: str | None,
         span: Span,
-        wide: bool = False,
+        from_python: bool = False,
     ) -> Prim | TypeVar:
         if suffix:
             return _SUFFIXES[suffix]
         floats = any(isinstance(value, float) for value, _ in values)
         type = self.one_of(FLOATS if floats else NUMBERS, span)
-        type.wide = wide
-        self.pending.append(partial(demands.in_range, values, type))
+        type.wide = from_python
+        # Python has infinity and NaN, but a literal that reads as infinity has overflowed.
+        if not (from_python and floats and not math.isfinite(values[0][0])):
+            self.pending.append(partial(demands.in_range, values, type))
         return type
 
     def constant(self, value: Number, suffix: str | None, span: Span) -> core.Constant:
@@ -176,15 +184,13 @@ class NameInference(ABC):
         text: tree.Pattern,
         names: Namespace,
         type: Type | None = None,
-        siblings: list[_Bound] | None = None,
     ) -> core.Pattern:
-        """Matches a pattern against a type, and adds its names, which `siblings` must not have."""
-        bound: list[_Bound] = []
+        """Matches a pattern against a type, and adds its names."""
+        bound: list[Symbol] = []
         pattern = self._pattern(text, names, type, bound)
-        if siblings is not None:
-            siblings += bound
-        require_distinct(siblings or bound, "variables")
-        names.members.update(((Kind.VALUE, each.name), each.symbol) for each in bound)
+        require_distinct(bound, "variables")
+        for symbol in bound:
+            names.members[Kind.VALUE, symbol.name] = symbol
         return pattern
 
     def bind_surely(self, text: tree.Pattern, names: Namespace, type: Type) -> core.Pattern:
@@ -195,17 +201,14 @@ class NameInference(ABC):
 
     def parameters(self, texts: Sequence[tree.Pattern], names: Namespace) -> list[core.Pattern]:
         """`names` holds only the function's type and size parameters so far."""
-        siblings = [
-            _Bound(size.name, size.span, size)
-            for size in names.members.values()
-            if isinstance(size, Symbol) and size.span
-        ]
-        patterns = [self.bind(text, names, None, siblings) for text in texts]
+        sizes = [size for size in names.members.values() if isinstance(size, Symbol)]
+        patterns = [self.bind(text, names) for text in texts]
+        require_distinct([*sizes, *(name for p in patterns for name in symbols(p))], "parameters")
         self.pending += (partial(demands.irrefutable, pattern) for pattern in patterns)
         return patterns
 
     def _pattern(
-        self, text: tree.Pattern, names: Namespace, type: Type | None, bound: list[_Bound]
+        self, text: tree.Pattern, names: Namespace, type: Type | None, bound: list[Symbol]
     ) -> core.Pattern:
         span = text.span
         pattern: core.Pattern
@@ -213,7 +216,7 @@ class NameInference(ABC):
             case tree.NamePattern():
                 require_definable(text.name, span)
                 symbol = Symbol(text.name, span, type or self.types.fresh(span))
-                bound.append(_Bound(text.name, span, symbol))
+                bound.append(symbol)
                 return core.Bind(span, symbol, type=symbol.type)
             case tree.WildcardPattern():
                 return core.Bind(span, None, type=type or self.types.fresh(span))
@@ -248,7 +251,7 @@ class NameInference(ABC):
         return pattern
 
     def _fields(
-        self, span: Span, texts: dict[str, tree.Pattern], names: Namespace, bound: list[_Bound]
+        self, span: Span, texts: dict[str, tree.Pattern], names: Namespace, bound: list[Symbol]
     ) -> core.Fields:
         fields = {name: self._pattern(text, names, None, bound) for name, text in texts.items()}
         return core.Fields(span, fields, type=Record({name: p.type for name, p in fields.items()}))

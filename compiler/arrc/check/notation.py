@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 
@@ -136,7 +137,7 @@ class Notation:
             return self.type(type, stars)
         return f"?{''.join(map(self.param, hidden))}.{self.type(type, stars)}"
 
-    def _operand(self, type: Type, *loose: type[Type]) -> str:
+    def _operand(self, type: Type, *loose: builtins.type[Type]) -> str:
         """In parentheses if it is of one of the `loose` kinds."""
         type = resolve(type)
         bare = not isinstance(type, loose) or (isinstance(type, Named) and not type.args)
@@ -175,7 +176,8 @@ class Notation:
         if isinstance(size, Formula):
             return self._formula(size)
         if isinstance(size, SizeVar):
-            return self.name(size.original or size)
+            original = size.original or size
+            return "" if original.existential is None else self.name(original)
         return str(size) if isinstance(size, int) else self.name(size)
 
     def _formula(self, formula: Formula) -> str:
@@ -184,7 +186,7 @@ class Notation:
         operands = []
         for operand in map(resolve_size, formula.operands):
             compound = isinstance(operand, Formula) and operand.operands
-            operands.append(f"({self.size(operand)})" if compound else self.size(operand))
+            operands.append(f"({self.size(operand)})" if compound else self.size(operand) or "_")
         match formula.head, operands:
             case core.Use(symbol=symbol), _:
                 return symbol.name

@@ -37,6 +37,16 @@ def symbols(pattern: core.Pattern) -> list[Symbol]:
     return [symbol for symbol, _ in bindings(pattern)]
 
 
+def size_terms(pattern: core.Pattern) -> Iterator[core.Term]:
+    """The terms that compute sizes in a pattern's annotations."""
+    if isinstance(pattern, core.Annotated):
+        yield from (term for _, term in pattern.annotation.formulas)
+        yield from size_terms(pattern.pattern)
+    elif isinstance(pattern, core.Fields):
+        for field in pattern.fields.values():
+            yield from size_terms(field)
+
+
 def bare(pattern: core.Pattern) -> core.Bind | core.Fields | core.Variant | core.Constant:
     while isinstance(pattern, core.Annotated):
         pattern = pattern.pattern

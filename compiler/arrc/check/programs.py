@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Protocol, SupportsIndex
@@ -28,14 +28,21 @@ class Scope:
     names: Namespace = field(default_factory=lambda: Namespace(builtins()))
     imports: Mapping[Path, Imported] = field(default_factory=dict)
 
+    def without(self, names: Iterable[str]) -> Scope:
+        """Forgets values and modules."""
+        gone = {(Kind.VALUE, name) for name in names}
+        members = {key: member for key, member in self.names.members.items() if key not in gone}
+        return Scope(Namespace(builtins(), members), self.imports)
+
 
 @dataclass(frozen=True, slots=True)
 class Checked:
     """`values` are those that the text defines or opens, and `entries` its entry points.
 
-    The rest is for cells. `constants` is the data that a cell defines, in order and with that of its
-    modules; `result` is its final expression; `foreign` is what it took from Python; and
-    `equalities` are the sizes that it took as equal because their values are.
+    The rest is for cells. `constants` is the data that a cell defines, in order and with that of
+    its `modules`; `result` is its final expression; `foreign` is what it took from Python; and
+    `equalities` are the sizes that it took as equal because their values are. Functions, types and
+    modules may need the data that is `retained` after the cell has run.
     """
 
     scope: Scope
@@ -45,6 +52,8 @@ class Checked:
     result: Symbol | None = None
     foreign: tuple[Symbol, ...] = ()
     equalities: tuple[tuple[Size, Size], ...] = ()
+    modules: tuple[str, ...] = ()
+    retained: frozenset[Symbol] = frozenset()
 
 
 class Host(Protocol):
@@ -57,6 +66,9 @@ class Host(Protocol):
 
     def integer(self, symbol: Symbol) -> int | None:
         """The value of an earlier cell's i64 constant, or of a `SizeOf` such a constant."""
+
+    def names(self) -> Iterable[str]:
+        """Names to suggest in place of one that is unknown."""
 
 
 def check_file(source: Source, directory: Path) -> Checked:
@@ -83,15 +95,18 @@ def check_cell(source: Source, scope: Scope | None, host: Host, directory: Path)
     if body := program.result:
         text = tree.Definition(body.span, tree.Ident(body.span, "it"), (), (), None, body)
         result = check_definition(text, names, cell)
+    values = _values(exported)
     extended = Namespace(builtins(), scope.names.members | names.members)
     return Checked(
         Scope(extended, {**scope.imports, **importer.files}),
-        _values(exported),
+        values,
         checker.entries,
         tuple(cell.constants),
         result,
         tuple(python.foreign),
         tuple(cell.facts.equalities),
+        tuple(name for name in exported.names(Kind.VALUE) if name not in values),
+        frozenset(cell.retained),
     )
 
 
@@ -134,6 +149,11 @@ class _Python(Namespace):
             if found:
                 self.members[key] = found
         return super().find(key, span)
+
+    def names(self, kind: Kind) -> Iterator[str]:
+        yield from super().names(kind)
+        if kind is Kind.VALUE:
+            yield from self.host.names()
 
     def _hidden(self, key: Key) -> Literal["nothing", "prelude", "cell"]:
         if self.outer and key in self.outer.members:

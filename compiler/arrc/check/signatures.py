@@ -77,6 +77,7 @@ class SignatureChecker(ABC):
     def __init__(self, cell: Cell | None) -> None:
         self.cell = cell
         self._members = 0
+        self._hidden_by_refinements: set[Span | None] = set()
 
     @abstractmethod
     def try_out(self, functor: Functor, path: tuple[str, ...], span: Span) -> Functor:
@@ -116,6 +117,7 @@ class SignatureChecker(ABC):
 
     def _refine(self, text: tree.Refinement, names: Namespace, sealing: Sealing) -> Module:
         meaning = read_abbreviation(text.params, text.definition, names, self.cell)
+        self._hidden_by_refinements.update(size.span for size in meaning.hidden)
         refinement = _Refinement(meaning, text.name.span)
         refinements = {**sealing.refinements, text.name.parts: refinement}
         module = self.seal(text.signature, names, replace(sealing, refinements=refinements))
@@ -159,19 +161,22 @@ class SignatureChecker(ABC):
         name, names = spec.name.name, Namespace(names)
         params = bind_params(spec.type_params, names)
         type, reader = check_type(spec.type, names, self.cell)
-        if reader.unbound or reader.loose:
+        # A size that only a refinement leaves out becomes a parameter.
+        left_out = (*reader.unbound, *reader.loose)
+        if any(size.span not in self._hidden_by_refinements for size in left_out):
             hint = f"Give `{name}` a size parameter for it."
             raise CompileError(
                 "only a function's result may leave out a size here", spec.span, hint
             )
-        symbol = Symbol(name, spec.name.span, type, params, doc=spec.doc)
+        symbol = Symbol(name, spec.name.span, type, (*params, *left_out), doc=spec.doc)
         actual = sealing.member(Kind.VALUE, name, "value", Symbol)
         if sealing.intrinsic:
             symbol.origin = core.Intrinsic(".".join((*sealing.path, name)))
         elif isinstance(actual, Symbol):
             use = match_value(symbol, actual, sealing.meanings, sealing.span)
-            in_cell = isinstance(actual.origin, core.Defined) and actual.origin.in_cell
-            symbol.origin, symbol.doc = core.Defined(use, (), in_cell), spec.doc or actual.doc
+            symbol.origin, symbol.doc = forwarding(use), spec.doc or actual.doc
+            if self.cell:
+                self.cell.retained.add(actual)
             sealing.meanings[symbol] = sealing.meanings.get(actual, actual)
         else:
             symbol.origin = core.Defined(core.Hole(spec.span, type=type))
@@ -199,6 +204,15 @@ class SignatureChecker(ABC):
         if isinstance(actual, Abbreviation):
             match_abbreviation(name, meaning, actual, sealing.meanings, span)
         return meaning
+
+
+def forwarding(use: core.Use) -> core.Defined:
+    """The origin of a symbol that is another under a different type."""
+    origin = use.symbol.origin
+    in_cell = (
+        origin.in_cell if isinstance(origin, core.Defined) else isinstance(origin, core.Foreign)
+    )
+    return core.Defined(use, (), in_cell)
 
 
 def _refined(abstract: Abbreviation, refinement: _Refinement) -> Abbreviation:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from arrc.check import core
@@ -19,7 +20,7 @@ from arrc.check.formulas import (
 )
 from arrc.check.infer import describe_argument
 from arrc.check.notation import Notation
-from arrc.check.patterns import symbols
+from arrc.check.patterns import function_type, symbols
 from arrc.check.solver import Solver
 from arrc.check.substitution import (
     finished,
@@ -36,6 +37,7 @@ from arrc.check.types import (
     Array,
     Arrow,
     Formula,
+    Param,
     Record,
     Size,
     SizeVar,
@@ -48,12 +50,19 @@ from arrc.check.witnesses import Position, SizeName, free_sizes
 from arrc.diagnostics import CompileError, Span
 
 
-class Sizing(BinderSizing):
+@dataclass(frozen=True, slots=True)
+class Recursion:
     """`itself` stands for the function that is being defined, in its own body."""
 
-    def __init__(self, solver: Solver, itself: Symbol | None = None) -> None:
+    itself: Symbol
+    params: tuple[Param, ...]
+    function: core.Lambda
+
+
+class Sizing(BinderSizing):
+    def __init__(self, solver: Solver) -> None:
         super().__init__(solver)
-        self.itself = itself
+        self.recursion: Recursion | None = None
         self._generic: list[core.Use] = []
         self._shaped: list[core.Node] = []
 
@@ -132,13 +141,22 @@ class Sizing(BinderSizing):
 
     def _use(self, use: core.Use) -> Type:
         symbol = use.symbol
-        if symbol is self.itself:
-            return self._any_shape(use, "a size of this recursive call")
+        if self.recursion and symbol is self.recursion.itself:
+            return self._recursive(use, self.recursion)
         if not symbol.params:
             return symbol.type
         type, use.args = self.solver.instantiate(symbol, use.args, use.span)
         self._generic.append(use)
         return type
+
+    def _recursive(self, use: core.Use, recursion: Recursion) -> Type:
+        """Only a declared result relates the sizes of a recursive call."""
+        params, result = recursion.function.params, recursion.function.result
+        if not result:
+            return self._any_shape(use, "a size of this recursive call")
+        type = function_type(params, result.type, result.anonymous, result.stars)
+        sizes = tuple(param for param in recursion.params if isinstance(param, Symbol))
+        return self.solver.instantiate(Symbol(use.symbol.name, None, type, sizes), (), use.span)[0]
 
     def _any_shape(self, term: core.Term, why: str) -> Type:
         self._shaped.append(term)
@@ -160,7 +178,7 @@ class Sizing(BinderSizing):
             self._shaped.append(term)
             any_size = partial(self.solver.variable, term.span, "the size before this coercion")
             expected = map_sizes(declared, lambda size: size if size in anonymous else any_size())
-        message = "this expression does not have the sizes that are written after it"
+        message = "this expression does not have the type that is written after it"
         self.expect(expected, actual, term.term.span, message)
         return declared if term.coerces else actual
 
@@ -212,7 +230,7 @@ class Sizing(BinderSizing):
         as_size: Callable[[], Size],
         made: list[Symbol],
     ) -> Type:
-        """The type that a function has after one more argument. Adds its unknown sizes to `made`."""
+        """What a function gives for one more argument. Adds its unknown sizes to `made`."""
         assert isinstance(type, Arrow)
         try:
             self.solver.unify(type.param, arg.type)
@@ -235,9 +253,7 @@ class Sizing(BinderSizing):
             return self.solver.unknown(span, f"is a size in the result of {quote(span)}")
 
         declared = {size: unknown(size) for size in arrow.hidden}
-        result, absorbed = conceal(
-            substitute(arrow.result, dict(declared)), is_existential, unknown
-        )
+        result, absorbed = conceal(substitute(arrow.result, declared), is_existential, unknown)
         produced, needed = (
             free_sizes(result, Position.VALUE),
             free_sizes(result, Position.PARAMETER),

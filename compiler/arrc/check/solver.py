@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from arrc.check.core import Foreign, SizeOf
+from arrc.check.core import SizeOf
 from arrc.check.errors import Mismatch, place
 from arrc.check.formulas import canonical, is_existential, same_size, similar, value_of
 from arrc.check.notation import Notation
@@ -181,8 +181,8 @@ class Solver:
                 self._bound[binder] = other
         try:
             self.unify(
-                substitute(expected.result, dict(anything)),
-                substitute(actual.result, dict(unknown)),
+                substitute(expected.result, anything),
+                substitute(actual.result, unknown),
             )
         finally:
             self._bound = outside
@@ -235,7 +235,7 @@ class Solver:
             if name is variable:
                 raise self._mismatch(variable, size, "A size cannot contain itself.")
             if name.born > variable.born and isinstance(name, Symbol) and not name.unknown:
-                hint = f"`{name.name}` is bound too late to be {variable.why}."
+                hint = f"`{name.name}` is not in scope where that size arises."
                 raise self._mismatch(variable, size, hint)
             name.born = min(name.born, variable.born)
 
@@ -270,17 +270,19 @@ class Solver:
         return True
 
     def _mismatch(self, expected: Size, actual: Size, *hints: str) -> Mismatch:
-        if not hints and any(isinstance(size, SizeVar) for size in (expected, actual)):
-            hints = ("A size that is not known beforehand would end up in a type argument.",)
-        elif not hints:
-            hints = ("If they are equal, say so with a coercion, such as `xs :> [n]f32`.",)
-
         def explain(notation: Notation) -> Iterator[str]:
-            yield f"The sizes `{notation.size(expected)}` and `{notation.size(actual)}` differ."
+            for variable, size in ((expected, actual), (actual, expected)):
+                if isinstance(variable, SizeVar) and not is_existential(variable):
+                    yield f"`{notation.size(size)}` cannot be {variable.why}."
+                    advice = hints or ("That must be known before the function is called.",)
+                    break
+            else:
+                yield f"The sizes `{notation.size(expected)}` and `{notation.size(actual)}` differ."
+                advice = ("If they are equal, say so with a coercion, such as `xs :> [n]f32`.",)
             for name in dict.fromkeys([*names_in(expected), *names_in(actual)]):
                 if isinstance(name, Symbol):
                     yield from self._provenance(name, notation.name(name))
-            yield from hints
+            yield from advice
 
         return Mismatch(explain)
 
@@ -290,7 +292,9 @@ class Solver:
             yield f"`{shown}` is {value}."
         elif size.unknown:
             yield f"`{shown}` {size.unknown}, {place(size.span)}."
-        elif not isinstance(size.origin, (Foreign, SizeOf)):
+        elif isinstance(size.origin, SizeOf):
+            yield f"`{shown}` is a size of `{size.origin.value.name}`."
+        elif size.span and not size.span.source.library:
             yield f"`{shown}` is bound {place(size.span)}."
 
     # Branches

@@ -192,8 +192,8 @@ class Substitution:
         return map_formula(size, self.type, self.size)
 
 
-def substitute(type: Type, replacements: Replacements) -> Type:
-    return Substitution(replacements).type(type) if replacements else type
+def substitute(type: Type, replacements: Replacements | Mapping[Symbol, Size]) -> Type:
+    return Substitution(cast(Replacements, replacements)).type(type) if replacements else type
 
 
 def expand(abbreviation: Abbreviation, args: tuple[Argument, ...]) -> tuple[Type, list[Symbol]]:

@@ -8,6 +8,7 @@ from arrc.check.errors import Mismatch, near, plural
 from arrc.check.notation import Notation, is_tuple
 from arrc.check.substitution import Substitution, parts, resolve, settle_types
 from arrc.check.types import (
+    FLOATS,
     HAS_FUNCTION,
     HAS_NAME,
     HAS_VARIABLE,
@@ -204,6 +205,14 @@ class Unifier:
         return params
 
 
+def default_numbers(type: Type) -> None:
+    """Decides the numeric types in a type as for Python's numbers."""
+    for variable in _leaves(settle_types(type), HAS_VARIABLE):
+        if isinstance(variable, TypeVar) and variable.scalars and variable.solution is None:
+            variable.wide = True
+            variable.solution = _default(variable)
+
+
 def _default(variable: TypeVar) -> Type:
     if not variable.scalars:
         return UNIT
@@ -244,6 +253,10 @@ def _clash(expected: Type, actual: Type) -> Mismatch:
         case Prim(), Prim():
             conversion = f"{expected.scalar}.{actual.scalar}"
             return _because(f"Nothing converts by itself: use `{conversion}` to convert a value.")
+        case (Prim(), TypeVar(scalars=scalars)) | (TypeVar(scalars=scalars), Prim()) if (
+            scalars == FLOATS
+        ):
+            return _because("A number with a point is a float, and nothing converts by itself.")
         case (Prim() | TypeVar(), Array()) | (Array(), Prim() | TypeVar()):
             return _because(
                 "One is a scalar where the other is an array. Nothing is broadcast: use `map` or"

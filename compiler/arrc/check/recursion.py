@@ -1,0 +1,30 @@
+"""What a function that uses itself must keep to, so that no function value is left to run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from arrc.check import core, demands
+from arrc.check.patterns import symbols
+from arrc.check.substitution import settle_types
+from arrc.check.unify import liftedness_of
+from arrc.diagnostics import CompileError
+from arrc.syntax.tree import Liftedness
+
+
+def check_recursion(function: core.Lambda, calls: Mapping[core.Use, Sequence[core.Term]]) -> None:
+    """`calls` has each use of the function in its own body, with the arguments that follow it."""
+    what = "the result of a recursive function"
+    demands.at_most(Liftedness.SIZE_LIFTED, function.body.type, next(iter(calls)).span, what)
+    for position, param in enumerate(function.params):
+        if liftedness_of(settle_types(param.type)) is not Liftedness.LIFTED:
+            continue
+        for use, args in calls.items():
+            if len(args) != len(function.params):
+                message = (
+                    "a recursive function that takes a function needs all its arguments at once"
+                )
+                raise CompileError(message, use.span)
+            arg = args[position]
+            if not (isinstance(arg, core.Use) and arg.symbol in symbols(param)):
+                raise CompileError("a recursive call must pass a function on unchanged", arg.span)
