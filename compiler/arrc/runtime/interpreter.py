@@ -19,10 +19,11 @@ from numpy.typing import NDArray
 
 from arrc.diagnostics import RunError
 from arrc.ir import nodes as ir
+from arrc.ir.effects import bounds_message
 from arrc.ir.prims import DomainError
 from arrc.ir.types import U8, Atom, Const, Scalar, Var
 from arrc.ir.verify import MalformedIR
-from arrc.runtime.executable import Counts, bind_sizes, bounds_message
+from arrc.runtime.executable import Counts, bind_sizes
 
 Frame: TypeAlias = list[Any]
 Point: TypeAlias = tuple[int, ...]
@@ -164,7 +165,7 @@ class _Code:
             case ir.Transpose(array, order):
                 return self.applied(lambda xs: xs.transpose(order), array)
             case ir.Reshape(array, shape):
-                return self.applied(lambda xs, *sizes: xs.reshape(sizes), array, *shape)
+                return self.applied(_reshape, array, *shape)
             case ir.Iota():
                 return self.new(statement, lambda out: np.copyto(out, np.arange(len(out))))
             case ir.Replicate(_, value) | ir.Copy(value):
@@ -468,6 +469,12 @@ def _place(block: NDArray[Any], element: Scalar, shape: Point) -> NDArray[Any]:
     if math.prod(shape) * element.size > block.size:
         raise MalformedIR(f"an array of {element} {shape} is placed in {block.size} bytes")
     return np.ndarray(shape, element.dtype, block)
+
+
+def _reshape(array: NDArray[Any], *shape: int) -> NDArray[Any]:
+    if math.prod(shape) != array.size or min(shape, default=0) < 0:
+        raise MalformedIR(f"an array of shape {array.shape} is given the shape {shape}")
+    return array.reshape(shape)
 
 
 def _require_shape(array: NDArray[Any], shape: Point) -> None:

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from arrc.ir.nodes import Function
-from arrc.passes.pipeline import check_names, optimise
+from arrc.passes.pipeline import NAMES, check_names, optimise
 from arrc.views.dot import to_dot
 from arrc.views.flow import flow_diagram, flow_text
+from arrc.views.memory import memory_dot, memory_text
+from arrc.views.tenancy import tenancy
 
 VIEWS = ("ir", "migration", "memory")
 
@@ -37,6 +39,16 @@ def draw(
     if view not in VIEWS:
         raise ValueError(f"no view {view!r}; choose from {', '.join(VIEWS)}")
     check_names(disable, after)
+    if view == "memory":
+        # Before `allocate` there are no blocks to show.
+        after = after if after in NAMES[NAMES.index("allocate") :] else None
+        plan = tenancy(optimise(function, gpu, disable, after))
+        title = _title(function, after)
+        return Drawing(memory_text(plan, title), lambda: memory_dot(plan, title))
     optimised = optimise(function, gpu, disable, after or "migrate")
-    title = f"{function.name}, after {after}" if after else function.name
+    title = _title(function, after)
     return Drawing(flow_text(optimised), lambda: to_dot(flow_diagram(optimised, title)))
+
+
+def _title(function: Function, after: str | None) -> str:
+    return f"{function.name}, after {after}" if after else function.name

@@ -1,0 +1,134 @@
+"""Generates cases from a seed, compares each in a process that may crash, and shrinks failures."""
+
+import faulthandler
+import itertools
+import multiprocessing
+import time
+from collections import Counter
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from dataclasses import replace
+
+import hypothesis
+
+from arrc.passes.pipeline import OPTIONAL
+from fuzz.compare import PASSES_OF, Fault, Outcome, compare
+from fuzz.marks import shrink
+from fuzz.programs import cases
+
+HANG_SECONDS = 120
+BATCH = 200
+
+
+def generate(seed):
+    """Cases without end, but for the near repeats that Hypothesis is fond of trying."""
+    seen = set()
+    for number in itertools.count():
+        for case in _batch(seed * 2**32 + number):
+            lines = {line for line in case.source.splitlines()[1:-1] if len(line) > 50}
+            if 2 * len(lines - seen) > max(len(lines), 2):
+                seen |= lines
+                yield case
+
+
+def _batch(seed):
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=BATCH,
+        phases=[hypothesis.Phase.generate],
+        suppress_health_check=list(hypothesis.HealthCheck),
+        database=None,
+        deadline=None,
+    )
+    @hypothesis.given(cases(OPTIONAL))
+    def collect(case):
+        batch.append(case)
+
+    batch = []
+    collect()
+    return batch
+
+
+class Sandbox:
+    """Compares in a child process, so that a crash or a hang is a fault like any other."""
+
+    def __init__(self):
+        self.child = None
+
+    def compare(self, case, subjects):
+        self.child = self.child or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        try:
+            return self.child.submit(_compare_in_time, case, subjects).result()
+        except BrokenExecutor:
+            self.close()
+        if len(subjects) > 1:
+            for subject in subjects:
+                if (outcome := self.compare(case, [subject])).fault:
+                    return outcome
+        return Outcome(Fault(", ".join(subjects), "a crash or a hang", ""))
+
+    def close(self):
+        if self.child:
+            self.child.shutdown()
+        self.child = None
+
+
+def _compare_in_time(case, subjects):
+    faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+    try:
+        return compare(case, subjects)
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
+def blame(sandbox, case, fault):
+    """The fault in the first pass that goes wrong, if one does; otherwise it is the back end's."""
+    if fault.subject in PASSES_OF and not fault.kind.startswith("MalformedIR"):
+        return sandbox.compare(case, [PASSES_OF[fault.subject]]).fault or fault
+    return fault
+
+
+def report(sandbox, case, fault, seconds):
+    """Describes a case that is as small as could be found in that time, and has this fault."""
+    deadline = time.monotonic() + seconds
+    subjects = [] if fault.subject == "interp" else fault.subject.split(", ")
+
+    def attempt(**changes):
+        nonlocal case, fault
+        if time.monotonic() > deadline or fault.kind == "rejected":
+            return False
+        found = sandbox.compare(candidate := replace(case, **changes), subjects).fault
+        if same := found is not None and found[:2] == fault[:2]:
+            case, fault = candidate, found
+        return same
+
+    attempt(disable=())
+    any(attempt(calls=(sizes,)) for sizes in reversed(case.calls))
+    shrink(case.marked, lambda marked: attempt(marked=marked))
+    disabled = f", without {', '.join(case.disable)}" if case.disable else ""
+    return f"{fault.subject}{disabled}: {fault.kind}\n{case.source}{fault.detail}\n"
+
+
+def run(seed, backends, programs, seconds, shrink_seconds=60, show=print):
+    """Stops after `programs` or `seconds`, and shows the first fault of each kind. Gives counts."""
+    deadline, counts, known, sandbox = time.monotonic() + seconds, Counter(), set(), Sandbox()
+    try:
+        for case in generate(seed):
+            if counts["programs"] >= programs or time.monotonic() > deadline:
+                break
+            fault, failing_calls, refused = sandbox.compare(case, backends)
+            counts.update(
+                {
+                    "programs": 1,
+                    "faulty": int(fault is not None),
+                    "with a call that must fail": int(failing_calls > 0),
+                    "refused as not implemented": int(refused),
+                }
+            )
+            if fault and (fault := blame(sandbox, case, fault))[:2] not in known:
+                known.add(fault[:2])
+                allowed = min(shrink_seconds, deadline - time.monotonic())
+                text = report(sandbox, case, fault, allowed)
+                show(f"seed {seed}, program {counts['programs']}, {text}")
+    finally:
+        sandbox.close()
+    return counts

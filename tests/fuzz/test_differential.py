@@ -1,0 +1,31 @@
+"""Random programs give the same results on every back end. `python tests/fuzz` runs many more."""
+
+import math
+
+import pytest
+
+from fuzz.marks import mark, plain, shrink
+
+pytest.importorskip("hypothesis")
+from fuzz.campaign import run
+
+
+@pytest.mark.parametrize(
+    ("seed", "backends", "programs"),
+    [
+        (1, ["cpu", "cuda-emu"], 20),
+        (2, ["cpu", "cuda-emu"], 20),
+        pytest.param(3, ["cuda"], 40, marks=pytest.mark.gpu),
+    ],
+)
+def test_back_ends_agree_with_the_interpreter(seed, backends, programs):
+    reports = []
+    counts = run(seed, backends, programs, math.inf, shrink_seconds=20, show=reports.append)
+    assert not reports, "\n".join(reports)
+    assert counts["programs"] == programs > 4 * counts["refused as not implemented"]
+
+
+def test_shrinking_keeps_only_what_the_failure_needs():
+    total = mark(f"({mark('fine', '0')} + {mark('bug', '0')})", "0")
+    marked = f"({mark('let a = 1 ')}in {total})"
+    assert plain(shrink(marked, lambda text: "bug" in text)) == "(bug)"
