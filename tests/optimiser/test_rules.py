@@ -42,7 +42,10 @@ EXAMPLES = {
     "index_transpose": ("map i64.sum (transpose xss)", "(transpose xss)[a, b]"),
     "index_reshape": ("i64.sum (xs :> [m]i64)", "i64.sum (flatten xss)"),
     "index_iota": ("(iota n)[a]", "(iota n)[1:]"),
-    "index_replicate": ("(replicate n b)[a]", "(replicate 2 xs)[0]"),
+    "index_replicate": (
+        "(replicate n b)[a]",
+        "let r = replicate 2 xs let row = r[0] in row with [0] = 1",
+    ),
     "index_copy": (
         "let zs = copy xs let first = zs[0] in (first, zs with [0] = 7)",
         f"let ws = {SQUARES} let zs = copy ws let ws[0] = 7 in (zs[0], ws)",
@@ -54,7 +57,7 @@ EXAMPLES = {
         "if n > 1 then (copy xs with [1] = a)[1] else 0",
         "if n > 1 then (copy xs with [1] = a)[0] else 0",
     ),
-    "needless_copy": ("i64.sum (flatten (copy xss))", "(copy xs, copy ys with [0] = 1)"),
+    "needless_copy": ("i64.sum (flatten (copy xss))", "copy ys with [0] = 1"),
     "make_again": (
         "let zs = replicate n a in (zs, copy zs with [0] = 1)",
         f"let zs = {SQUARES} in (zs, copy zs with [0] = 1)",

@@ -40,11 +40,10 @@ def test_equal_expressions_are_computed_once():
     ("expression", "arrays"),
     [
         ("(flatten [iota n], flatten [xs, iota n])", 1),
-        ("(iota n, iota n)", 2),
         ("(flatten [iota n], iota n with [0] = 5)", 2),
     ],
 )
-def test_an_array_is_shared_unless_it_is_overwritten_or_returned(expression, arrays):
+def test_an_array_is_shared_unless_it_is_overwritten(expression, arrays):
     assert count(simplified(expression), ir.Iota) == arrays
 
 
@@ -168,8 +167,8 @@ def test_checks_that_may_fail_stay(expression):
 
 
 def test_a_dead_remainder_proves_nothing():
-    function = simplify(staged("if a % n < n then xs[0] else 0"))
-    assert checks(function) == 1
+    assert checks(simplify(staged("if a % n < n then xs[0] else 0"))) == 1
+    assert checks(simplify(staged("(replicate n b)[a % n] + xs[0]"))) == 2
 
 
 @pytest.mark.parametrize(

@@ -54,11 +54,6 @@ class Aliases:
         """Whether any statement may overwrite this array or an alias of it."""
         return atom.is_array and not self.consumed.isdisjoint(self.origins(atom))
 
-    def sharing_with(self, atoms: Iterable[Atom]) -> set[Var]:
-        """Every array that may be an alias of one of these."""
-        origins = self.origins_of(atoms)
-        return {*origins, *(v for v, theirs in self._views.items() if origins & theirs)}
-
     def _block(self, block: ir.Block) -> Origins:
         """Analyses a block, and returns what it consumes, its own arrays included."""
         ended: set[Var] = set()

@@ -60,9 +60,7 @@ class Context(Builder):
         super().__init__()
         self.definitions: dict[Atom, ir.Op] = {}
         self.facts = Facts(self.definitions)
-        aliases = Aliases(function.body)
-        self._stable = _stable_arrays(function.body, aliases)
-        self._returned = aliases.sharing_with(function.body.results)
+        self._stable = _stable_arrays(function.body)
         self.unsure = False
 
     def definition(self, atom: Atom) -> ir.Op | None:
@@ -83,13 +81,7 @@ class Context(Builder):
                 return False
         return True
 
-    def may_alias(self, *results: Var) -> bool:
-        """Whether these may become views of a stable array. A function's results may not."""
-        return self._returned.isdisjoint(results) and self.is_stable(*results)
-
     def inherit(self, old: Var, new: Var) -> None:
-        if old in self._returned:
-            self._returned.add(new)
         if self._stable and old in self._stable:
             self._stable[new] = self._stable[old]
 
@@ -101,11 +93,12 @@ class Context(Builder):
 
     def share(self, result: Var, view: Var, source: Var) -> ir.Op:
         """What gives a new array the contents of a view of `source`: a copy only if need be."""
-        return ir.Same(view) if self.may_alias(result) and self.is_stable(source) else ir.Copy(view)
+        return ir.Same(view) if self.is_stable(result, source) else ir.Copy(view)
 
 
-def _stable_arrays(body: ir.Block, aliases: Aliases) -> dict[Atom, bool] | None:
+def _stable_arrays(body: ir.Block) -> dict[Atom, bool] | None:
     """For each array, whether its memory is never overwritten. None if that is true of all."""
+    aliases = Aliases(body)
     if not aliases.consumed:
         return None
     overwritten = set(aliases.consumed)

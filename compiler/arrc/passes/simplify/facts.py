@@ -130,13 +130,13 @@ class Facts:
             elif self.holds(side):
                 self._relate(side - 1)
 
-    def _relate(self, form: Linear, only: Var | None = None) -> None:
-        """Notes that `form` is not negative, and what that says of each symbol, or `only` one."""
+    def _relate(self, form: Linear) -> None:
+        """Notes that `form` is not negative."""
         if not form.terms:
             return
         highest, newest = self._interval(form)[1], self._newest(form)
-        for var in (only,) if only else form.terms:
-            old, factor = self._symbols[var], form.terms[var]
+        for var, factor in form.terms.items():
+            old = self._symbols[var]
             low, high, relations = old.low, old.high, old.relations
             if factor > 0:
                 low = max(low, high - highest // factor)
@@ -319,16 +319,16 @@ class Facts:
                 own = self._symbol(var, min(a_low, 0), max(a_high, 0))
                 relations = [a - own] if a_low >= 0 else []
             case p.MOD | p.REM if b_low >= 0 and (prim is p.MOD or a_low >= 0):
+                # Nothing may rest on the divisor's check, which goes if the remainder is dead.
                 own = self._symbol(var, 0)
-                relations = [b - own - 1, *([a - own] if a_low >= 0 else [])]
+                relations = [b - own - (b_low > 0), *([a - own] if a_low >= 0 else [])]
             case p.AND if a_low >= 0 or b_low >= 0:
                 own = self._symbol(var, 0)
                 relations = [mask - own for mask, low in ((a, a_low), (b, b_low)) if low >= 0]
             case _:
                 return self._symbol(var)
-        # A remainder says nothing of its divisor: it may be dropped, and its check with it.
         for relation in relations:
-            self._relate(relation, only=var)
+            self._relate(relation)
         return own
 
     def _quotient(self, var: Var, dividend: Linear, divisor: int) -> Linear:

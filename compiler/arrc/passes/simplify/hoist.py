@@ -27,7 +27,7 @@ def hoist_invariant_work(op: ir.Loop | ir.Parallel, ctx: Context) -> Rewrite:
     if not any(_is_heavy(statement.op) for statement in op.body.statements):
         return None
     invariant = _invariant(op.body)
-    moved = [s for s in invariant if _is_heavy(s.op) and s.results and ctx.may_alias(*s.results)]
+    moved = [s for s in invariant if _is_heavy(s.op) and s.results and ctx.is_stable(*s.results)]
     if not moved:
         return None
     results = tuple(result for statement in moved for result in statement.results)

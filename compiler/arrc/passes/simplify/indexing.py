@@ -28,7 +28,7 @@ def _element(op: ir.Index) -> list[Atom] | None:
 
 def _may_read(source: Atom, ctx: Context) -> bool:
     """Whether the statement may take from `source` what was copied from there earlier."""
-    return ctx.is_stable(source) and ctx.may_alias(*ctx.statement.results)
+    return ctx.is_stable(source, *ctx.statement.results)
 
 
 def _part(source: Atom, subscripts: tuple[ir.Subscript, ...]) -> Rewrite:

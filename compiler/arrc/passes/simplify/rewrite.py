@@ -195,7 +195,7 @@ class Rewriter:
         op = statement.op
         if isinstance(op, (ir.Apply, ir.Call, *_VIEWS)):
             return True
-        return isinstance(op, _NEW_ARRAYS) and self.context.may_alias(*statement.results)
+        return isinstance(op, _NEW_ARRAYS) and self.context.is_stable(*statement.results)
 
     def mirror_image(self, op: ir.Op) -> tuple[Var, ...] | None:
         if type(op) is ir.Apply and op.prim.commutative and type(op.args[1]) is Var:
