@@ -14,10 +14,9 @@ from arrc.codegen.unit import Unit
 from arrc.codegen.views import Buffer, View, row_major
 from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
-from arrc.ir.effects import can_refuse
+from arrc.ir.effects import bounds_message, can_refuse
 from arrc.ir.traverse import free_vars
 from arrc.ir.types import I64, Atom, Const, Memory, Scalar, Var
-from arrc.runtime.executable import bounds_message
 
 Held: TypeAlias = Value | View | Buffer
 Message: TypeAlias = Sequence[str | tuple[Scalar, Value]]
@@ -170,7 +169,7 @@ class Emitter(ABC):
     # Blocks
 
     def block(self, block: ir.Block, receivers: Sequence[Var] = ()) -> list[Held]:
-        """Runs a block whose parameters are bound. Those of `receivers` that own get a reference."""
+        """Runs a block whose parameters are bound. Owning `receivers` get a reference."""
         due = self.statements(block)
         self._hand_over(block.results, receivers, due)
         for owner in due:

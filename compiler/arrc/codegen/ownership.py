@@ -17,7 +17,7 @@ class Ownership:
     def __init__(self, function: ir.Function) -> None:
         self.owners: set[Var] = set()
         self._lender: dict[Var, Atom | None] = {}
-        self._visit(function.body)
+        self.visit(function.body)
 
     def owner(self, atom: Atom | None) -> Var | None:
         """The variable whose reference keeps `atom` alive."""
@@ -52,13 +52,13 @@ class Ownership:
         if not isinstance(borrower.type, Scalar):
             self._lender[borrower] = self.owner(lender)
 
-    def _visit(self, block: ir.Block) -> None:
+    def visit(self, block: ir.Block) -> None:
         for statement in block.statements:
             results, op = statement.results, statement.op
             if isinstance(op, ir.Loop):
                 self.owners.update(var for var in op.state if not isinstance(var.type, Scalar))
             for inner in blocks_of(op):
-                self._visit(inner)
+                self.visit(inner)
             match op:
                 case ir.Alloc():
                     self.owners.add(results[0])

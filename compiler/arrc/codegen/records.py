@@ -1,4 +1,4 @@
-"""The records of 64-bit words that Python, host code and kernels share. Members are word numbers."""
+"""Records of 64-bit words that Python, host code and kernels share. Members are word numbers."""
 
 from __future__ import annotations
 

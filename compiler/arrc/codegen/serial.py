@@ -22,7 +22,7 @@ def run_serially(emitter: Emitter, statement: ir.Statement, op: ir.Parallel) -> 
             emitter.bind(op.body.params, point)
             emitter.block(op.body)
             for channel, state in zip(channels, carried):
-                _accept(emitter, channel, point, state)
+                accept(emitter, channel, point, state)
         for channel, state in zip(channels, carried):
             finish(emitter, channel, outer, [slot.get() for slot in state])
     emitter.bind_destinations(statement, op)
@@ -70,7 +70,7 @@ def scatter(emitter: Emitter, output: ir.Scatter, values: Sequence[Value]) -> No
             put(emitter, output, point, [value])
 
 
-def _accept(
+def accept(
     emitter: Emitter, channel: ir.Channel, point: Sequence[Value], state: Sequence[Slot]
 ) -> None:
     code, output = emitter.code, channel.output

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from arrc.codegen.ownership import Ownership
 from arrc.diagnostics import RunError, Span
 from arrc.ir import nodes as ir
-from arrc.ir.layout import strided_arrays
+from arrc.ir.layout import find_strided, strided_arrays
 from arrc.ir.printer import output_name
 from arrc.ir.types import Scalar
 
@@ -39,6 +39,11 @@ class Unit:
         self.traces: list[ir.Trace] = []
         self.constants: list[NDArray[Any]] = []
         self._callees: dict[ir.Function, str] = {}
+
+    def adopt(self, block: ir.Block) -> None:
+        """Analyses a block that a back end has made."""
+        self.ownership.visit(block)
+        find_strided(block, self.strided)
 
     def site(self, span: Span | None, message: Sequence[str | Scalar]) -> int:
         self.sites.append(Site(span, tuple(message)))

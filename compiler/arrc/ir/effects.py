@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import TypeVar
+
 from arrc.ir import nodes as ir
 from arrc.ir.traverse import blocks_of
 from arrc.ir.types import Const
+
+T = TypeVar("T")
 
 
 def can_refuse(op: ir.Apply) -> bool:
@@ -33,3 +38,14 @@ def is_total(op: ir.Op) -> bool:
 def is_effect(op: ir.Op) -> bool:
     """Whether `op` stays although nothing uses its results."""
     return isinstance(op, (ir.Assert, ir.Trace))
+
+
+def bounds_message(positions: Sequence[T], shape: Sequence[T]) -> list[str | T]:
+    """The parts of the message for an index that is out of bounds."""
+    parts: list[str | T] = []
+    for position in positions:
+        parts += [", " if parts else "index [", position]
+    parts.append("] is out of bounds for an array of shape ")
+    for size in shape:
+        parts += ["[", size, "]"]
+    return parts

@@ -12,11 +12,13 @@ from arrc.ir.types import ONE, ZERO, Atom, Var
 def strided_arrays(function: ir.Function) -> set[Var]:
     """The arrays that are not known to be dense."""
     strided: set[Var] = set()
-    _visit(function.body, strided)
+    find_strided(function.body, strided)
     return strided
 
 
-def _visit(block: ir.Block, strided: set[Var]) -> None:
+def find_strided(block: ir.Block, strided: set[Var]) -> None:
+    """Adds the block's own arrays to `strided`."""
+
     def inherit(targets: Iterable[Var], sources: Iterable[Atom]) -> bool:
         new = [t for t, s in zip(targets, sources) if s in strided and t not in strided]
         strided.update(target for target in new if target.shape)
@@ -27,7 +29,7 @@ def _visit(block: ir.Block, strided: set[Var]) -> None:
         if isinstance(op, ir.Loop):
             inherit(op.state, op.initial)
         for inner in blocks_of(op):
-            _visit(inner, strided)
+            find_strided(inner, strided)
         match op:
             case ir.Index(array, subscripts) if results[0].shape:
                 if array in strided or not _is_contiguous(array, subscripts):
@@ -41,7 +43,7 @@ def _visit(block: ir.Block, strided: set[Var]) -> None:
                 inherit(results, op.otherwise.results)
             case ir.Loop():
                 while inherit(op.state, op.body.results):
-                    _visit(op.body, strided)
+                    find_strided(op.body, strided)
                 inherit(results, op.state)
             case ir.Parallel():
                 for channel in op.channels(results):

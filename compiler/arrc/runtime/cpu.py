@@ -18,6 +18,7 @@ from arrc.codegen.unit import Unit
 from arrc.runtime.executable import Counts
 from arrc.runtime.native import NativeFunction
 from arrc.runtime.pool import Chunk, Lease, Pool
+from arrc.runtime.threads import load_team
 
 POOLED_FROM = 1 << 16
 MACHINE_MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
@@ -45,6 +46,7 @@ class _LeasedArray(Lease):
 
 class CpuFunction(NativeFunction):
     def __init__(self, unit: Unit, host: Module) -> None:
+        load_team()
         super().__init__(unit, host)
         self.template[Heap.POOLED_FROM] = POOLED_FROM
         self.template[Heap.TAKE], self.template[Heap.GIVE] = POOL.take_pointer, POOL.give_pointer

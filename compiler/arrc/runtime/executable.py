@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from arrc.diagnostics import ShapeError, Span
 from arrc.ir.nodes import Function
 from arrc.ir.types import Const, Var
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,14 +63,3 @@ def bind_sizes(function: Function, args: Sequence[Any]) -> dict[Var, int]:
                     function.span,
                 )
     return sizes
-
-
-def bounds_message(positions: Sequence[T], shape: Sequence[T]) -> list[str | T]:
-    """The parts of the message for an index that is out of bounds."""
-    parts: list[str | T] = []
-    for position in positions:
-        parts += [", " if parts else "index [", position]
-    parts.append("] is out of bounds for an array of shape ")
-    for size in shape:
-        parts += ["[", size, "]"]
-    return parts

@@ -1,4 +1,4 @@
-"""Calls compiled host code: packs the arguments, and turns what it leaves into results or errors."""
+"""Calls compiled host code: packs the arguments, and reads its results or its error."""
 
 from __future__ import annotations
 
