@@ -5,17 +5,29 @@ Back ends are imported on first use, since loading LLVM or CUDA takes longer tha
 
 from __future__ import annotations
 
+import ctypes
 import os
+import sys
+import threading
 from collections.abc import Collection
+from functools import cache
+from types import ModuleType
+from typing import TYPE_CHECKING
 
-from arrc.codegen.cpu import CpuHost
-from arrc.codegen.llvm import Module
-from arrc.codegen.unit import Unit
+from arrc.diagnostics import BackendError
 from arrc.ir.nodes import Function
 from arrc.passes.pipeline import optimise
 from arrc.runtime.executable import Executable
 
+if TYPE_CHECKING:
+    from arrc.codegen.gpu.host import GpuHost
+    from arrc.codegen.host import Host
+    from arrc.runtime.device import Device
+
 BACKENDS = ("auto", "cuda", "cpu", "cuda-emu", "interp")
+SHOWN_ARCHITECTURE = 90
+_NO_DRIVER = "there is no NVIDIA driver on this machine"
+_starting = threading.RLock()
 
 
 def resolve_backend(name: str) -> str:
@@ -27,12 +39,34 @@ def resolve_backend(name: str) -> str:
         name = os.environ.get("ARR_BACKEND") or "auto"
     if name not in BACKENDS:
         raise ValueError(f"unknown backend {name!r}; choose from {', '.join(BACKENDS)}")
-    return "cpu" if name == "auto" else name
+    if name == "cuda":
+        _device(name)
+    with _starting:
+        return _best_backend() if name == "auto" else name
 
 
+@cache
+def _best_backend() -> str:
+    problem = backend_problem("cuda")
+    if problem and _has_driver():
+        print(f"arrkernel: using the CPU, since {problem}", file=sys.stderr)
+    return "cpu" if problem else "cuda"
+
+
+@cache
 def backend_problem(name: str) -> str | None:
     """Why a back end does not work on this machine, or None if it does."""
-    return None
+    from arrc.selftest import passes_self_test
+
+    if name == "cuda" and not _has_driver():
+        return _NO_DRIVER
+    try:
+        passed = passes_self_test(lambda function: build(function, name))
+    except BackendError as error:
+        return error.message
+    except Exception as error:
+        return f"the self-test of `{name}` failed: {error}"
+    return None if passed else f"the self-test of `{name}` gave a wrong result"
 
 
 def build(function: Function, backend: str, disable: Collection[str] = ()) -> Executable:
@@ -41,22 +75,90 @@ def build(function: Function, backend: str, disable: Collection[str] = ()) -> Ex
         from arrc.runtime.interpreter import Interpreted
 
         return Interpreted(function)
-    from arrc.runtime.cpu import CpuFunction
+    if backend == "cpu":
+        from arrc.runtime.cpu import CpuFunction
 
-    return CpuFunction(*_cpu_code(function, disable))
+        host = _cpu_code(function, disable)
+        return CpuFunction(host.unit, host.code.module)
+    from arrc.runtime.gpu import GpuFunction
 
-
-def _cpu_code(function: Function, disable: Collection[str]) -> tuple[Unit, Module]:
-    unit, module = Unit(optimise(function, gpu=False, disable=disable)), Module()
-    CpuHost(unit, module).emit_entry()
-    return unit, module
+    return GpuFunction(gpu_code(function, backend, disable), _device(backend))
 
 
 def llvm_text(function: Function, backend: str, disable: Collection[str] = ()) -> str:
     """The LLVM IR of the host code and kernels."""
-    return str(_cpu_code(function, disable)[1])
+    if not backend.startswith("cuda"):
+        return str(_cpu_code(function, disable).code.module)
+    host = gpu_code(function, backend, disable)
+    return f"; Host code\n{host.code.module}\n; Kernels\n{host.device_module}"
 
 
 def ptx_text(function: Function, disable: Collection[str] = ()) -> str:
     """The PTX of the kernels. It needs the `cuda` extra, but no GPU."""
-    raise NotImplementedError
+    host = gpu_code(function, "cuda", disable)
+    return str(_cuda().ptx(host.device_module, host.kernels, SHOWN_ARCHITECTURE))
+
+
+def _cpu_code(function: Function, disable: Collection[str]) -> Host:
+    from arrc.codegen.cpu.kernel import CpuHost
+    from arrc.codegen.llvm import Module
+    from arrc.codegen.unit import Unit
+
+    host = CpuHost(Unit(optimise(function, gpu=False, disable=disable)), Module())
+    host.emit_entry()
+    return host
+
+
+def gpu_code(function: Function, backend: str, disable: Collection[str] = ()) -> GpuHost:
+    from arrc.codegen.gpu.emulated import Emulated
+    from arrc.codegen.gpu.host import GpuHost
+    from arrc.codegen.gpu.nvvm import Cuda
+    from arrc.codegen.llvm import Module
+    from arrc.codegen.unit import Unit
+
+    unit = Unit(optimise(function, gpu=True, disable=disable))
+    host = GpuHost(unit, Module(), Cuda if backend == "cuda" else Emulated)
+    host.emit_entry()
+    return host
+
+
+def _has_driver() -> bool:
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def _cuda() -> ModuleType:
+    try:
+        from arrc.runtime import cuda
+    except ImportError as error:
+        problem = f"numba-cuda is missing or unusable ({error})"
+        raise BackendError(f"{problem}; install arrkernel with its `cuda` extra") from None
+    return cuda
+
+
+def _device(backend: str) -> Device:
+    with _starting:
+        return _start_gpu() if backend == "cuda" else _start_emulator()
+
+
+@cache
+def _start_gpu() -> Device:
+    hint = "The back end `cpu` needs no GPU, and `cuda-emu` runs the GPU's kernels without one."
+    if not _has_driver():
+        raise BackendError(f"the back end `cuda` needs a GPU, but {_NO_DRIVER}", None, hint)
+    cuda = _cuda()
+    try:
+        gpu: Device = cuda.Gpu()
+    except Exception as error:
+        raise BackendError(f"the GPU cannot be used: {str(error).strip()}", None, hint) from None
+    return gpu
+
+
+@cache
+def _start_emulator() -> Device:
+    from arrc.runtime.emulator import Emulator
+
+    return Emulator()

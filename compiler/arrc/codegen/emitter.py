@@ -54,8 +54,11 @@ class Emitter(ABC):
     def callee_emitter(self, code: Code, status: Value) -> Emitter: ...
 
     def retain(self, handle: Value) -> None:
-        with self.code.when(handle.ne(NULL)):
-            Record(self.code, handle).add(0, 1)
+        self.count_reference(handle, 1)
+
+    def count_reference(self, handle: Value, change: int) -> None:
+        with self.code.when(self.code.compare("ne", handle, NULL)):
+            Record(self.code, handle).add(0, change)
 
     def read(self, element: View) -> Value:
         return self.scalars.load(element.element, element.data)

@@ -95,7 +95,7 @@ class Host(HeapEmitter):
         for result in results:
             held = self.get(result)
             if isinstance(held, View):
-                with self.code.when(held.handle.ne(NULL)):
+                with self.code.when(self.code.compare("ne", held.handle, NULL)):
                     self.record.set(word, Record(self.code, held.handle).get(Header.DATA))
                 for k, value in enumerate((held.data, *held.shape), start=1):
                     self.record.set(word + k, value)

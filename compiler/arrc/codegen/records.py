@@ -13,7 +13,7 @@ class Status(IntEnum):
     """How a call ends. Whoever sets `CAUSE` first then fills in the values of its message."""
 
     CAUSE = 0
-    MIRROR = 1  # On a device: the host's record, which the failure is copied to.
+    MIRROR = 1  # On a device: the host's record, which is told the cause too.
     VALUES = 2
     SIZE = VALUES + MAX_REPORTED_VALUES
 
@@ -73,11 +73,15 @@ class Device(IntEnum):
     QUERY = 4  # cuStreamQuery
     STATUS = 5  # A `Status` in device memory.
     LOCKS = 6  # LOCK_COUNT 32-bit words in device memory, zero between kernels.
-    PROCESSORS = 7
-    SIZE = 8
+    COUNTERS = 7  # COUNTER_COUNT more of them.
+    PROCESSORS = 8
+    SCRATCH = 9
+    SCRATCH_BYTES = 10
+    GROW_SCRATCH = 11  # Takes a size, and tells whether there was room.
+    SIZE = 12
 
 
-LOCK_COUNT = 1 << 14
+LOCK_COUNT = COUNTER_COUNT = 1 << 14
 
 
 class Record:

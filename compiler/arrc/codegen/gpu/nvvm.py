@@ -1,0 +1,107 @@
+"""The kernel primitives on CUDA, in the dialect of LLVM that NVIDIA's compiler reads."""
+
+from __future__ import annotations
+
+from arrc.codegen.gpu.machine import BLOCK, WARP, Machine
+from arrc.codegen.llvm import DOUBLE, FLOAT, INT, POINTER, VOID, Module, Value, mangled
+from arrc.codegen.scalars import Scalars
+
+_SHARED = "[0 x i8] addrspace(3)*"
+
+
+class CudaScalars(Scalars):
+    def library(self, name: str, *args: Value) -> Value:
+        type = args[0].type
+        return self.code.call(f"__nv_{name}{'f' * (type == FLOAT)}", type, *args)
+
+    def from_half(self, raw: Value) -> Value:
+        return self.code.emit(FLOAT, f'call float asm "cvt.f32.f16 $0, $1;", "=f,h"({raw})')
+
+    def to_half(self, value: Value) -> Value:
+        source, register = ("f64", "d") if value.type == DOUBLE else ("f32", "f")
+        instruction = f'"cvt.rn.f16.{source} $0, $1;", "=h,{register}"'
+        return self.code.emit("i16", f"call i16 asm {instruction}({value})")
+
+
+class Cuda(Machine):
+    scalars = CudaScalars
+
+    def __init__(self, module: Module, name: str) -> None:
+        self.code = module.define(name, VOID, [])
+
+    @staticmethod
+    def new_module() -> Module:
+        return Module(typed_pointers=True)
+
+    def _call(self, name: str, result: str, *args: Value) -> Value:
+        return self.code.call(f"llvm.nvvm.{name}", result, *args)
+
+    def parameter(self, type: str) -> Value:
+        self.code.params.append(Value(type, f"%p{len(self.code.params)}", self.code))
+        return self.code.params[-1]
+
+    def thread_index(self) -> Value:
+        return self._call("read.ptx.sreg.tid.x", INT)
+
+    def block_index(self) -> Value:
+        return self._call("read.ptx.sreg.ctaid.x", INT)
+
+    def block_count(self) -> Value:
+        return self._call("read.ptx.sreg.nctaid.x", INT)
+
+    def shared_memory(self) -> Value:
+        declaration = "@shared = external addrspace(3) global [0 x i8], align 16"
+        self.code.module.declarations["shared"] = declaration
+        generic = self.code.cast("addrspacecast", Value(_SHARED, "@shared"), "[0 x i8]*")
+        return self.code.cast("bitcast", generic, POINTER)
+
+    def barrier(self) -> None:
+        self._call("barrier0", VOID)
+
+    def any_in_block(self, condition: Value) -> Value:
+        return self._call("barrier0.or", INT, self.code.resize(condition, INT)).ne(0)
+
+    def sync_warp(self, mask: Value) -> None:
+        self._call("bar.warp.sync", VOID, mask)
+
+    def shuffle(self, mask: Value, word: Value, lane: Value) -> Value:
+        by_index, last_lane = mask.coerce(0), mask.coerce(WARP - 1)
+        pair = self._call("shfl.sync.i32", "{i32, i1}", mask, by_index, word, lane, last_lane)
+        return self.code.field(pair, 0, INT)
+
+    def ballot(self, mask: Value, condition: Value) -> Value:
+        pair = self._call("vote.sync", "{i32, i1}", mask, mask.coerce(3), condition)
+        return self.code.field(pair, 0, INT)
+
+    def add_float(self, pointer: Value, value: Value) -> None:
+        name = "atomic.load.add.{0}.p0{0}".format(mangled(value.type))
+        self._call(name, value.type, self.code.typed(pointer, value.type), value)
+
+    def fence(self) -> None:
+        self._call("membar.gl", VOID)
+
+    def pause(self) -> None:
+        """Since Volta, a waiting lane cannot starve the others."""
+
+    def exit(self) -> None:
+        self.code.ret()
+
+
+def annotated(module: Module, kernels: list[str], layout: str, version: tuple[int, ...]) -> str:
+    """The module's text, with the metadata that names its kernels and its dialect."""
+    notes = []
+    for name in kernels:
+        types = ", ".join(param.type for param in module.functions[name].params)
+        notes.append(f'void ({types})* @{name}, !"kernel", i32 1, !"maxntidx", i32 {BLOCK}')
+    numbers = range(10, 10 + len(notes))
+    return "\n".join(
+        [
+            'target triple = "nvptx64-nvidia-cuda"',
+            f'target datalayout = "{layout}"',
+            str(module),
+            *(f"!{number} = !{{{note}}}" for number, note in zip(numbers, notes)),
+            f"!nvvm.annotations = !{{{', '.join(f'!{number}' for number in numbers)}}}",
+            f"!0 = !{{{', '.join(f'i32 {part}' for part in version)}}}",
+            "!nvvmir.version = !{!0}",
+        ]
+    )

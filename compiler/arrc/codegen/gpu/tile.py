@@ -1,0 +1,268 @@
+"""A team's next few points along the last axis: wide loads, the bodies, then wide stores.
+
+Each member takes `rounds` runs of `width` consecutive points, and within a round the members' runs
+follow each other, so that a warp's accesses are coalesced.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import TypeAlias
+
+from arrc.codegen.emitter import Emitter, conjunction
+from arrc.codegen.gpu.fold import Attempt, Fold, Values, Variables, is_ordered
+from arrc.codegen.gpu.survey import dependents, is_read, streams, unrolled_size
+from arrc.codegen.gpu.team import Team
+from arrc.codegen.llvm import INT, WORD, Value, vector
+from arrc.codegen.scalars import memory_type, register_type
+from arrc.codegen.serial import put, scatter
+from arrc.codegen.views import View
+from arrc.ir import nodes as ir
+from arrc.ir.traverse import walk
+from arrc.ir.types import Atom, Var
+
+Binner: TypeAlias = Callable[[ir.Hist, Values], None]
+
+WIDEST_ACCESS = 16
+UNROLLED_STATEMENTS = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    width: int = 1
+    rounds: int = 1
+
+    @property
+    def points(self) -> int:
+        return self.width * self.rounds
+
+
+def tile_shape(op: ir.Parallel, most_points: int) -> Shape:
+    """As many points as the body's size allows; in runs, unless that would scatter its reads."""
+    size = unrolled_size(op)
+    if size is None:
+        return Shape()
+    points = min(most_points, 1 << max(1, UNROLLED_STATEMENTS // (size + 4)).bit_length() - 1)
+    wide = streams(op)
+    moving = dependents(op.body, {op.body.params[-1]}) - wide.keys()
+    if not is_ordered(op) and any(is_read(s.op) and s.results[0] in moving for s in walk(op.body)):
+        return Shape(1, min(points, 4))
+    stored = [a for o in op.outputs if isinstance(o, (ir.Map, ir.Scan)) for a in o.into]
+    largest = max([4, *(var.scalar.size for var in (*wide, *stored))])
+    points = max(1, points * 4 // largest)
+    width = min(points, WIDEST_ACCESS // largest)
+    return Shape(width, points // width)
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """An operation, the team that does it, and the means. `bin` updates a histogram."""
+
+    op: ir.Parallel
+    channels: Sequence[ir.Channel]
+    thread: Emitter
+    team: Team
+    attempt: Attempt
+    bin: Binner
+    fold: Fold
+
+
+@dataclass(slots=True)
+class _Point:
+    """`live` is None if the point is known to exist. `values` are its reads, then its results."""
+
+    position: Value
+    live: Value | None
+    values: dict[Atom, Value] = field(default_factory=dict)
+
+
+class Tile:
+    """Runs the points from `start`, a multiple of the width, and delivers what needs no fold.
+
+    `stop` ends the points early, and is greater than zero; with None, they all exist.
+    """
+
+    def __init__(
+        self, work: Work, shape: Shape, outer: Values, start: Value, stop: Value | None
+    ) -> None:
+        self.work, self.shape, self.outer, self.stop = work, shape, outer, stop
+        self.code = code = work.thread.code
+        first, stride = start + work.team.rank * shape.width, work.team.size * shape.width
+        offsets = [stride * r + k for r in range(shape.rounds) for k in range(shape.width)]
+        self.points = [_Point(first + offset, None) for offset in offsets]
+        if stop is not None:
+            left = code.resize(code.max(code.min(stop - first, 1 << 30), 0), INT)
+            for point, offset in zip(self.points, offsets):
+                point.live = left > code.resize(offset, INT)
+        self.runs = [self.points[r * shape.width :][: shape.width] for r in range(shape.rounds)]
+        self._before: list[Values] = []
+        self._evaluate(streams(work.op) if shape.points > 1 else {})
+        self._deliver()
+
+    @contextmanager
+    def _if_live(self, point: _Point) -> Iterator[None]:
+        if point.live is None:
+            yield
+        else:
+            with self.code.when(point.live):
+                yield
+
+    def _evaluate(self, reads: dict[Var, ir.Index]) -> None:
+        code, work, body = self.code, self.work, self.work.op.body
+        work.thread.bind(body.params[:-1], self.outer)
+        loaded = self._load([self._row(read) for read in reads.values()])
+        rest = tuple(s for s in body.statements if not (s.results and s.results[0] in reads))
+        block = ir.Block((body.params[-1], *reads), rest, body.results)
+        scalars = [result for result in body.results if not result.is_array]
+        for point, elements in zip(self.points, loaded):
+            results = Variables(code, [code.constant(register_type(r.scalar), 0) for r in scalars])
+            with self._if_live(point):
+                results.set(work.attempt(block, [point.position, *elements]))
+            point.values = dict(zip(scalars, results.get()))
+
+    def _row(self, read: ir.Index) -> View:
+        """The elements that a stream reads along the last axis."""
+        thread, index = self.work.thread, self.work.op.body.params[-1]
+        array, axis = thread.view(read.array), read.subscripts.index(index)
+        atoms = (ir.position(s) for s in read.subscripts if not isinstance(s, ir.Slice))
+        first = array.at(
+            self.code, *(self.code.word(0) if a is index else thread.value(a) for a in atoms)
+        )
+        return replace(first, shape=(array.shape[axis],), strides=(array.strides[axis],))
+
+    def _by_alignment(self, rows: Sequence[View], access: Callable[[Sequence[bool]], None]) -> None:
+        """Emits `access` for when some of the rows can be accessed in runs, and for when not."""
+        code, width = self.code, self.shape.width
+        wide = [width > 1 and row.strides[0].known == 1 for row in rows]
+        if not any(wide):
+            access(wide)
+            return
+        conditions = [] if self.points[-1].live is None else [self.points[-1].live]
+        for row in (row for row, is_wide in zip(rows, wide) if is_wide):
+            address = code.cast("ptrtoint", row.data, WORD)
+            conditions.append((address & width * row.element.size - 1).eq(0))
+        with code.either(conjunction(conditions)) as otherwise:
+            access(wide)
+            otherwise()
+            access([False] * len(rows))
+
+    def _load(self, rows: Sequence[View]) -> list[list[Value]]:
+        """Each point's element of each row."""
+        code, width = self.code, self.shape.width
+        slots = [[code.empty_slot(memory_type(row.element)) for row in rows] for _ in self.points]
+
+        def access(wide: Sequence[bool]) -> None:
+            for k, (row, is_wide) in enumerate(zip(rows, wide)):
+                lanes = width if is_wide else 1
+                for number in range(0, len(self.points), lanes):
+                    position = self.points[number].position
+                    if self.stop is not None and not is_wide:
+                        position = code.min(position, self.stop - 1)
+                    type, address = vector(memory_type(row.element), lanes), row.at(code, position)
+                    run = code.load(type, address.data, lanes * row.element.size)
+                    for lane in range(lanes):
+                        slots[number + lane][k].set(code.extract(run, lane))
+
+        self._by_alignment(rows, access)
+        convert = self.work.thread.scalars.from_memory
+        return [[convert(s.get(), row.element) for s, row in zip(own, rows)] for own in slots]
+
+    def _store(self, arrays: Sequence[Var], values: Sequence[Values]) -> None:
+        """Writes each point's value for each array."""
+        code, thread, width = self.code, self.work.thread, self.shape.width
+        rows = [thread.view(array).at(code, *self.outer) for array in arrays]
+
+        def access(wide: Sequence[bool]) -> None:
+            for k, (row, is_wide) in enumerate(zip(rows, wide)):
+                lanes = width if is_wide else 1
+                raw = [thread.scalars.to_memory(own[k], row.element) for own in values]
+                for number in range(0, len(self.points), lanes):
+                    point = self.points[number]
+                    with self._if_live(replace(point, live=None) if is_wide else point):
+                        address = row.at(code, point.position).data
+                        code.store(
+                            code.pack(raw[number:][:lanes]), address, lanes * row.element.size
+                        )
+
+        self._by_alignment(rows, access)
+
+    def _deliver(self) -> None:
+        work = self.work
+        maps = [channel for channel in work.channels if isinstance(channel.output, ir.Map)]
+        values = [[point.values[channel.values[0]] for channel in maps] for point in self.points]
+        self._store([channel.output.into[0] for channel in maps], values)
+        for channel in work.channels:
+            if isinstance(output := channel.output, (ir.Scatter, ir.Hist)):
+                for point in self.points:
+                    with self._if_live(point):
+                        operands = [point.values[value] for value in channel.values]
+                        if isinstance(output, ir.Scatter):
+                            scatter(work.thread, output, operands)
+                        else:
+                            work.bin(output, operands)
+
+    def _operands(self, point: _Point) -> Values:
+        operands = self.work.fold.operands(point.values)
+        return operands if point.live is None else self.work.fold.or_neutral(point.live, operands)
+
+    def own_total(self) -> Values:
+        """The combination of this member's points."""
+        return reduce(self.work.fold.combine, map(self._operands, self.points))
+
+    def team_total(self) -> Values:
+        """The combination of all the tile's points, in order."""
+        fold, total = self.work.fold, None
+        for run in self.runs:
+            own: Values = reduce(fold.combine, map(self._operands, run))
+            before, whole = fold.across_team(self.work.team, own)
+            self._before.append(before if total is None else fold.combine(total, before))
+            total = whole if total is None else fold.combine(total, whole)
+        assert total is not None
+        return total
+
+    def deliver_prefixes(self, earlier: Values) -> None:
+        """After `team_total`, writes scans and filters, given what the points before combine to."""
+        fold, prefixes = self.work.fold, []
+        if all(isinstance(channel.output, ir.Reduce) for channel in fold.channels):
+            return
+        for run, before in zip(self.runs, self._before):
+            running = fold.combine(earlier, before)
+            for point in run:
+                for channel, kept in fold.parts(running):
+                    if isinstance(channel.output, ir.Filter):
+                        keep, *values = (point.values[value] for value in channel.values)
+                        with self.code.when(keep if point.live is None else keep & point.live):
+                            put(self.work.thread, channel.output, kept, values)
+                running = fold.combine(running, self._operands(point))
+                scans = (v for c, v in fold.parts(running) if isinstance(c.output, ir.Scan))
+                prefixes.append([value for values in scans for value in values])
+        outputs = (channel.output for channel in fold.channels)
+        self._store([a for o in outputs if isinstance(o, ir.Scan) for a in o.into], prefixes)
+
+
+def sweep(
+    work: Work, shape: Shape, outer: Values, start: Value, stop: Value, step: Value
+) -> Values:
+    """Runs a tile every `step` points of a segment, and gives every member the total."""
+    code, fold, team = work.thread.code, work.fold, work.team
+    total, ordered = Variables(code, fold.neutral), is_ordered(work.op)
+
+    def run(shape: Shape, start: Value, stop: Value | None) -> None:
+        tile = Tile(work, shape, outer, start, stop)
+        new = tile.team_total() if ordered else tile.own_total()
+        if ordered:
+            tile.deliver_prefixes(total.get())
+        total.set(fold.combine(total.get(), new))
+
+    if shape.points > 1:
+        rest = code.slot(start)
+        with code.count(start, stop - team.size * shape.points + 1, step) as position:
+            run(shape, position, None)
+            rest.set(position + step)
+        start, step = rest.get(), team.size
+    with code.count(start, stop, step) as position:
+        run(Shape(), position, None if team.is_single else stop)
+    return total.get() if ordered or not fold.types else fold.across_team(team, total.get())[1]

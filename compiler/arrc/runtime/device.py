@@ -1,0 +1,157 @@
+"""A GPU or its emulator as Python drives it, and arrays in its memory."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import os
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arrc.codegen import records
+from arrc.codegen.llvm import Module
+from arrc.codegen.records import COUNTER_COUNT, LOCK_COUNT, Status
+from arrc.runtime.cpu import data_address
+from arrc.runtime.pool import Lease, Pool, address_of
+
+KEPT_SCRATCH_BYTES = 1 << 24
+
+
+class Device(ABC):
+    """One call runs at a time, under `lock`, and `status` is the host's `Status` for it.
+
+    `functions` are the addresses of the driver's functions, in the order of `records.Device`.
+    """
+
+    def __init__(self, functions: Sequence[int], processors: int, pool: Pool, status: int) -> None:
+        self.pool, self.lock = pool, threading.RLock()
+        os.register_at_fork(after_in_child=self._renew_lock)
+        self.status = (ctypes.c_int64 * Status.SIZE).from_address(status)
+        self._state = np.zeros(Status.SIZE + (LOCK_COUNT + COUNTER_COUNT) // 2, np.int64)
+        self._state[Status.MIRROR] = status
+        self._resident = self.to_device(self._state)
+        self._scratch: Lease | None = None
+        self._grow = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64)(self._grow_scratch)
+        self.record = record = (ctypes.c_uint64 * records.Device.SIZE)(*functions)
+        record[records.Device.STATUS] = self._resident.address
+        record[records.Device.LOCKS] = self._resident.address + 8 * Status.SIZE
+        record[records.Device.COUNTERS] = record[records.Device.LOCKS] + 4 * LOCK_COUNT
+        record[records.Device.PROCESSORS] = processors
+        record[records.Device.GROW_SCRATCH] = address_of(self._grow)
+
+    @abstractmethod
+    def active(self) -> AbstractContextManager[object]:
+        """Makes this thread's driver calls go to this device."""
+
+    @abstractmethod
+    def load(self, module: Module, kernels: list[str]) -> tuple[list[int], object]:
+        """The kernels' handles, and what keeps them loaded."""
+
+    @abstractmethod
+    def copy(self, target: int, source: int, size: int) -> None:
+        """Copies between any two of the host's and the device's memory, after earlier work."""
+
+    @abstractmethod
+    def drain(self, stream: int = 0) -> None:
+        """Waits for a stream's work, by default ours."""
+
+    @abstractmethod
+    def cancel(self, cause_address: int) -> None:
+        """Sets a word on the device to `Cause.INTERRUPTED`, without waiting for its turn."""
+
+    @abstractmethod
+    def describe_error(self, code: int) -> str: ...
+
+    def _renew_lock(self) -> None:
+        self.lock = threading.RLock()
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
+        lease = Lease(self.pool, self.pool.take(math.prod(shape) * dtype.itemsize))
+        return DeviceArray(self, lease.chunk.address, shape, dtype, lease)
+
+    def to_device(self, array: NDArray[Any]) -> DeviceArray:
+        result = self.empty(array.shape, array.dtype)
+        self.copy(result.address, data_address(array), array.nbytes)
+        return result
+
+    def recover(self, interrupted: bool) -> list[int]:
+        """Ends a call that has stopped early, and gives the words of the kernels' status."""
+        if interrupted:
+            self.cancel(self._resident.address + 8 * Status.CAUSE)
+        self.drain()
+        words = np.empty(Status.SIZE, np.int64)
+        self.copy(data_address(words), self._resident.address, words.nbytes)
+        self.copy(self._resident.address, data_address(self._state), self._state.nbytes)
+        return list(map(int, words))
+
+    def _grow_scratch(self, size: int) -> bool:
+        self._set_scratch(None)
+        try:
+            self._set_scratch(Lease(self.pool, self.pool.take(size)))
+        except MemoryError:
+            return False
+        return True
+
+    def shrink_scratch(self) -> None:
+        if self.record[records.Device.SCRATCH_BYTES] > KEPT_SCRATCH_BYTES:
+            self._set_scratch(None)
+
+    def _set_scratch(self, lease: Lease | None) -> None:
+        self._scratch = lease
+        self.record[records.Device.SCRATCH] = lease.chunk.address if lease else 0
+        self.record[records.Device.SCRATCH_BYTES] = lease.chunk.size if lease else 0
+
+
+class DeviceArray:
+    """A dense array on the GPU. CuPy, PyTorch and Numba use it in place; `np.asarray` fetches it."""
+
+    def __init__(
+        self,
+        device: Device,
+        address: int,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        owner: object,
+    ) -> None:
+        self._device, self._owner = device, owner
+        self.address, self.shape, self.dtype = address, shape, dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        data = (self.address if self.size else 0, False)
+        return {"version": 3, "shape": self.shape, "typestr": self.dtype.str, "data": data}
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("an array on the GPU reaches NumPy only by a copy")
+        result = np.empty(self.shape, self.dtype)
+        with self._device.active():
+            self._device.copy(data_address(result), self.address, result.nbytes)
+        return result.astype(dtype or self.dtype, copy=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.asarray, (np.asarray(self),)
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype})"

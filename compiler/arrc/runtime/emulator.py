@@ -1,0 +1,60 @@
+"""The device behind `cuda-emu`: the CPU, running kernels one thread at a time."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from contextlib import AbstractContextManager, nullcontext
+
+from arrc.codegen.gpu.scheduler import DEADLOCK, POISON, Settings, scheduler_module
+from arrc.codegen.llvm import Module
+from arrc.codegen.records import Status
+from arrc.runtime.cpu import host_chunk
+from arrc.runtime.device import Device
+from arrc.runtime.jit import Library
+from arrc.runtime.pool import Pool
+
+# Few, so that small arrays already reach the paths for arrays that fill a device.
+PROCESSORS = 2
+POISONED_BYTES = 1 << 24
+
+
+class _PoisoningPool(Pool):
+    def take(self, size: int) -> int:
+        address = super().take(size)
+        ctypes.memset(address, POISON, min(size, POISONED_BYTES))
+        return address
+
+
+class Emulator(Device):
+    def __init__(self) -> None:
+        self._driver = driver = Library(scheduler_module())
+        self._host_status = (ctypes.c_int64 * Status.SIZE)()
+        status = ctypes.addressof(self._host_status)
+        settings = driver.function("settings", ctypes.c_void_p)()
+        self._settings = (ctypes.c_int64 * Settings.SIZE).from_address(settings)
+        self._settings[Settings.HOST_CAUSE] = status + 8 * Status.CAUSE
+        functions = [driver.address(name) for name in ("launch", "copy", "copy", "fill", "query")]
+        super().__init__(functions, PROCESSORS, _PoisoningPool(host_chunk, 1 << 28), status)
+
+    def active(self) -> AbstractContextManager[object]:
+        self._settings[Settings.RANDOM] = int(os.environ.get("ARR_EMU_SEED", 0))
+        return nullcontext()
+
+    def load(self, module: Module, kernels: list[str]) -> tuple[list[int], object]:
+        if not kernels:
+            return [], None
+        library = Library(module, level=1)
+        return [library.address(name) for name in kernels], library
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        ctypes.memmove(target, source, size)
+
+    def drain(self, stream: int = 0) -> None:
+        """A launch returns only when it is done."""
+
+    def cancel(self, cause_address: int) -> None:
+        """The scheduler looks at the host's status itself."""
+
+    def describe_error(self, code: int) -> str:
+        return "threads wait for each other in vain" if code == DEADLOCK else "a launch is invalid"

@@ -1,0 +1,109 @@
+"""Compiled functions whose arrays live on a device."""
+
+from __future__ import annotations
+
+import ctypes
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from arrc.codegen.gpu.kernel import DeviceHost
+from arrc.codegen.records import Call, Cause, Heap, Status
+from arrc.diagnostics import RunError
+from arrc.runtime.cpu import data_address
+from arrc.runtime.device import Device, DeviceArray
+from arrc.runtime.executable import Counts
+from arrc.runtime.native import NativeFunction, Words
+from arrc.runtime.pool import Lease
+
+FIRST_ARENA_BYTES = 1024
+LEGACY_STREAM = 1
+
+
+class GpuFunction(NativeFunction):
+    def __init__(self, host: DeviceHost, device: Device) -> None:
+        super().__init__(host.unit, host.code.module)
+        self.device, pool = device, device.pool
+        with device.active():
+            handles, self._loaded = device.load(host.device_module, host.kernels)
+            self._constants = [self._place(data) for data in host.unit.constants]
+        self._handles = (ctypes.c_uint64 * len(handles))(*handles)
+        self.template[Heap.TAKE], self.template[Heap.GIVE] = pool.take_pointer, pool.give_pointer
+        self.template[Call.DEVICE] = ctypes.addressof(device.record)
+        self.template[Call.KERNELS] = ctypes.addressof(self._handles)
+        self.template[Call.ARENA_BYTES] = FIRST_ARENA_BYTES
+        self._is_array = [param.is_array for param in self.function.body.params]
+
+    def __call__(self, args: Sequence[Any], detailed: bool = False) -> tuple[list[Any], Counts]:
+        device = self.device
+        with device.lock, device.active():
+            started = time.perf_counter()
+            placed = [self._place(a) if array else a for a, array in zip(args, self._is_array)]
+            words = [a.address if array else a for a, array in zip(placed, self._is_array)]
+            words += [constant.address for constant in self._constants]
+            if detailed:
+                device.drain()
+            transfer_time = time.perf_counter() - started
+            try:
+                results, counts = self.run(placed, words, detailed)
+            finally:
+                device.shrink_scratch()
+        started = time.perf_counter()
+        if all(isinstance(a, np.ndarray) for a, array in zip(args, self._is_array) if array):
+            results = [np.asarray(r) if isinstance(r, DeviceArray) else r for r in results]
+        if detailed:
+            counts = counts._replace(transfer_time=transfer_time + time.perf_counter() - started)
+        return results, counts
+
+    def _place(self, array: Any) -> DeviceArray:
+        if isinstance(array, np.ndarray):
+            return self._copied(data_address(array), array.shape, array.dtype)
+        interface = array.__cuda_array_interface__
+        if (stream := interface.get("stream")) not in (None, LEGACY_STREAM):
+            self.device.drain(stream)
+        shape, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
+        return DeviceArray(self.device, interface["data"][0], shape, dtype, array)
+
+    def _copied(self, address: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
+        try:
+            result = self.device.empty(shape, dtype)
+        except MemoryError:
+            message = f"out of memory: the device has no room for an array of shape {shape}"
+            raise RunError(message, self.function.span) from None
+        self.device.copy(result.address, address, result.nbytes)
+        return result
+
+    def fetch(self, address: int, size: int) -> bytearray:
+        return bytearray(np.asarray(DeviceArray(self.device, address, (size,), _BYTE, None)).data)
+
+    def array(self, block: int, address: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        if block in self.device.pool.lent:
+            return DeviceArray(self.device, address, shape, dtype, Lease(self.device.pool, block))
+        copy = self._copied(address, shape, dtype)
+        self.device.drain()
+        return copy
+
+    def status_of(self, record: Words) -> int:
+        self.device.status[Status.CAUSE] = Cause.NONE
+        return ctypes.addressof(self.device.status)
+
+    def stopped(self, status: Words) -> list[int]:
+        """A kernel's failure comes first, since the host may have run ahead of it."""
+        if status[Status.CAUSE] == Cause.DEVICE_ERROR:
+            problem = self.device.describe_error(status[Status.VALUES])
+            raise RunError(f"the device failed: {problem}", self.function.span)
+        of_kernels = self.device.recover(status[Status.CAUSE] == Cause.INTERRUPTED)
+        failed = of_kernels[Status.CAUSE] not in (Cause.NONE, Cause.INTERRUPTED)
+        return of_kernels if failed else list(status)
+
+    def recover(self, cause: int, values: list[int]) -> None:
+        if cause == Cause.ARENA_TOO_SMALL:
+            self.template[Call.ARENA_BYTES] = max(values[0], 2 * self.template[Call.ARENA_BYTES])
+        else:
+            self.template[Call.ARENA_BYTES] = FIRST_ARENA_BYTES
+            super().recover(cause, values)
+
+
+_BYTE = np.dtype(np.uint8)
