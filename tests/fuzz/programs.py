@@ -59,7 +59,7 @@ def _helper(w):
     sizes, w.sizes = w.sizes, ["1", "2", "3"]
     body = w.block(lambda: w.value(result), params, ["n", "m"])
     w.sizes = sizes
-    w.functions.append((name := w.name("f"), [param.type for param in params], result))
+    w.functions.append((name := w.name("helper"), [param.type for param in params], result))
     binders = " ".join(f"({param}: {param.type})" for param in params)
     return mark(f"{'#[noinline] ' * w.chance(70)}def {name} {binders} = {body}\n")
 

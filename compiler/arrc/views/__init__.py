@@ -11,6 +11,7 @@ from arrc.passes.pipeline import NAMES, check_names, optimise
 from arrc.views.dot import to_dot
 from arrc.views.flow import flow_diagram, flow_text
 from arrc.views.memory import memory_dot, memory_text
+from arrc.views.migration import crossing, migration_diagram, migration_text
 from arrc.views.tenancy import tenancy
 
 VIEWS = ("ir", "migration", "memory")
@@ -39,6 +40,10 @@ def draw(
     if view not in VIEWS:
         raise ValueError(f"no view {view!r}; choose from {', '.join(VIEWS)}")
     check_names(disable, after)
+    if view == "migration":
+        before = optimise(function, True, [*disable, "migrate"], "migrate")
+        scalars = crossing(before, function.name, enabled="migrate" not in disable)
+        return Drawing(migration_text(scalars), lambda: to_dot(migration_diagram(scalars)))
     if view == "memory":
         # Before `allocate` there are no blocks to show.
         after = after if after in NAMES[NAMES.index("allocate") :] else None

@@ -19,7 +19,7 @@ _PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS, 1) for op in ops.s
 _LOGICAL = {prims.AND: "&&", prims.OR: "||"}
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
-MAX_FOLDED = 60  # Characters of an expression that takes the place of its one use.
+MAX_FOLDED = 38  # Characters of an expression that takes the place of its one use.
 MAX_REPEATED = 9  # Likewise, of several uses.
 
 
@@ -74,10 +74,10 @@ class Formulas(Printer):
 
     @contextmanager
     def scope(self) -> Iterator[None]:
-        """The names that are given meanwhile can be given again afterwards."""
+        """The names that are given meanwhile, but for temporaries', can be given again."""
         outer = self.uses.copy()
         yield
-        self.uses = outer
+        outer["t"], self.uses = self.uses["t"], outer
 
     def atom(self, atom: Atom) -> str:
         return self.formula(atom).text

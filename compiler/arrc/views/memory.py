@@ -90,7 +90,9 @@ def _column(
         owner, paint = owners[0], paints[owners[0]]
         words = [text(owner.name, CODE, bold=True)]
         if others := present[start][:-1]:
-            note = f"over {others[-1].name}" if stride == 1 else f"and {len(others)} more"
+            # One that outlives the owner's birth is its alternative, in another round or branch.
+            word = "over" if others[-1].last == owner.first else "or"
+            note = f"{word} {others[-1].name}" if stride == 1 else f"and {len(others)} more"
             words.append(text(f" {note}", size=9, ink=FAINT_INK))
         look = {"bgcolor": paint.fill, "color": paint.border, "border": 1, "valign": "top"}
         yield start, tag("td", words, rowspan=1 + len(rest), **look)

@@ -57,9 +57,11 @@ def tenancy(function: ir.Function) -> Tenancy:
     survey = _Survey(function.body)
     survey.visit(function.body, 0)
     survey.step("result", None, 0, function.body.results)
+    for result in function.body.results:
+        survey.call(result, "result")
     for place, memory in survey.memories.items():
         if times := survey.times.get(place):
-            name = survey.show.name(survey.namesakes.get(place, place))
+            name = survey.show.name(place, survey.names.get(place, ""))
             tenant = Tenant(name, survey.show.type(place.type), min(times), max(times))
             for block in survey.homes.possible(survey.homes.of(memory)):
                 if block in survey.blocks:
@@ -74,12 +76,14 @@ class _Places(Homes):
     """Homes that stop at the array that was placed, short of its block."""
 
     def note(self, statement: ir.Statement) -> None:
-        if not isinstance(statement.op, ir.Place):
+        if isinstance(statement.op, ir.Place):
+            self.ops[statement.results[0]] = statement.op
+        else:
             super().note(statement)
 
 
 class _Survey:
-    """`times` has the steps that need each placed array; `namesakes` the user's name for it."""
+    """`times` has the steps that need each placed array; `names` the user's name for it."""
 
     def __init__(self, body: ir.Block) -> None:
         self.homes, self.show = _Places(body), Formulas()
@@ -87,7 +91,7 @@ class _Survey:
         self.blocks: dict[Var, Block] = {}
         self.memories: dict[Var, Var] = {}
         self.times: dict[Var, list[int]] = {}
-        self.namesakes: dict[Var, Var] = {}
+        self.names: dict[Var, str] = {}
         self.in_kernel = False
 
     def step(self, what: str, span: Span | None, depth: int, used: Iterable[Atom]) -> None:
@@ -96,16 +100,16 @@ class _Survey:
 
     def need(self, used: Iterable[Atom]) -> None:
         for array in used:
-            if array.is_array:
-                for home in self.homes.possible(self.homes.of(array)):
-                    self.times.setdefault(home, []).append(len(self.steps) - 1)
+            for home in self.places(array):
+                self.times.setdefault(home, []).append(len(self.steps) - 1)
+
+    def places(self, array: Atom) -> list[Var]:
+        homes = self.homes.possible(self.homes.of(array)) if array.is_array else []
+        return [home for home in homes if isinstance(self.homes.ops.get(home), ir.Place)]
 
     def visit(self, block: ir.Block, depth: int) -> None:
         for statement in block.statements:
             op, results = statement.op, statement.results
-            for result in results:
-                if result.is_array and result.name:
-                    self.namesakes.setdefault(self.homes.of(result), result)
             if isinstance(op, ir.Alloc):
                 rooms = (self.show.type(Array(each.element, each.shape)) for each in op.extents)
                 self.blocks[results[0]] = Block(" or ".join(rooms), self.in_kernel)
@@ -115,12 +119,20 @@ class _Survey:
                 self.show.fold(results[0], self.show.expression(op), op.args, uses=1)
             elif not is_view(statement):
                 self.work(statement, depth)
+            for var in (*(op.state if isinstance(op, ir.Loop) else ()), *results):
+                if var.name:
+                    self.call(var, var.name)
+
+    def call(self, array: Atom, name: str) -> None:
+        """Names the placed arrays that this one may be, unless they have a name."""
+        for home in self.places(array):
+            self.names.setdefault(home, name)
 
     def work(self, statement: ir.Statement, depth: int) -> None:
         op, span = statement.op, statement.span
         used = [v for v in free_vars(statement) if v.is_array]
         if not _has_steps_inside(op, self.in_kernel):
-            if any(self.is_placed(array) for array in used):
+            if any(map(self.places, used)):
                 self.step(_summary(op), span, depth, used)
             return
         outer, self.in_kernel = self.in_kernel, self.in_kernel or isinstance(op, ir.Parallel)
@@ -137,9 +149,6 @@ class _Survey:
             kept = used if isinstance(op, ir.Parallel) else free_vars(op.body)
             self.step("end", None, depth, [*kept, *op.body.results])
         self.in_kernel = outer
-
-    def is_placed(self, array: Var) -> bool:
-        return any(home in self.memories for home in self.homes.possible(self.homes.of(array)))
 
 
 def _inside(op: ir.Op) -> Iterator[ir.Op]:
