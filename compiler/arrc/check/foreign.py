@@ -28,7 +28,7 @@ class Traced(Protocol):
     """A Python function that has a type once the types of its arguments are known."""
 
     @property
-    def _arity(self) -> int: ...
+    def _cell_arity(self) -> int: ...
 
     def _type_at(self, params: Sequence[Type]) -> Type:
         """The whole function's type. The result's sizes are hidden, or those of `params`."""
@@ -37,7 +37,7 @@ class Traced(Protocol):
 def open_type(function: Traced, use: core.Use, types: Unifier) -> Type:
     """The type of one use of a traced function, until `trace_uses` finds the real one."""
     type: Type = types.fresh(use.span)
-    for _ in range(function._arity):
+    for _ in range(function._cell_arity):
         type = Arrow(types.fresh(use.span), type)
     return type
 
@@ -54,7 +54,7 @@ def trace_uses(uses: Sequence[tuple[Traced, core.Use]], types: Unifier) -> None:
 
 def _params(function: Traced, use: core.Use) -> list[Type]:
     params, type = [], use.type
-    while isinstance(type, Arrow) and len(params) < function._arity:
+    while isinstance(type, Arrow) and len(params) < function._cell_arity:
         params.append(settle_types(type.param))
         type = type.result
     return params

@@ -1,0 +1,1 @@
+"""Accelerate's operations, as `arrkernel.ops` offers them."""
