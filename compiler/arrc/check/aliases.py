@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from arrc.check.errors import quote
 from arrc.check.types import (
     Arrow,
     Prim,
@@ -16,6 +17,7 @@ from arrc.check.types import (
     components,
     stars_at,
 )
+from arrc.diagnostics import Span
 
 # A set this large gets no more names for the same memory, so that long programs stay linear.
 _MAX_SYNONYMS = 16
@@ -29,11 +31,16 @@ class Owner:
     `kept` cannot be consumed at all, for that reason.
     """
 
-    description: str
+    source: str | Span
     born: int
     kept: str | None = None
     is_global: bool = False
     parts: list[Part] = field(default_factory=list)
+
+    @property
+    def description(self) -> str:
+        source = self.source
+        return f"`{source}`" if isinstance(source, str) else f"the result of {quote(source)}"
 
 
 @dataclass(slots=True, eq=False)
@@ -56,6 +63,11 @@ class Closure:
 
 # Records and sums have an entry for each of their `components`.
 Aliases: TypeAlias = "Shared | Closure | dict[str, Aliases]"
+
+
+def age(part: Part) -> tuple[int, str]:
+    """Orders parts, so that a message always names the same one."""
+    return part.owner.born, part.owner.description
 
 
 def leaves(aliases: Aliases) -> Iterator[Shared | Closure]:

@@ -151,7 +151,7 @@ class BinderSizing(ABC):
         places = [(param.type, param.span) for param in function.params]
         if function.result and declared:
             _require_visible([(declared, function.result.span)], inner)
-            last = function.body.body if isinstance(function.body, core.Let) else function.body
+            last = core.final(function.body)
             self.expect(declared, result, last.span, "the result does not have the declared type")
         _require_visible(places, inner)
         return declared or result, entered

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from arrc.check.aliases import (
     Owner,
     Part,
     Shared,
+    age,
     combine,
     component,
     everything,
@@ -26,12 +26,20 @@ from arrc.check.aliases import (
     spread,
 )
 from arrc.check.errors import place, quote
-from arrc.check.patterns import bindings, size_terms, symbols
+from arrc.check.freshness import (
+    COPY,
+    Parameters,
+    all_starred,
+    consumed_by_loop,
+    infer_fresh,
+    require_fresh,
+    unconsumed,
+)
+from arrc.check.patterns import bindings, size_terms
 from arrc.check.types import (
     HAS_FUNCTION,
     Array,
     Arrow,
-    Named,
     Prim,
     Record,
     Stars,
@@ -40,14 +48,9 @@ from arrc.check.types import (
     Type,
     components,
     starred,
-    stars_at,
 )
 from arrc.check.witnesses import free_sizes
 from arrc.diagnostics import CompileError, Span
-
-_Parameters = dict[Symbol, tuple[Owner, Stars]]
-
-_COPY = "Use `copy` to get an array that shares nothing."
 
 
 def check_consumption(function: core.Lambda) -> Stars:
@@ -76,9 +79,9 @@ class _Consumption:
         self.consumed: dict[Part, Span] = {}
         self.region = _Region(0, "definition")
 
-    def owner(self, description: str, kept: str | None = None) -> Owner:
+    def owner(self, source: str | Span, kept: str | None = None) -> Owner:
         self.now += 1
-        return Owner(description, self.now, kept)
+        return Owner(source, self.now, kept)
 
     @contextmanager
     def inside(self, what: str) -> Iterator[_Region]:
@@ -100,7 +103,7 @@ class _Consumption:
     # Variables
 
     def define(self, symbol: Symbol, aliases: Aliases, kept: str | None = None) -> Owner:
-        owner = self.owner(f"`{symbol.name}`", kept)
+        owner = self.owner(symbol.name, kept)
         self.variables[symbol] = owned(aliases, symbol.type, owner), self.now
         return owner
 
@@ -119,7 +122,7 @@ class _Consumption:
                         item, component(component(aliases, pattern.constructor), str(position))
                     )
 
-    def parameters(self, pattern: core.Pattern, default: Stars, kept: str) -> _Parameters:
+    def parameters(self, pattern: core.Pattern, default: Stars, kept: str) -> Parameters:
         found = {}
         for symbol, stars in bindings(pattern, default):
             reason = None if starred(stars, symbol.type) else kept
@@ -133,7 +136,7 @@ class _Consumption:
         if symbol not in self.variables:
             if not _is_shared_constant(use):
                 return spread(use.type, NOTHING)
-            owner = Owner(f"`{symbol.name}`", 0, "it is a top-level value", is_global=True)
+            owner = Owner(symbol.name, 0, "it is a top-level value", is_global=True)
             return _global_aliases(use.type, owner)
         aliases, born = self.variables[symbol]
         if born < self.region.entered:
@@ -143,7 +146,7 @@ class _Consumption:
 
     def require_intact(self, shared: Shared, span: Span, name: str) -> None:
         if not self.consumed.keys().isdisjoint(shared):
-            part = _newest(part for part in shared if part in self.consumed)
+            part = max((part for part in shared if part in self.consumed), key=age)
             where = self.consumed[part]
             hints = [f"It was consumed by {quote(where)} {place(where)}."]
             if part.owner.description != name:
@@ -277,7 +280,7 @@ class _Consumption:
                 continue
             if not everything(result).isdisjoint(everything(aliases)):
                 message = "the new value may share memory with the array that it is written to"
-                raise CompileError(message, change.value.span, _COPY)
+                raise CompileError(message, change.value.span, COPY)
             self.consume(everything(result), term.target.span, term.span)
             result = spread(term.type, NOTHING)
         return result
@@ -320,13 +323,13 @@ class _Consumption:
             fields = list(fields_of(aliases, arg.type, consumes))
             if sum(len(shared) for shared, _, _ in fields) > len(everything(aliases)):
                 message = "this is consumed, but its parts may share memory with each other"
-                raise CompileError(message, arg.span, _COPY)
+                raise CompileError(message, arg.span, COPY)
             self.consume(NOTHING.union(*(x for x, _, stars in fields if stars)), arg.span, by)
             for other, theirs in given:
                 if not everything(aliases).isdisjoint(everything(theirs)):
                     hint = f"That is {quote(other.span)}, {place(other.span)}."
                     message = "this argument is consumed, but may share memory with another"
-                    raise CompileError(message, arg.span, hint, _COPY)
+                    raise CompileError(message, arg.span, hint, COPY)
         given.append((arg, aliases))
 
     def call(
@@ -335,10 +338,8 @@ class _Consumption:
         if isinstance(node.type, Prim):
             return NOTHING
         assert isinstance(function, Closure)
-        shared = including(function.shared, self.owner(f"the result of {quote(node.span)}"))
-        for arrow, aliases in zip(arrows, args):
-            if not arrow.consumes:
-                shared |= everything(aliases)
+        observed = (everything(arg) for arrow, arg in zip(arrows, args) if not arrow.consumes)
+        shared = including(function.shared.union(*observed), self.owner(node.span))
         missing = function.missing - len(args)
         if missing > 0:
             return Closure(shared, missing, function.fresh)
@@ -347,18 +348,20 @@ class _Consumption:
     def function(self, function: core.Lambda) -> Closure:
         type, reason = function.body.type, "it is a parameter whose type has no `*`"
         with self.inside("function") as region:
-            params: _Parameters = {}
+            params: Parameters = {}
             for pattern in function.params:
                 with self.inside("type"):
                     self.observe(size_terms(pattern))
                 params |= self.parameters(pattern, False, reason)
             result = self.term(function.body)
         # A parameter is the function's to give away only if all of it is.
-        lent = {owner for name, (owner, stars) in params.items() if not _all(stars, name.type)}
-        for part in sorted(in_arrays(result) if function.params else (), key=_age):
+        lent = {
+            owner for name, (owner, stars) in params.items() if not all_starred(stars, name.type)
+        }
+        for part in sorted(in_arrays(result) if function.params else (), key=age):
             if part.owner.is_global:
                 message = f"the result may share memory with the top-level {part.owner.description}"
-                raise CompileError(message, _last(function.body).span, _COPY)
+                raise CompileError(message, core.final(function.body).span, COPY)
         borrowed = frozenset(
             part
             for part in everything(result)
@@ -366,9 +369,9 @@ class _Consumption:
         )
         if function.result:
             fresh = function.result.stars
-            _require_fresh(result, type, fresh, borrowed, _last(function.body).span)
+            require_fresh(result, type, fresh, borrowed, core.final(function.body).span)
         else:
-            fresh = bool(function.params) and _infer_fresh(result, type, borrowed)
+            fresh = bool(function.params) and infer_fresh(result, type, borrowed)
         held = (self.variables[symbol][0] for symbol in region.uses)
         return Closure(NOTHING.union(*map(everything, held)), len(function.params), fresh)
 
@@ -392,17 +395,18 @@ class _Consumption:
                     self.term(form.condition)
             result = self.term(loop.body)
             eaten = {owner for owner in owners if owner.parts and owner.parts[0] in self.consumed}
-        stars = _converge(loop, result, params, eaten, region.entered)
-        for owner in owners:
-            owner.kept = None
+        stars = consumed_by_loop(loop, result, params, eaten, region.entered)
         before = len(self.consumed)
         initial = self.term(loop.initial)
         self.give(loop.initial, initial, starred(stars, loop.type) and stars, [], loop.span)
         if len(self.consumed) > before:
             for symbol, span in region.uses.items():
                 self.require_intact(everything(self.variables[symbol][0]), span, f"`{symbol.name}`")
-        own = including(NOTHING, self.owner(f"the result of the loop {place(loop.span)}"))
-        return combine(_unconsumed(initial, loop.type, stars, own), result)
+        # One new part stands for all that the body makes.
+        own = including(everything(initial), self.owner(loop.span)) - everything(initial)
+        outer = frozenset(part for part in everything(result) if part.owner.born < region.entered)
+        later = map_shared(result, outer.intersection)
+        return combine(unconsumed(initial, loop.type, stars, own), later)
 
 
 def _is_shared_constant(use: core.Use) -> bool:
@@ -420,18 +424,6 @@ def _global_aliases(type: Type, owner: Owner) -> Aliases:
     return including(NOTHING, owner) if isinstance(type, Array) else spread(type, NOTHING)
 
 
-def _age(part: Part) -> tuple[int, str]:
-    return part.owner.born, part.owner.description
-
-
-def _newest(parts: Iterable[Part]) -> Part:
-    return max(parts, key=_age)
-
-
-def _last(term: core.Term) -> core.Term:
-    return _last(term.body) if isinstance(term, core.Let) else term
-
-
 def _arrows(type: Type, count: int) -> list[Arrow]:
     arrows = []
     for _ in range(count):
@@ -446,104 +438,3 @@ def _with_field(record: Aliases, path: Sequence[str], value: Aliases) -> Aliases
         return value
     assert isinstance(record, dict)
     return record | {path[0]: _with_field(record[path[0]], path[1:], value)}
-
-
-def _all(stars: Stars, type: Type) -> bool:
-    """Whether every array in the type has a star."""
-    if isinstance(type, (Record, Sum)):
-        return all(_all(stars_at(stars, name), part) for name, part in components(type).items())
-    return isinstance(type, Prim) or (bool(stars) and not isinstance(type, Arrow))
-
-
-def _require_fresh(result: Aliases, type: Type, stars: Stars, borrowed: Shared, span: Span) -> None:
-    fields = list(fields_of(result, type, stars)) if stars else []
-    counts = Counter(part for shared, _, _ in fields for part in shared)
-    for shared, part_type, part_stars in fields:
-        if not starred(part_stars, part_type):
-            continue
-        if not shared.isdisjoint(borrowed):
-            owner = min(shared & borrowed, key=_age).owner
-            message = f"the result is marked `*`, but may share memory with {owner.description}"
-            raise CompileError(message, span, "The function does not own that.", _COPY)
-        if any(counts[part] > 1 for part in shared):
-            message = "a part of the result is marked `*`, but may share memory with another part"
-            raise CompileError(message, span, _COPY)
-
-
-def _infer_fresh(result: Aliases, type: Type, borrowed: Shared) -> Stars:
-    """An abstract value may hold an array twice, so it is fresh only if it shares nothing."""
-    counts: Counter[Part] = Counter()
-    for shared, part_type, _ in fields_of(result, type, False):
-        counts.update([*shared] * (2 if isinstance(part_type, Named) else 1))
-    spoilt = borrowed.union(part for part, count in counts.items() if count > 1)
-
-    def stars(aliases: Aliases) -> Stars:
-        if isinstance(aliases, dict):
-            return {name: stars(part) for name, part in aliases.items()}
-        return isinstance(aliases, frozenset) and spoilt.isdisjoint(aliases)
-
-    found = stars(result)
-    return found if starred(found, type) else False
-
-
-def _unconsumed(initial: Aliases, type: Type, stars: Stars, own: Shared) -> Aliases:
-    """What a loop gives if it runs no iteration."""
-    if isinstance(type, Record):
-        return {
-            name: _unconsumed(component(initial, name), part, stars_at(stars, name), own)
-            for name, part in type.fields.items()
-        }
-    return spread(type, own | (NOTHING if starred(stars, type) else everything(initial)), stars)
-
-
-def _converge(
-    loop: core.Loop,
-    result: Aliases,
-    params: _Parameters,
-    eaten: set[Owner],
-    entered: int,
-) -> Stars:
-    """The parts of a loop's parameter that are consumed: by the body, or in a later iteration."""
-    returned = dict(_returned(loop.pattern, result))
-    fixed = {symbol: stars for symbol, stars in bindings(loop.pattern, False) if stars}
-    by_owner = {owner: symbol for symbol, (owner, _) in params.items() if not owner.kept}
-    pending = [symbol for symbol, (owner, _) in params.items() if owner in eaten or symbol in fixed]
-    consuming = dict.fromkeys(pending)
-    while pending:
-        for part in returned.get(pending.pop(), ()):
-            symbol = by_owner.get(part.owner)
-            if symbol and symbol not in consuming:
-                consuming[symbol] = None
-                pending.append(symbol)
-    counts = Counter(part for shared in returned.values() for part in shared)
-    for symbol in consuming:
-        for part in sorted(returned.get(symbol, ()), key=_age):
-            if part.owner.born < entered or counts[part] > 1:
-                outside = part.owner.born < entered
-                other = part.owner.description if outside else "that of another parameter"
-                raise CompileError(
-                    f"the loop consumes `{symbol.name}`, but its next value may share memory"
-                    f" with {other}",
-                    _last(loop.body).span,
-                    _COPY,
-                )
-    return _pattern_stars(loop.pattern, set(consuming))
-
-
-def _returned(pattern: core.Pattern, result: Aliases) -> Iterator[tuple[Symbol, Shared]]:
-    if isinstance(pattern, core.Annotated):
-        yield from _returned(pattern.pattern, result)
-    elif isinstance(pattern, core.Fields):
-        for name, part in pattern.fields.items():
-            yield from _returned(part, component(result, name))
-    else:
-        yield from ((symbol, everything(result)) for symbol in symbols(pattern)[:1])
-
-
-def _pattern_stars(pattern: core.Pattern, consuming: set[Symbol]) -> Stars:
-    if isinstance(pattern, core.Annotated):
-        return pattern.annotation.stars or _pattern_stars(pattern.pattern, consuming)
-    if isinstance(pattern, core.Fields):
-        stars = {name: _pattern_stars(part, consuming) for name, part in pattern.fields.items()}
-        return any(stars.values()) and stars
-    return not consuming.isdisjoint(symbols(pattern))

@@ -419,6 +419,11 @@ class Foreign:
 Origin: TypeAlias = Defined | Intrinsic | SizeOf | Foreign
 
 
+def final(term: Term) -> Term:
+    """The term that gives the value, after any `let`s."""
+    return final(term.body) if isinstance(term, Let) else term
+
+
 def subscript_terms(subscript: Subscript) -> Iterator[Term]:
     for index in subscript.indices:
         if isinstance(index, Slice):

@@ -9,7 +9,7 @@ from functools import reduce
 from arrc.check import core
 from arrc.check.operators import INFIX
 from arrc.check.substitution import resolve_size
-from arrc.check.types import I64, Formula, Size, SizeVar, Symbol
+from arrc.check.types import I64, Formula, Size, SizeVar, Symbol, Type
 from arrc.diagnostics import Span
 
 # A larger term is taken as an unknown size, so that types stay small.
@@ -145,11 +145,13 @@ def value_of(size: Size, known: Callable[[Symbol], int | None]) -> int | None:
         return known(size)
     if not isinstance(size, Formula):
         return size if isinstance(size, int) else None
-    if size.memo and size.memo.origin and (value := known(size.memo)) is not None:
-        return value
     function = size.operands[0] if size.key == "apply" else None
-    if isinstance(function, Formula) and function.key in _ARITHMETIC and function.args == (I64,):
-        assert isinstance(function.key, Symbol)
+    if not (isinstance(function, Formula) and isinstance(function.key, Symbol)):
+        return None
+    if function.key.name == "length" and function.key.span and function.key.span.source.library:
+        length = function.args[0]
+        return None if isinstance(length, Type) else value_of(length, known)
+    if function.key in _ARITHMETIC and function.args == (I64,):
         values = [value_of(operand, known) for operand in size.operands[1:]]
         numbers = [value for value in values if value is not None]
         if len(numbers) == 2 and (numbers[1] or function.key.name in "+-*"):

@@ -140,7 +140,7 @@ class Inference(NameInference):
         result = self.annotation(result_type, names) if result_type else None
         term = self.term(body, names)
         if result:
-            last = term.body if isinstance(term, core.Let) else term
+            last = core.final(term)
             self.expect(
                 result.type, term.type, last.span, "the result does not have the declared type"
             )

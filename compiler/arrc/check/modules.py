@@ -187,10 +187,16 @@ class _Revealer:
 
     def __init__(self, meanings: Replacements) -> None:
         self.meanings: dict[Param, Argument | Abbreviation] = dict(meanings)
+        self._done: dict[int, _Members] = {}
 
     def module(self, module: Module) -> Module:
         if isinstance(module, Functor):
             return replace(module, revealed={**module.revealed, **self.meanings})
+        if id(module.members) not in self._done:
+            self._done[id(module.members)] = self._members(module)
+        return Namespace(None, self._done[id(module.members)], module.doc)
+
+    def _members(self, module: Namespace) -> _Members:
         members: _Members = {}
         for key in module.members:
             match module.find(key):
@@ -203,7 +209,7 @@ class _Revealer:
                     members[key] = replace(abbreviation, type=type, hidden=hidden)
                 case Namespace() | Functor() as inner:
                     members[key] = self.module(inner)
-        return Namespace(None, members, module.doc)
+        return members
 
     def _value(self, symbol: Symbol) -> Symbol:
         revealing = Substitution(self.meanings)

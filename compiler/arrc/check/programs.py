@@ -10,6 +10,7 @@ from typing import Literal, Protocol, SupportsIndex
 from arrc.check import core
 from arrc.check.builtins import builtins
 from arrc.check.definitions import Cell, check_definition, check_type, name_sizes
+from arrc.check.formulas import size_of, value_of
 from arrc.check.imports import Files, Imported, Importer
 from arrc.check.modules import ModuleChecker
 from arrc.check.namespaces import Key, Kind, Member, Namespace
@@ -134,6 +135,7 @@ class _Python(Namespace):
         self.host = host
         self.foreign: list[Symbol] = []
         self._asked: set[str] = set()
+        self._integers: dict[Symbol, int | None] = {}
         self._numbers: dict[tuple[Symbol, Type], Symbol] = {}
 
     def find(self, key: Key, span: Span | None = None) -> Member | None:
@@ -185,7 +187,16 @@ class _Python(Namespace):
         return self._numbers[symbol, type]
 
     def integer(self, symbol: Symbol) -> int | None:
+        if symbol not in self._integers:
+            self._integers[symbol] = self._integer(symbol)
+        return self._integers[symbol]
+
+    def _integer(self, symbol: Symbol) -> int | None:
         match symbol.origin:
+            case core.Defined(body) if (
+                number := value_of(size_of(body), self.integer)
+            ) is not None:
+                return number
             case core.Foreign(value=SupportsIndex() as value) if symbol.type is I64:
                 return int(value)
             case core.SizeOf(Symbol(origin=core.Foreign(type=actual)) as value) if actual:

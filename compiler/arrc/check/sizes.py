@@ -11,12 +11,15 @@ from arrc.check.binders import BinderSizing
 from arrc.check.errors import Mismatch, quote
 from arrc.check.existentials import conceal
 from arrc.check.formulas import (
+    MAX_FORMULA_PARTS,
     arithmetic,
     canonical,
     is_existential,
     remembered,
+    same_size,
     size_of,
     size_of_chain,
+    weight_of,
 )
 from arrc.check.infer import describe_argument
 from arrc.check.notation import Notation
@@ -28,6 +31,7 @@ from arrc.check.substitution import (
     map_arguments,
     map_sizes,
     resolve,
+    settle_sizes,
     settle_types,
     substitute,
 )
@@ -46,7 +50,7 @@ from arrc.check.types import (
     Type,
     size_symbol,
 )
-from arrc.check.witnesses import Position, SizeName, free_sizes
+from arrc.check.witnesses import Position, SizeName, free_sizes, value_sizes
 from arrc.diagnostics import CompileError, Span
 
 
@@ -191,7 +195,17 @@ class Sizing(BinderSizing):
         made: list[Symbol] = []
         for position, arg in enumerate(term.args):
             type = self._pass(type, term.function, position, arg, partial(size_of, arg), made)
-        return self.expose(term, type, made)
+        return self._result(term, type, made)
+
+    def _result(self, call: core.Node, type: Type, made: list[Symbol]) -> Type:
+        """A size that has grown too long, from call to call, is given a name instead."""
+        if not isinstance(type, Arrow):
+            type = settle_sizes(type)
+        for long in dict.fromkeys(value_sizes(type)):
+            if weight_of(long) > MAX_FORMULA_PARTS:
+                made.append(self.solver.unknown(call.span, "is a size too long to be written out"))
+                type = map_sizes(type, partial(_renamed, long, made[-1]))
+        return self.expose(call, type, made)
 
     def _chain(self, chain: core.Chain) -> Type:
         self.term(chain.first)
@@ -202,7 +216,7 @@ class Sizing(BinderSizing):
             made: list[Symbol] = []
             type = self._pass(type, operator, 0, left, partial(_prefix, chain, count), made)
             type = self._pass(type, operator, 1, link.operand, partial(size_of, link.operand), made)
-            link.type, left = self.expose(link, type, made), link
+            link.type, left = self._result(link, type, made), link
         return left.type
 
     def _section(self, term: core.Section) -> Type:
@@ -392,6 +406,10 @@ class Sizing(BinderSizing):
 def _field(record: Type, name: str) -> Type:
     assert isinstance(record, Record)
     return record.fields[name]
+
+
+def _renamed(old: Size, new: Size, size: Size) -> Size:
+    return new if same_size(size, old) else size
 
 
 def _prefix(chain: core.Chain, links: int) -> Size:

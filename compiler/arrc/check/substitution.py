@@ -137,6 +137,11 @@ def settle_types(type: Type) -> Type:
     return solution
 
 
+def settle_sizes(type: Type) -> Type:
+    """The type without solved size variables."""
+    return Substitution({}, HAS_SIZE).type(type)
+
+
 def finished(type: Type) -> Type:
     """The type without size variables: solved ones are followed, and others become None."""
     return map_parts(type, finished, finished_size) if type.contents & HAS_SIZE else type
@@ -144,7 +149,7 @@ def finished(type: Type) -> Type:
 
 def finished_size(size: Size) -> Size:
     size = resolve_size(size)
-    if isinstance(size, Formula):
+    if isinstance(size, Formula) and size.symbols is None:
         return map_formula(size, finished, finished_size)
     return None if isinstance(size, SizeVar) else size
 
@@ -186,6 +191,8 @@ class Substitution:
         if isinstance(size, Symbol):
             return cast(Size, self.replacements.get(size, size))
         if not isinstance(size, Formula):
+            return size
+        if size.symbols is not None and not any(name in self.replacements for name in size.symbols):
             return size
         if isinstance(size.key, Symbol) and size.key in self.replacements:
             size = Formula(size.head, self.size(size.key), size.operands, size.args, size.memo)

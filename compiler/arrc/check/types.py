@@ -54,7 +54,8 @@ class Formula:
     """A compound size: the outermost node of `head`, with `operands` in place of its children.
 
     `core.term_of` builds that term. Two formulas are the same size if their keys and operands are.
-    `args` stand in for those of a `Use`. Where `memo` is bound, it already has the value.
+    `args` stand in for those of a `Use`. Where `memo` is bound, it already has the value. If only
+    symbols can be replaced in it, `symbols` has them all, so that it need not be traversed.
     """
 
     head: Term
@@ -63,11 +64,28 @@ class Formula:
     args: tuple[Argument, ...] = ()
     memo: Symbol | None = None
     weight: int = field(init=False)
+    symbols: tuple[Symbol, ...] | None = field(init=False)
 
     def __post_init__(self) -> None:
+        self.symbols = _symbols_of(self)
         self.weight = 1 + sum(x.weight if isinstance(x, Formula) else 1 for x in self.operands)
         if self.weight > MAX_TYPE_PARTS:
             raise TooLarge(f"a size has more than {MAX_TYPE_PARTS:,} parts")
+
+
+def _symbols_of(formula: Formula) -> tuple[Symbol, ...] | None:
+    if isinstance(formula.key, Symbol):
+        is_operator = formula.key.span is None
+        return () if is_operator and all(isinstance(arg, Prim) for arg in formula.args) else None
+    found: list[Symbol] = []
+    for operand in formula.operands:
+        if isinstance(operand, Symbol):
+            found.append(operand)
+        elif isinstance(operand, Formula) and operand.symbols is not None:
+            found += operand.symbols
+        elif not isinstance(operand, int):
+            return None
+    return tuple(dict.fromkeys(found))
 
 
 @dataclass(slots=True, eq=False)

@@ -36,7 +36,9 @@ class Position(Enum):
 
 def names_in(size: Size) -> Iterator[SizeName]:
     size = resolve_size(size)
-    if isinstance(size, Formula):
+    if isinstance(size, Formula) and size.symbols is not None:
+        yield from size.symbols
+    elif isinstance(size, Formula):
         for operand in size.operands:
             yield from names_in(operand)
     elif isinstance(size, (Symbol, SizeVar)):
