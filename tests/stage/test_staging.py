@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from arrc.check import check_cell, check_file
+from arrc.check.core import Foreign
 from arrc.diagnostics import CompileError, RunError, Source, Unsupported
 from arrc.ir import nodes as ir
 from arrc.ir.aliases import check_consumption
@@ -236,8 +237,11 @@ class NoPython:
 
 def test_a_cell_takes_what_it_reads_of_earlier_cells_as_parameters():
     first = check_cell(Source("cell", "let xs = iota 3\nlet other = 1"), None, NoPython(), Path())
+    bound = stage_cell(first).bound
+    assert [symbol.name for symbol in bound] == ["xs", "other"]
+    for symbol in bound:
+        symbol.origin = Foreign(None, symbol.type)
     second = check_cell(Source("cell", "xs with [0] = 7"), first.scope, NoPython(), Path())
-    assert [symbol.name for symbol in stage_cell(first).bound] == ["xs", "other"]
     cell = stage_cell(second)
     assert [each.binding for each in cell.staged.captured] == [first.values["xs"]]
     assert run(cell.staged.function, np.arange(3)) == [[7, 1, 2]]

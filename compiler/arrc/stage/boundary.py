@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
-from arrc.check import core
 from arrc.check import types as t
 from arrc.diagnostics import CompileError, Span
 from arrc.ir import nodes as ir
@@ -17,7 +16,7 @@ from arrc.stage.evaluator import Evaluator
 from arrc.stage.frames import Frame
 from arrc.stage.ownership import with_copies
 from arrc.stage.signature import Captured, Data, Parameter, Staged
-from arrc.stage.typed import Maker, Shape, data_of, is_data, type_of
+from arrc.stage.typed import Maker, Shape, data_of, type_of
 from arrc.stage.values import Function, Value, label, leaves
 
 # Gives the IR of a function from Python, for arguments of these types.
@@ -49,14 +48,12 @@ def splice(builder: Builder, function: ir.Function, args: Sequence[Atom]) -> tup
 
 
 class Boundary:
-    """One IR function in the making. It computes `own` itself, and captures other cells' data."""
+    """One IR function in the making. It captures the data of each `Foreign` symbol that it uses."""
 
-    def __init__(
-        self, span: Span | None, externals: Externals | None, own: Collection[t.Symbol] = ()
-    ) -> None:
-        self.span, self.externals, self.own = span, externals, own
+    def __init__(self, span: Span | None, externals: Externals | None) -> None:
+        self.span, self.externals = span, externals
         self.e = Emitter(span)
-        self.evaluator = Evaluator(self.e, self._outside)
+        self.evaluator = Evaluator(self.e, self._foreign)
         self._same_as: dict[t.Size, t.Size] = {}
         self._params: list[tuple[Parameter, Value]] = []
         self._computed: list[tuple[str | None, Var, t.Size, Frame]] = []
@@ -133,14 +130,10 @@ class Boundary:
             size = self._same_as[size]
         return size
 
-    def _outside(self, symbol: t.Symbol) -> Value | None:
-        origin = symbol.origin
-        if isinstance(origin, core.Foreign) and isinstance(symbol.type, t.Arrow):
+    def _foreign(self, symbol: t.Symbol) -> Value:
+        if isinstance(symbol.type, t.Arrow):
             return Function(len(arrows(symbol.type)), lambda *args: self._external(symbol, args))
-        earlier = isinstance(origin, core.Defined) and origin.in_cell and symbol not in self.own
-        if isinstance(origin, core.Foreign) or (earlier and is_data(symbol.type)):
-            return self._capture(symbol, symbol.type)
-        return None
+        return self._capture(symbol, symbol.type)
 
     def _capture(self, key: Hashable, type: t.Type) -> Value:
         def size(size: t.Size, _: Frame) -> Atom:

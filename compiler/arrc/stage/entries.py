@@ -78,7 +78,7 @@ def stage_cell(cell: Checked, externals: Externals | None = None) -> StagedCell:
     bound = tuple(symbol for symbol in cell.constants if is_data(symbol.type))
     final = cell.result
     symbols = (*bound, final) if final and not final.params and is_data(final.type) else bound
-    boundary = Boundary(symbols[0].span if symbols else None, externals, frozenset(symbols))
+    boundary = Boundary(symbols[0].span if symbols else None, externals)
     for sizes in cell.equalities:
         boundary.equate(*sizes)
     with boundary.located():

@@ -49,10 +49,10 @@ class UnknownSize(Unsupported):
 
 
 class Evaluator:
-    """`outside` gives the top-level values that come from a notebook, and None for all others."""
+    """`foreign` gives the values that Python holds."""
 
-    def __init__(self, e: Emitter, outside: Callable[[t.Symbol], Value | None]) -> None:
-        self.e, self.outside = e, outside
+    def __init__(self, e: Emitter, foreign: Callable[[t.Symbol], Value]) -> None:
+        self.e, self.foreign = e, foreign
         self.outliner = Outliner(e)
         self.constants: dict[t.Symbol, Value] = {}
 
@@ -138,16 +138,19 @@ class Evaluator:
                 return measure(measured, witness) if witness else measured
             case core.Defined() as origin if symbol.params:
                 return self.definition(symbol, origin, _instance(symbol, args, frame, None))
-            case origin:
-                if symbol not in self.constants:
-                    value = self.outside(symbol)
-                    if value is None:
-                        assert isinstance(origin, core.Defined)
-                        with self.e.outermost():
-                            value = self.definition(symbol, origin, Frame())
-                    label(value, symbol.name)
-                    self.constants[symbol] = value
-                return self.constants[symbol]
+            case _:
+                return self.constants.get(symbol) or self.constant(symbol)
+
+    def constant(self, symbol: t.Symbol) -> Value:
+        """It is computed once, at the top of the function, wherever it is first used."""
+        if isinstance(symbol.origin, core.Defined):
+            with self.e.outermost():
+                value = self.definition(symbol, symbol.origin, Frame())
+        else:
+            value = self.foreign(symbol)
+        label(value, symbol.name)
+        self.constants[symbol] = value
+        return value
 
     def local(self, symbol: t.Symbol, args: Sequence[t.Argument], frame: Frame) -> Value:
         found = frame.find(symbol)
