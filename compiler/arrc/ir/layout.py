@@ -32,7 +32,7 @@ def find_strided(block: ir.Block, strided: set[Var]) -> None:
             find_strided(inner, strided)
         match op:
             case ir.Index(array, subscripts) if results[0].shape:
-                if array in strided or not _is_contiguous(array, subscripts):
+                if array in strided or not is_contiguous(array, subscripts):
                     strided.add(results[0])
             case ir.Transpose():
                 strided.add(results[0])
@@ -51,7 +51,7 @@ def find_strided(block: ir.Block, strided: set[Var]) -> None:
                     inherit(arrays, channel.output.into)
 
 
-def _is_contiguous(array: Var, subscripts: tuple[ir.Subscript, ...]) -> bool:
+def is_contiguous(array: Var, subscripts: tuple[ir.Subscript, ...]) -> bool:
     """Positions, then at most one slice of step 1, then whole dimensions."""
     sliced = False
     for subscript, size in zip(subscripts, array.shape):

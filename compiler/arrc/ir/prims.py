@@ -161,19 +161,23 @@ def _log_gamma(_: Scalar, x: float) -> float:
         return math.inf
 
 
-def _fused_multiply_add(_: Scalar, a: float, b: float, c: float) -> float:
+def _fused_multiply_add(t: Scalar, a: float, b: float, c: float) -> float:
     if not all(map(math.isfinite, (a, b, c))):
         return c if math.isfinite(a) and math.isfinite(b) else a * b + c
     (an, ad), (bn, bd), (cn, cd) = (x.as_integer_ratio() for x in (a, b, c))
+    top, bottom = an * bn * cd + cn * ad * bd, ad * bd * cd
+    if t is not F64 and (excess := top.bit_length() - 50) > 0:
+        # Cut off with a sticky last bit, the result is still rounded only once.
+        top = (top >> excess | (top % (1 << excess) > 0)) << excess
     try:
-        return (an * bn * cd + cn * ad * bd) / (ad * bd * cd) or a * b + c
+        return top / bottom if top else a * b + c
     except OverflowError:
-        return a * b + c
+        return math.inf if top > 0 else -math.inf
 
 
 def _next_after(t: Scalar, a: float, b: float) -> Any:
     with np.errstate(all="ignore"):
-        return np.nextafter(t.dtype.type(a), t.dtype.type(b))
+        return b if a == b else np.nextafter(t.dtype.type(a), t.dtype.type(b))
 
 
 def _trailing_zeros(t: Scalar, a: int) -> int:
@@ -203,7 +207,7 @@ POW = _prim(
     "**",
     NUMBERS,
     2,
-    _by_kind(lambda a, b: pow(a, b, 2**64), np.power),
+    _by_kind(lambda a, b: pow(a, b, 2**64), np.float_power),
     library="pow",
     refusal="an integer is raised to a negative power",
     cost=40,

@@ -109,7 +109,7 @@ class Device(ABC):
 
 
 class DeviceArray:
-    """A dense array on the GPU. CuPy, PyTorch and Numba use it in place; `np.asarray` fetches it."""
+    """A dense array on the GPU, for CuPy, PyTorch or Numba; `np.asarray` fetches it."""
 
     def __init__(
         self,

@@ -8,6 +8,7 @@ from arrc.codegen.gpu.kernel import DeviceHost, Kernel
 from arrc.codegen.gpu.lookback import launch_lookback
 from arrc.codegen.gpu.machine import WARP
 from arrc.codegen.gpu.nests import launch_nest, suits_teams
+from arrc.codegen.gpu.products import as_product, fills_tiles, launch_product
 from arrc.codegen.gpu.segments import launch_segments
 from arrc.codegen.gpu.survey import has_output
 from arrc.codegen.serial import run_serially
@@ -63,4 +64,12 @@ class GpuHost(DeviceHost):
                 launch_segments(self, statement, op)
 
     def _without_prefixes(self, statement: ir.Statement, op: ir.Parallel) -> None:
-        (launch_nest if suits_teams(op) else launch_segments)(self, statement, op)
+        if suits_teams(op):
+            launch_nest(self, statement, op)
+        elif nest := as_product(op):
+            with self.code.either(fills_tiles(self, nest)) as otherwise:
+                launch_product(self, statement, nest)
+                otherwise()
+                launch_segments(self, statement, op)
+        else:
+            launch_segments(self, statement, op)

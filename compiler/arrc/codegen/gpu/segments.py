@@ -34,7 +34,7 @@ def team_size(code: Code, wanted: Value) -> Value:
 
 
 def _geometry(host: DeviceHost, op: ir.Parallel, points: int) -> tuple[Value, Value]:
-    """The size of a team, each of whose members takes `points` at once, and the teams per segment."""
+    """The size of a team, whose members take `points` at once, and the teams per segment."""
     code, (*sizes, length) = host.code, host.values(op.space)
     segments, team = product(code, sizes), code.word(WARP)
     if sizes:

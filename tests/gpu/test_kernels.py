@@ -1,0 +1,119 @@
+"""Each kind of kernel, at sizes on either side of a run, a warp, a tile and the whole device."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import arrkernel
+
+LENGTHS = [0, 1, 3, 33, 255, 2049, 8193, 100_003]
+SHAPES = [(0, 5), (5, 0), (1, 1), (700, 3), (300, 37), (37, 300), (3, 20_001), (2, 4096)]
+
+
+@cache
+def load(backend):
+    return arrkernel.load(Path(__file__).with_name("kernels.fut"), backend=backend)
+
+
+@pytest.fixture
+def program(gpu_backend):
+    return load(gpu_backend)
+
+
+@pytest.fixture
+def inputs(gpu_backend, monkeypatch):
+    """Random integers of each shape, each under another warp order, and larger on a real GPU."""
+
+    def each(shapes, low=-50, high=50):
+        more = [(3_000_017,)] if shapes is LENGTHS else [(70_001, 33), (9, 300_001), (9000, 257)]
+        for seed, shape in enumerate(shapes + more * (gpu_backend == "cuda")):
+            monkeypatch.setenv("ARR_EMU_SEED", str(seed))
+            yield np.random.default_rng(seed).integers(low, high, shape, np.int32)
+
+    return each
+
+
+def compositions(xs):
+    """The offsets of the prefixes of `affine`, by a closed form that wraps as u32 does."""
+    offsets, scales, step = xs.astype("u4"), xs.astype("u4") * 2 + 1, 1
+    while step < xs.shape[-1]:
+        offsets[..., step:] = offsets[..., :-step] * scales[..., step:] + offsets[..., step:]
+        scales[..., step:] = scales[..., :-step] * scales[..., step:]
+        step *= 2
+    return offsets
+
+
+def test_maps_and_scatters(program, inputs):
+    for xs in inputs(LENGTHS):
+        assert_array_equal(program.axpy(xs.astype("f4"), xs.astype("f4")), 3 * xs)
+        assert_array_equal(program.reversed(xs), xs[::-1])
+        halves = abs(xs).astype("f2")
+        assert_array_equal(program.halves(halves), np.sqrt(halves) * halves)
+
+
+def test_reductions_keep_their_order(program, inputs):
+    for xs in inputs(LENGTHS):
+        assert program.total(xs.astype("f4")) == xs.sum()
+        assert program.composed(xs)[1] == (compositions(xs)[-1] if len(xs) else 0)
+
+
+def test_scans_and_filters(program, inputs):
+    for xs in inputs(LENGTHS):
+        assert_array_equal(program.sums(xs), xs.cumsum())
+        assert_array_equal(program.compositions(xs), compositions(xs))
+        assert_array_equal(program.positive(xs), xs[xs > 0])
+
+
+@pytest.mark.parametrize("bins", [1, 37, 30_000])
+def test_histograms_by_instruction_swap_and_lock(program, inputs, bins):
+    for xs in inputs(LENGTHS, -2, bins + 2):
+        inside = xs[(xs >= 0) & (xs < bins)]
+        counts = np.bincount(inside, minlength=bins)
+        assert_array_equal(program.counts(bins, xs), counts)
+        assert_array_equal(program.byte_sums(bins, xs), counts * np.arange(bins) % 256)
+        where, what = program.first_seen(bins, xs)
+        values, firsts = np.unique(xs, return_index=True)
+        seen = (values >= 0) & (values < bins)
+        assert_array_equal(where[counts > 0], firsts[seen])
+        assert_array_equal(what[counts > 0], values[seen])
+
+
+def test_segments(program, inputs):
+    for rows in inputs(SHAPES):
+        assert_array_equal(program.row_sums(rows), rows.sum(1))
+        assert_array_equal(program.column_sums(rows), rows.sum(0))
+        assert_array_equal(program.row_scans(rows), rows.cumsum(1))
+        last = compositions(rows)[:, -1] if rows.shape[1] else 0
+        assert_array_equal(program.rows_composed(rows), last)
+
+
+def test_teams_share_their_temporaries(program, inputs):
+    for rows in inputs(SHAPES):
+        squares = rows.cumsum(1, np.int32) ** 2
+        top = squares.max(1, keepdims=True, initial=np.iinfo("i4").min)
+        assert_array_equal(program.centred(rows), top - squares + squares[:, ::-1])
+
+
+def test_inner_sizes_that_differ_and_outgrow_the_arena(program):
+    sizes = [0, 1, 5, 70, 3000, 2, 129] * 5
+    sums = (np.arange(n).cumsum() for n in sizes)
+    assert_array_equal(program.triangles(sizes), [(xs ^ xs[::-1]).sum() for xs in sums])
+
+
+@pytest.mark.parametrize("n, k, m", [(3, 0, 2), (2, 70, 3), (130, 33, 141), (650, 17, 530)])
+def test_products(program, n, k, m):
+    a, b = (np.random.default_rng(0).integers(-9, 9, shape) for shape in ((n, k), (k, m)))
+    assert_allclose(program.product(a.astype("f4"), b.astype("f4")), a @ b)
+    shortest = (a[:, None] + b.T).min(2, initial=np.iinfo("i8").max)
+    assert_array_equal(program.shortest(a, b.T), shortest)
+
+
+def test_a_failing_thread_holds_up_no_other(program):
+    xs, indices = np.ones(5, "f4"), np.arange(50_000) % 5
+    indices[31_000] = 9
+    with pytest.raises(arrkernel.RunError, match=r"index \[9\] .* shape \[5\]"):
+        program.gathered(xs, indices)
+    assert program.gathered(xs, indices[:31_000])[-1] == 31_000
