@@ -34,6 +34,8 @@ def blocks(expression):
         "map (\\r -> loop t = sums r for j < m do t with [j] = t[j] * j) a",
         "(if i > 0 then sums xs else map (+ 1) xs) ++ xs",
         "let b = copy a in b with [i] = sums a[0]",
+        "let s = sums a[0] in copy a with [i] = s",
+        "let s = sums xs in replicate (k + m) (k * i) with [i:k + i] = s",
         "let b = copy xs in b with [i:i + m] = sums a[0]",
         "let b = copy a in b with [:, i] = sums a[:, 0]",
         "let b = copy a in b with [i] = sums b[i - 1]",
@@ -55,10 +57,17 @@ def test_built_in_its_destination(expression):
         "let b = copy a let s = sums a[0] let t = i64.sum b[i] in (b with [i] = s, t)",
         "let b = copy a let s = sums a[0] in b with [s[0]] = s",
         "let s = sums xs in s ++ xs[:s[0]]",
+        "let s = sums a[0] in map (map (+ s[0])) a with [i] = s",
     ],
 )
 def test_not_built_where_it_is_not_safe(expression):
     assert blocks(expression) == 2
+
+
+def test_a_copy_that_vanishes_is_not_also_written_early():
+    source = HEAD + "let b = map sums a let s = map (+ 1) (reverse b[i]) in copy b with [i] = s"
+    function = optimised(source, MATRIX, VECTOR, 1, disable=["simplify", "fuse", *UNSHARED])
+    assert len(ops(function.body, ir.Alloc)) == 2
 
 
 def test_an_array_that_is_reshaped_is_not_built_with_gaps():

@@ -93,6 +93,13 @@ def test_an_elementwise_operator_works_on_scalars(expression, expected):
     assert not ops(function.body, ir.Loop)
 
 
+def test_only_the_costly_scalars_of_summed_rows_are_stored():
+    rows = "map (\\r -> let e = i64.sum r - 1 in map (* e) r) a"
+    function = shaped(f"reduce (map2 (+)) (replicate m 0) ({rows})")
+    assert outline(function) == ["map/1", "reduce/1", "reduce/2"]
+    assert all(len(r.shape) < 2 for s in function.body.statements for r in s.results)
+
+
 def test_an_elementwise_operator_on_matrices():
     source = """def main [n] [m] [k] (a: [n][m][k]i64) =
                   reduce (map2 (map2 (+))) (replicate m (replicate k 0)) a"""

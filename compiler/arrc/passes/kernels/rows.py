@@ -17,7 +17,7 @@ from arrc.ir.traverse import free_vars, parallel_statement, renamed
 from arrc.ir.types import ZERO, Array, Atom, Const, Var
 from arrc.passes.expand import expand, needed_for
 from arrc.passes.kernels.arrays import Fills, indices
-from arrc.passes.kernels.nests import emit_joined, perfect_nest, run_once
+from arrc.passes.kernels.nests import SINK_BUDGET, emit_joined, perfect_nest, repeat_cost, run_once
 from arrc.passes.kernels.rounds import Rounds
 from arrc.passes.kernels.sequential import to_loop
 
@@ -57,7 +57,11 @@ def without_rows(
                 assert isinstance(channel.output, (ir.Reduce, ir.Scan))
                 Rounds(builder, channel.output, fills).emit(store(channel), channel.results)
                 continue
-            point = _pointwise(builder, op, channel.values, fills)
+            point = _pointwise(builder, op, op.body.statements, channel.values, fills)
+            if point is None:
+                cheap, scalars = _with_scalars_stored(op, channel.values)
+                point = _pointwise(builder, op, cheap, channel.values, fills) if scalars else None
+                remaining += scalars if point else []
             if point or isinstance(output, Combining):
                 point = point or _reader(builder, store(channel))
                 _interchange(builder, op.space, point, output, channel.results, fills)
@@ -127,14 +131,42 @@ def _on_scalars(output: ir.Output, fills: Fills) -> ir.Output | None:
 
 
 def _pointwise(
-    builder: Builder, op: ir.Parallel, values: Sequence[Atom], fills: Fills
+    builder: Builder,
+    op: ir.Parallel,
+    statements: Sequence[ir.Statement],
+    values: Sequence[Atom],
+    fills: Fills,
 ) -> ir.Block | None:
     """The part of the body that gives `values`, for one element of each row, if it allows that."""
-    nest = perfect_nest(renamed(needed_for(op.body.params, op.body.statements, values)), fills)
+    nest = perfect_nest(renamed(needed_for(op.body.params, statements, values)), fills)
     point = nest.pointwise() if nest else None
     if nest and point:
         run_once(builder, nest.invariant, op.space)
     return point
+
+
+def _with_scalars_stored(
+    op: ir.Parallel, values: Sequence[Atom]
+) -> tuple[list[ir.Statement], list[ir.Channel]]:
+    """Statements for `values` that read the costly scalars, and the channels that store those.
+
+    The checks stay behind, with the channels.
+    """
+    costly: set[Var] = set()
+    statements, arrays = [], {}
+    for statement in op.body.statements:
+        if repeat_cost(statement) > SINK_BUDGET or not costly.isdisjoint(free_vars(statement)):
+            costly.update(statement.results)
+        if any(result.is_array or result not in costly for result in statement.results):
+            statements.append(statement)
+            continue
+        for scalar in statement.results:
+            arrays[scalar] = array = Var(Array(scalar.scalar, op.space), scalar.name)
+            statements.append(
+                ir.Statement((scalar,), ir.Index(array, op.body.params), statement.span)
+            )
+    read = free_vars(needed_for((), statements, values))
+    return statements, [ir.Channel(ir.Map(), (s,), (a,)) for s, a in arrays.items() if a in read]
 
 
 def _stored(op: ir.Parallel, channel: ir.Channel) -> list[ir.Channel]:

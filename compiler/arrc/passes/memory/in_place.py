@@ -12,14 +12,14 @@ from itertools import chain
 
 from arrc.ir import nodes as ir
 from arrc.ir.aliases import Aliases
-from arrc.ir.builder import Builder
-from arrc.ir.effects import is_effect
+from arrc.ir.builder import Builder, binds
 from arrc.ir.layout import strided_arrays
 from arrc.ir.traverse import free_vars, map_blocks, walk
-from arrc.ir.types import Atom, Var
+from arrc.ir.types import ONE, Atom, Var
 from arrc.passes.expand import with_body, with_statements
 from arrc.passes.memory.accesses import Accesses, are_apart, leading_positions
 from arrc.passes.memory.homes import Homes
+from arrc.passes.memory.lifting import Lifting
 
 Step = ir.Transpose | ir.Reshape
 
@@ -71,118 +71,90 @@ class _Rewriter:
             array = self.homes.whole(op.array)
         return array, steps
 
-    def is_new(self, value: Atom, block: ir.Block) -> bool:
-        """Whether `block` may make this array itself."""
-        start, _ = self.origin(value)
+    def is_new(self, start: Var) -> bool:
+        """Whether an array is a blank, or comes from a branch in which it may be one."""
         op = self.homes.ops.get(start)
-        if not any(start in statement.results for statement in block.statements):
-            return False
-        return isinstance(op, ir.Blank) or self.is_new_choice(start)
-
-    def is_new_choice(self, result: Var) -> bool:
-        op = self.homes.ops[result]
-        if not isinstance(op, ir.If) or result not in self.homes.options:
-            return False
-        return any(map(self.is_new, self.homes.options[result], (op.then, op.otherwise)))
+        if not isinstance(op, ir.If) or start not in self.homes.options:
+            return isinstance(op, ir.Blank)
+        starts = (self.origin(option)[0] for option in self.homes.options[start])
+        sides = zip(starts, (op.then, op.otherwise))
+        return any(array in binds(side) and self.is_new(array) for array, side in sides)
 
     def allows(self, update: ir.Update, steps: list[Step]) -> bool:
         if self.strided is None:
             return True
-        view = ir.Statement((Var(update.value.type),), ir.Index(update.array, update.subscripts))
-        gaps = strided_arrays(ir.Function("", ir.Block((), (view,), ())))
+        rest = update.subscripts[len(leading_positions(update.subscripts)) :]
+        gaps = len(rest) > 1 or any(isinstance(s, ir.Slice) and s.step != ONE for s in rest)
         turned = any(isinstance(step, ir.Transpose) for step in steps)
         return not (gaps or turned or update.array in self.strided)
 
 
 class _Body:
-    """One block. `ready` is the earliest position to which a variable's statement can be lifted."""
+    """One block. `readers` gives the positions of the statements that read each origin."""
 
     def __init__(self, rewriter: _Rewriter, block: ir.Block) -> None:
         self.rewriter, self.aliases, self.homes = rewriter, rewriter.aliases, rewriter.homes
         self.statements = list(block.statements)
-        self.position: dict[Atom, int] = {}
-        self.ready: dict[Atom, int] = {}
-        self.readers: dict[Var, list[int]] = {}
+        self.lifting = Lifting(block.statements, self.homes)
         self.views: dict[int, list[ir.Statement]] = {}
-        self.follows: dict[ir.Statement, ir.Statement | None] = {}
-        # For each position, the latest effect before it, and how far that can be lifted.
-        self.effects: list[tuple[ir.Statement | None, int]] = []
-        effect, checked = None, 0
-        for position, statement in enumerate(self.statements):
-            self.effects.append((effect, checked))
-            ready = position + 1
-            if isinstance(statement.op, (ir.Apply, ir.Assert, ir.Blank)):
-                ready = self.ready_at(*free_vars(statement))
-            if is_effect(statement.op):
-                self.follows[statement] = effect
-                effect, checked = statement, max(checked, ready)
-            for result in statement.results:
-                self.position[result], self.ready[result] = position, ready
-            for origin in self.aliases.reads(statement):
+        self.readers: dict[Var, list[int]] = {}
+        reads = (*map(self.aliases.reads, self.statements), self.aliases.origins_of(block.results))
+        for position, origins in enumerate(reads):
+            for origin in origins:
                 self.readers.setdefault(origin, []).append(position)
-        for origin in self.aliases.origins_of(block.results):
-            self.readers.setdefault(origin, []).append(len(self.statements))
-
-    def ready_at(self, *atoms: Atom) -> int:
-        return max((self.ready.get(atom, 0) for atom in atoms), default=0)
 
     def rewritten(self) -> list[ir.Statement]:
         # Last first, so that an operand knows where its concatenation has gone.
         for position in reversed(range(len(self.statements))):
             if _writes_array(self.statements[position]):
                 self.try_update(position)
-        ordered = []
+        statements = []
         for position, statement in enumerate(self.statements):
-            ordered += [*self.views.get(position, ()), statement]
-        return _in_dependency_order(ordered, self.follows)
+            statements += [*self.views.get(position, ()), statement]
+        return self.lifting.ordered(statements)
 
     def try_update(self, position: int) -> None:
-        statement = self.statements[position]
+        statement, lifting = self.statements[position], self.lifting
         update = statement.op
         assert isinstance(update, ir.Update)
         start, steps = self.rewriter.origin(update.value)
-        born = self.position.get(start)
-        if born is None or not self.rewriter.allows(update, steps):
+        if not (self.is_made_for(start, update, position) and self.rewriter.allows(update, steps)):
             return
-        maker = self.statements[born]
-        if not isinstance(maker.op, ir.Blank) and not self.rewriter.is_new_choice(start):
-            return
-        own = self.aliases.origins(update.value) - self.aliases.reads(maker)
-        if any(self.readers[origin][-1] > position for origin in own):
-            return
-
-        join = self.rewriter.joins.get(statement.results[0])
+        born, join = lifting.position[start], self.rewriter.joins.get(statement.results[0])
         builder = Builder(statement.span)
         view = _view(builder, join or update.array, update.subscripts, steps)
-        exact = (
-            not steps and view.shape == start.shape and not any(map(_is_slice, update.subscripts))
-        )
-        effect, checked = (None, 0) if join and exact else self.effects[position]
+        sliced = any(isinstance(subscript, ir.Slice) for subscript in update.subscripts)
+        surely_fits = join and not steps and not sliced and view.shape == start.shape
+        effect, checked = (None, 0) if surely_fits else lifting.effects[position]
         needs = ir.Block((), tuple(builder.statements), (view, *start.shape))
-        ready = max(checked, self.ready_at(*free_vars(needs)))
+        ready = max(checked, lifting.ready_at(*free_vars(needs)))
+        if not join and ready <= born:
+            ready = max(ready, self.untouched_from(update, position, start, steps))
         if ready > born:
             return
-        if not join:
-            untouched = self.untouched_from(update, born, position, start, steps)
-            if untouched is None:
-                return
-            ready = max(ready, untouched)
-
-        self.statements[position] = ir.Statement(
-            statement.results, ir.Same(update.array), statement.span
-        )
+        maker = self.statements[born]
         if isinstance(maker.op, ir.If):
             self.statements[born] = self.into_branches(maker, maker.op, start, view)
         else:
             self.statements[born] = ir.Statement((start,), ir.Same(view), maker.span)
-            self.ready[start] = ready
+            lifting.ready[start] = ready
+        self.statements[position] = replace(statement, op=ir.Same(update.array))
         self.views.setdefault(born, []).extend(builder.statements)
-        self.follows[builder.statements[0]] = effect
+        lifting.follows[builder.statements[0]] = effect
+
+    def is_made_for(self, start: Var, update: ir.Update, position: int) -> bool:
+        """Whether this body makes the update's value, and has no use for it afterwards."""
+        if start not in self.lifting.position or not self.rewriter.is_new(start):
+            return False
+        maker = self.statements[self.lifting.position[start]]
+        own = self.aliases.origins(update.value) - self.aliases.reads(maker)
+        return all(self.readers[origin][-1] <= position for origin in own)
 
     def untouched_from(
-        self, update: ir.Update, born: int, position: int, start: Var, steps: list[Step]
-    ) -> int | None:
-        """From where on the updated part is not read, or None if that is only after `born`."""
+        self, update: ir.Update, position: int, start: Var, steps: list[Step]
+    ) -> int:
+        """The position from which the updated part is not read, but to be replaced by `start`."""
+        born = self.lifting.position[start]
         origins, target = self.aliases.origins(update.array), leading_positions(update.subscripts)
         readers = {p for origin in origins for p in self.readers[origin] if p < position}
         is_plain = not steps and len(target) == len(update.subscripts)
@@ -194,7 +166,7 @@ class _Body:
                 if not origins.isdisjoint(self.aliases.origins(array)):
                     path = accesses.path(array, known, update.array)
                     if path != own and not are_apart(path, target, self.homes):
-                        return None
+                        return reader + 1
         return max((reader + 1 for reader in readers if reader < born), default=0)
 
     def into_branches(self, maker: ir.Statement, op: ir.If, result: Var, view: Var) -> ir.Statement:
@@ -212,10 +184,6 @@ class _Body:
         return ir.Statement(maker.results, op, maker.span)
 
 
-def _is_slice(subscript: ir.Subscript) -> bool:
-    return isinstance(subscript, ir.Slice)
-
-
 def _view(
     builder: Builder, array: Var, subscripts: tuple[ir.Subscript, ...], steps: list[Step]
 ) -> Var:
@@ -228,21 +196,3 @@ def _view(
         else:
             view = builder.emit(ir.Reshape(view, step.array.shape))
     return view
-
-
-def _in_dependency_order(
-    statements: list[ir.Statement], follows: dict[ir.Statement, ir.Statement | None]
-) -> list[ir.Statement]:
-    """Lifts statements to before the first that uses their results or `follows` them."""
-    binder = {result: statement for statement in statements for result in statement.results}
-    done: dict[ir.Statement, None] = {}
-    pending = statements[::-1]
-    while pending:
-        statement = pending[-1]
-        needed = (follows.get(statement), *map(binder.get, free_vars(statement)))
-        missing = [each for each in needed if each and each not in done]
-        if missing:
-            pending += reversed(missing)
-        else:
-            done[pending.pop()] = None
-    return list(done)

@@ -159,18 +159,19 @@ class _Scan:
         self, statement: ir.Statement, loop: ir.Loop, position: int
     ) -> tuple[ir.Statement, list[ir.Statement]]:
         """The loop less the allocations that can be one block in all rounds, and those."""
-        local, lifted = binds(loop.body), {}
+        local = binds(loop.body)
+        lifted: dict[ir.Statement, None] = {}
         for each in loop.body.statements:
             alloc = each.op
             if not isinstance(alloc, ir.Alloc) or not local.isdisjoint(free_vars(each)):
                 continue
             (memory,) = each.results
-            state, *others = self.homes.holders(statement).get(memory) or [None]
-            if not state or others or not self.overwrites_itself(loop, state, memory):
+            holders = self.homes.holders(statement).get(memory, [])
+            if len(holders) != 1 or not self.overwrites_itself(loop, holders[0], memory):
                 continue
             if is_affordable(alloc, statement):
                 lifted[each] = None
-                if home := self.inheritance(position, loop, state, alloc):
+                if home := self.inheritance(position, loop, holders[0], alloc):
                     self.hosts[memory] = self.hosts.get(home, home)
                 else:
                     self.settle(memory, alloc, position)
