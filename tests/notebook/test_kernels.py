@@ -145,7 +145,8 @@ def test_the_default_backend_can_be_configured(front):
 
 
 def test_pictures_stats_and_checks(front):
-    shown = front.arr("reduce (+) 1 (iota 9)", "--show ir,llvm --stats --check")
+    front.python("counts = np.arange(9)")
+    shown = front.arr("reduce (+) 1 counts", "--show ir,llvm --stats --check")
     picture, text = shown.displays
     assert "<svg" in picture["image/svg+xml"] and "reduce" in picture["text/plain"]
     assert list(text) == ["text/plain"]

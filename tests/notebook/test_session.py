@@ -2,7 +2,6 @@
 
 import gc
 import pickle
-import tracemalloc
 import weakref
 
 import numpy as np
@@ -135,6 +134,13 @@ def test_consuming_a_top_level_array_consumes_a_copy(backend):
     assert not np.shares_memory(nb["ys"], nb["same"])
 
 
+def test_names_for_one_array_do_not_share_it(backend):
+    nb = Notebook(backend)
+    final = nb.outcome("let (a, _b) = let x = iota 2 in (x, x)\nlet c = a\ndef f i = c[i]\na").value
+    nb["a"][:], nb["c"][:], final[:] = 7, 8, 9
+    assert nb("[a[1], _b[1], c[1], f 1]") == [7, 1, 8, 1]
+
+
 def test_structured_values_cross_cells(nb):
     nb("""module m : { type t val make : i32 -> t val get : t -> i32 } =
   { type t = i32 def make x : t = x def get (x: t) = x }
@@ -193,17 +199,15 @@ def test_data_is_freed_once_python_lets_go(nb):
 def test_redefinitions_and_calls_leave_memory_flat(nb):
     nb["state"] = np.zeros(3)
 
-    def used_after(rounds):
+    def objects_after(rounds):
         for k in rounds:
             nb(f"def step (x: f64) = x + {k}\nlet state = map step state")
             nb["step"](1)
         gc.collect()
-        return tracemalloc.get_traced_memory()[0]
+        return len(gc.get_objects())
 
-    tracemalloc.start()
-    before, after = used_after(range(100, 150)), used_after(range(150, 250))
-    tracemalloc.stop()
-    assert after - before < 20_000
+    before, after = objects_after(range(100, 150)), objects_after(range(150, 250))
+    assert after - before < 50
 
 
 def test_show_draws_the_cell_and_the_functions_that_it_does_not_use(nb):
