@@ -12,7 +12,7 @@ from arrc.check.existentials import conceal
 from arrc.check.formulas import (
     MAX_FORMULA_PARTS,
     canonical,
-    is_existential,
+    is_open,
     remembered,
     same_size,
     size_of,
@@ -97,7 +97,8 @@ class BinderSizing(ABC):
     def bind(self, pattern: core.Pattern, type: Type | None, sizes: Sequence[Symbol] = ()) -> None:
         """Gives types to a pattern's names. It binds `sizes` too, to whatever the value has."""
         variables = {size: self.solver.variable(size.span, f"`{size.name}`") for size in sizes}
-        self._pattern(pattern, type, variables)
+        with self.solver.at_once():
+            self._pattern(pattern, type, variables)
         for symbol in (*sizes, *symbols(pattern)):
             symbol.born = self.solver.tick()
         witnessed = set(value_sizes(pattern.type)) if sizes else ()
@@ -181,7 +182,7 @@ class BinderSizing(ABC):
         self._require_computable(symbol, function, result, hidden, start)
         params = list(symbol.params)
         for variable in map(canonical, free_sizes(type) if generalise else ()):
-            if isinstance(variable, SizeVar) and variable.born > start:
+            if is_open(variable) and variable.born > start:
                 name = _INFERRED_SIZE_NAMES[len(params) % len(_INFERRED_SIZE_NAMES)]
                 variable.solution = size_symbol(name, variable.span, born=variable.born)
                 params.append(variable.solution)
@@ -254,15 +255,11 @@ class BinderSizing(ABC):
     def loop(self, loop: core.Loop) -> Type:
         """Each size of the loop's parameter either stays as it starts, or varies."""
         initial = self.term(loop.initial)
+        start, why = self.solver.tick(), "a size of the loop's parameter"
+        with self.solver.at_once():
+            parameter = map_sizes(initial, lambda _: self.solver.variable(loop.span, why))
         self._loop_form(loop.form)
-        start = self.solver.tick()
-        starts: list[tuple[SizeVar, Size]] = []
-
-        def variable(size: Size) -> Size:
-            starts.append((self.solver.variable(loop.span, "a size of the loop's parameter"), size))
-            return starts[-1][0]
-
-        self.bind(loop.pattern, map_sizes(initial, variable))
+        self.bind(loop.pattern, parameter)
         if isinstance(loop.form, core.While):
             self.term(loop.form.condition)
         type, result = loop.pattern.type, self.term(loop.body)
@@ -273,9 +270,7 @@ class BinderSizing(ABC):
                     loop.pattern.span,
                     f"That size {size.unknown}, {place(size.span)}.",
                 )
-        varying = _settle_loop_sizes(
-            starts, [size for _, size in paired_sizes(type, result)], start
-        )
+        varying = _settle_loop_sizes(parameter, initial, result, start)
         for actual, term, what in ((result, loop.body, "body"), (initial, loop.initial, "start")):
             any_size = {size: self.solver.variable(loop.span, "a loop's size") for size in varying}
             message = f"the loop's {what} does not have the sizes of its parameter"
@@ -320,30 +315,27 @@ def _inlined(binding: core.Binding | core.LocalFunction, type: Type) -> Type:
     return inlined if small else type
 
 
-def _settle_loop_sizes(
-    starts: Sequence[tuple[SizeVar, Size]], results: Sequence[Size], start: int
-) -> list[Symbol]:
+def _settle_loop_sizes(parameter: Type, initial: Type, body: Type, start: int) -> list[Symbol]:
     """Solves each variable that the body left open, and gives the sizes that vary.
 
     A size stays if the body gives it back, or its first value, or another that starts alike and
     stays: two arrays of one length may be swapped.
     """
     first: dict[SizeVar, Size] = {}
-    for variable, size in starts:
-        found = canonical(variable)
-        if isinstance(found, SizeVar) and found.born > start and not is_existential(found):
-            first.setdefault(found, size)
+    for mine, size in paired_sizes(parameter, initial):
+        if is_open(mine := canonical(mine)) and mine.born > start:
+            first.setdefault(mine, size)
     followers: dict[SizeVar, list[SizeVar]] = {variable: [] for variable in first}
     changed: list[SizeVar] = []
-    for (variable, _), result in zip(starts, map(canonical, results)):
-        found = canonical(variable)
-        if not isinstance(found, SizeVar) or found not in first or same_size(result, first[found]):
+    for pair in paired_sizes(parameter, body):
+        mine, result = map(canonical, pair)
+        if not is_open(mine) or mine not in first or same_size(result, first[mine]):
             continue
-        if isinstance(result, SizeVar) and result in first:
-            alike = same_size(first[result], first[found])
-            (followers[result] if alike else changed).append(found)
-        elif not isinstance(result, SizeVar):
-            changed.append(found)
+        if is_open(result) and result in first:
+            alike = same_size(first[result], first[mine])
+            (followers[result] if alike else changed).append(mine)
+        elif not (is_open(result) and result.born > start):
+            changed.append(mine)
     varying = []
     while changed:
         variable = changed.pop()

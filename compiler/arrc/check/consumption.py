@@ -71,6 +71,9 @@ class _Region:
     what: str
     uses: dict[Symbol, Span] = field(default_factory=dict)
 
+    def outer_parts(self, aliases: Aliases) -> Shared:
+        return frozenset(part for part in everything(aliases) if part.owner.born < self.entered)
+
 
 class _Consumption:
     def __init__(self) -> None:
@@ -362,15 +365,12 @@ class _Consumption:
             if part.owner.is_global:
                 message = f"the result may share memory with the top-level {part.owner.description}"
                 raise CompileError(message, core.final(function.body).span, COPY)
-        borrowed = frozenset(
-            part
-            for part in everything(result)
-            if part.owner in lent or part.owner.born < region.entered
-        )
+        borrowed = frozenset(part for part in everything(result) if part.owner in lent)
         if function.result:
             fresh = function.result.stars
             require_fresh(result, type, fresh, borrowed, core.final(function.body).span)
         else:
+            borrowed |= region.outer_parts(result)
             fresh = bool(function.params) and infer_fresh(result, type, borrowed)
         held = (self.variables[symbol][0] for symbol in region.uses)
         return Closure(NOTHING.union(*map(everything, held)), len(function.params), fresh)
@@ -404,8 +404,7 @@ class _Consumption:
                 self.require_intact(everything(self.variables[symbol][0]), span, f"`{symbol.name}`")
         # One new part stands for all that the body makes.
         own = including(everything(initial), self.owner(loop.span)) - everything(initial)
-        outer = frozenset(part for part in everything(result) if part.owner.born < region.entered)
-        later = map_shared(result, outer.intersection)
+        later = map_shared(result, region.outer_parts(result).intersection)
         return combine(unconsumed(initial, loop.type, stars, own), later)
 
 

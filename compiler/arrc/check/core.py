@@ -22,7 +22,8 @@ How to evaluate it:
 - Arguments are evaluated from last to first and the function after them; in a `Chain`, the operator
   after its operands. Only so is every size known before a type mentions it.
 - A `Named` type is a parameter, found in the frame, or abstract: see `substitution.represent`.
-- In a cell, a top-level value may be consumed or returned as if it were fresh. Consume a copy.
+- An array may still be needed after it is consumed: a cell's top-level arrays are free to consume,
+  and Futhark's rules, which the checker follows, miss some aliases. Consume a copy of those.
 
 Every term has its `type`, but only where a node's docstring mentions it is that free of variables.
 """

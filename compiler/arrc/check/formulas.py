@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Hashable, Iterable
 from functools import reduce
+from typing import TypeGuard
 
 from arrc.check import core
 from arrc.check.operators import INFIX
@@ -126,6 +127,11 @@ def canonical(size: Size) -> Size:
 
 def is_existential(size: Size) -> bool:
     return isinstance(size, SizeVar) and (size.original or size).existential is not None
+
+
+def is_open(size: Size) -> TypeGuard[SizeVar]:
+    """Whether a canonical size is a variable that can still be solved."""
+    return isinstance(size, SizeVar) and not is_existential(size)
 
 
 def same_size(one: Size, other: Size) -> bool:

@@ -15,6 +15,7 @@ from arrc.check.formulas import (
     arithmetic,
     canonical,
     is_existential,
+    is_open,
     remembered,
     same_size,
     size_of,
@@ -44,7 +45,6 @@ from arrc.check.types import (
     Param,
     Record,
     Size,
-    SizeVar,
     Sum,
     Symbol,
     Type,
@@ -138,8 +138,7 @@ class Sizing(BinderSizing):
 
     def require_decided(self) -> None:
         for variable in self.solver.variables:
-            size = canonical(variable)
-            if isinstance(size, SizeVar) and not is_existential(size):
+            if is_open(canonical(variable)):
                 hint = "Add a type annotation that says what it is."
                 raise CompileError(f"nothing decides {variable.why}", variable.span, hint)
 

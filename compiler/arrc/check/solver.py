@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
 from arrc.check.core import SizeOf
 from arrc.check.errors import Mismatch, place
-from arrc.check.formulas import canonical, is_existential, same_size, similar, value_of
+from arrc.check.formulas import canonical, is_existential, is_open, same_size, similar, value_of
 from arrc.check.notation import Notation
 from arrc.check.substitution import (
     Substitution,
@@ -104,6 +105,14 @@ class Solver:
         self.variables.append(SizeVar(self.tick(), span, why, absorbs, mention=self.now))
         return self.variables[-1]
 
+    @contextmanager
+    def at_once(self) -> Iterator[None]:
+        """The variables that are made inside are all of one age."""
+        count, born = len(self.variables), self.tick()
+        yield
+        for variable in self.variables[count:]:
+            variable.born = min(variable.born, born)
+
     def unknown(self, span: Span | None, why: str) -> Symbol:
         self.has_unknowns = True
         return size_symbol("d", span, why, self.tick())
@@ -188,7 +197,7 @@ class Solver:
             self._bound = outside
         for hidden, variable in anything.items():
             found = canonical(variable)
-            if isinstance(found, SizeVar) and found.absorbs and not is_existential(found):
+            if is_open(found) and found.absorbs:
                 found.existential, self.has_existentials = hidden, True
 
     def _whole_sizes(self, expected: Size, actual: Size) -> None:
@@ -220,7 +229,7 @@ class Solver:
         return [name for name in names_in(size) if name in self._bound] if self._bound else []
 
     def _link(self, variable: Size, size: Size) -> bool:
-        if not isinstance(variable, SizeVar) or is_existential(variable):
+        if not is_open(variable):
             return False
         if variable not in self._bound:
             if self._bound_in(size):
@@ -241,7 +250,7 @@ class Solver:
 
     def _link_to_binders(self, variable: Size, size: Size) -> bool:
         """Lets a variable in a function's result depend on that function's parameters."""
-        if not isinstance(variable, SizeVar) or is_existential(variable):
+        if not is_open(variable):
             return False
         own: dict[Param, Argument] = {}
         for name in self._bound_in(size):
@@ -272,7 +281,7 @@ class Solver:
     def _mismatch(self, expected: Size, actual: Size, *hints: str) -> Mismatch:
         def explain(notation: Notation) -> Iterator[str]:
             for variable, size in ((expected, actual), (actual, expected)):
-                if isinstance(variable, SizeVar) and not is_existential(variable):
+                if is_open(variable):
                     yield f"`{notation.size(size)}` cannot be {variable.why}."
                     advice = hints or ("That must be known before the function is called.",)
                     break
@@ -320,14 +329,15 @@ class Solver:
         return map_sizes(one, on_size), [unknown for _, _, unknown in differences]
 
     def _try_to_agree(self, one: Size, other: Size) -> None:
+        """Solves a variable only with what is no younger than it."""
         one, other = canonical(one), canonical(other)
         if isinstance(one, Formula) and isinstance(other, Formula) and similar(one, other):
             for pair in zip(one.operands, other.operands):
                 self._try_to_agree(*pair)
             return
         for variable, size in ((one, other), (other, one)):
-            if isinstance(variable, SizeVar) and all(
-                name is not variable and (isinstance(name, SizeVar) or name.born < variable.born)
+            if is_open(variable) and all(
+                name is not variable and name.born <= variable.born
                 for name in map(canonical, names_in(size))
                 if isinstance(name, (Symbol, SizeVar))
             ):
