@@ -40,7 +40,7 @@ def resolve_backend(name: str) -> str:
     if name not in BACKENDS:
         raise ValueError(f"unknown backend {name!r}; choose from {', '.join(BACKENDS)}")
     if name == "cuda":
-        _device(name)
+        device(name)
     with _starting:
         return _best_backend() if name == "auto" else name
 
@@ -82,7 +82,7 @@ def build(function: Function, backend: str, disable: Collection[str] = ()) -> Ex
         return CpuFunction(host.unit, host.code.module)
     from arrc.runtime.gpu import GpuFunction
 
-    return GpuFunction(gpu_code(function, backend, disable), _device(backend))
+    return GpuFunction(gpu_code(function, backend, disable), device(backend))
 
 
 def llvm_text(function: Function, backend: str, disable: Collection[str] = ()) -> str:
@@ -139,7 +139,8 @@ def _cuda() -> ModuleType:
     return cuda
 
 
-def _device(backend: str) -> Device:
+def device(backend: str) -> Device:
+    """The GPU or the emulator, started on first use."""
     with _starting:
         return _start_gpu() if backend == "cuda" else _start_emulator()
 

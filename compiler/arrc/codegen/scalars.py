@@ -119,11 +119,12 @@ class Scalars:
             return code.resize(value, register_type(target), source.is_signed)
         low, high = prims.conversion_range(target)
         wide = value.like(f"i{(-low).bit_length()}")
-        above = value > low - 1 if source is F64 and low == -(2**31) else value >= low
-        whole = code.cast("fptosi", value, wide)
+        whole = code.cast("fptosi", code.max(value, low), wide)
         if high > -low:
             whole = code.select(value < -low, whole, code.cast("fptoui", value, wide))
-        return code.resize(code.select(above & (value < high), whole, 0), register_type(target))
+        whole = code.select(value < high, whole, high - 1)
+        finite = self.library("fabs", value) < math.inf
+        return code.resize(code.select(finite, whole, 0), register_type(target))
 
     def _on_floats(self, prim: Prim, t: Scalar, args: Sequence[Value]) -> Value:
         a = args[0]

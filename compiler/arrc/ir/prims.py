@@ -128,7 +128,7 @@ def _distance(t: Scalar, b: int) -> int:
 
 
 def conversion_range(target: Scalar) -> tuple[int, int]:
-    """Floats that truncate into `range(low, high)` wrap to `target`; all others become 0."""
+    """A finite float is truncated, clamped to `range(low, high)`, and wrapped to `target`."""
     if target.bits < 32 or target is I32:
         return -(2**31), 2**31
     return -(2**63), 2**64 if target is U64 else 2**63
@@ -137,7 +137,7 @@ def conversion_range(target: Scalar) -> tuple[int, int]:
 def _convert(value: Any, target: Scalar) -> Number:
     if isinstance(value, float) and target.is_integer:
         low, high = conversion_range(target)
-        return target.wrap(value if math.isfinite(value) and low <= int(value) < high else 0)
+        return target.wrap(min(max(int(value), low), high - 1) if math.isfinite(value) else 0)
     if target in (F16, F32):
         # An integer is rounded once, not by way of f64; f16 is reached by way of f32.
         with np.errstate(over="ignore"):

@@ -91,14 +91,14 @@ class GpuFunction(NativeFunction):
 
     def stopped(self, status: Words) -> list[int]:
         """A kernel's failure comes first, since the host may have run ahead of it."""
-        if status[Status.CAUSE] == Cause.DEVICE_ERROR:
-            problem = self.device.describe_error(status[Status.VALUES])
-            raise RunError(f"the device failed: {problem}", self.function.span)
         of_kernels = self.device.recover(status[Status.CAUSE] == Cause.INTERRUPTED)
         failed = of_kernels[Status.CAUSE] not in (Cause.NONE, Cause.INTERRUPTED)
         return of_kernels if failed else list(status)
 
     def recover(self, cause: int, values: list[int]) -> None:
+        if cause == Cause.DEVICE_ERROR:
+            problem = self.device.describe_error(values[0])
+            raise RunError(f"the device failed: {problem}", self.function.span)
         if cause == Cause.ARENA_TOO_SMALL:
             self.template[Call.ARENA_BYTES] = max(values[0], 2 * self.template[Call.ARENA_BYTES])
         else:

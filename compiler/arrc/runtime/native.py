@@ -125,9 +125,9 @@ class NativeFunction(ABC):
                 self._support.run(self._entry, record, arguments, in_main_thread)
                 if not status[Status.CAUSE]:
                     return self._finish(record, started, detailed)
+                report = self.stopped(status)
             finally:
-                if record[Heap.FIRST] or status[Status.CAUSE]:
-                    report = self.stopped(status) if status[Status.CAUSE] else []
+                if record[Heap.FIRST]:
                     self._support.clear(record)
             self.recover(report[Status.CAUSE], report[Status.VALUES :])
 
