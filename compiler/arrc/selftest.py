@@ -31,8 +31,11 @@ def _function() -> ir.Function:
             return [total, code.apply(prims.REM, total, Const(I64, BINS)), Const(F32, 1)]
 
         bins = code.emit(ir.Replicate(Const(I64, BINS), zero))
-        outputs = [ir.Reduce(addition(I64), (ZERO,)), ir.Hist(addition(F32), (zero,), (bins,))]
-        return [*code.parallel([length], code.block([Var(I64)], point), outputs)]  # type: ignore[arg-type]
+        outputs: list[ir.Output] = [
+            ir.Reduce(addition(I64), (ZERO,)),
+            ir.Hist(addition(F32), (zero,), (bins,)),
+        ]
+        return [*code.parallel([length], code.block([Var(I64)], point), outputs)]
 
     return ir.Function("self_test", code.block([Var(Array(I64, (length,)))], body))
 

@@ -27,7 +27,7 @@ def total_with(machine, monkeypatch):
 def test_a_missing_barrier_shows(monkeypatch):
     class Careless(emulated.Emulated):
         def barrier(self):
-            self.barrier = super().barrier  # Only the first is left out.
+            pass
 
     assert total_with(emulated.Emulated, monkeypatch) == 50_000
     assert total_with(Careless, monkeypatch) != 50_000

@@ -45,7 +45,7 @@ class Pool:
     def take(self, size: int) -> int:
         size = size_class(size)
         for address, candidate in reversed(self._spare.copy().items()):
-            if candidate.size == size and self._spare.pop(address, None):
+            if candidate.size == size and self._spare.pop(address, None) is candidate:
                 chunk = candidate
                 break
         else:

@@ -11,7 +11,7 @@ from arrc.codegen.records import LOCK_COUNT
 from arrc.codegen.scalars import memory_type
 from arrc.ir import nodes as ir
 from arrc.ir import prims
-from arrc.ir.types import Scalar
+from arrc.ir.types import Atom, Scalar
 
 _INSTRUCTIONS = {prims.ADD: "add", prims.AND: "and", prims.OR: "or", prims.XOR: "xor"}
 _INSTRUCTIONS |= {prims.MIN: "min", prims.MAX: "max"}
@@ -20,11 +20,11 @@ _INSTRUCTIONS |= {prims.MIN: "min", prims.MAX: "max"}
 def instructions(operator: ir.Block) -> list[str] | None:
     """The atomic instruction for each component, if the hardware has one for all."""
     width, found = len(operator.results), []
-    definitions = {r: statement.op for statement in operator.statements for r in statement.results}
+    definitions: dict[Atom, ir.Op] = {r: s.op for s in operator.statements for r in s.results}
     if len(operator.statements) != width:
         return None
     for k, result in enumerate(operator.results):
-        op, t = definitions.get(result), result.scalar  # type: ignore[arg-type]
+        op, t = definitions.get(result), result.scalar
         if not isinstance(op, ir.Apply) or set(op.args) != set(operator.params[k::width]):
             return None
         name = _INSTRUCTIONS.get(op.prim)

@@ -100,7 +100,7 @@ class Emulated(Machine):
 
     def any_in_block(self, condition: Value) -> Value:
         self._fibre.set(Fibre.POSTED, self.code.resize(condition, WORD))
-        self.barrier()
+        self._wait(State.BARRIER)
         return self._get(Fibre.VOTES).ne(0)
 
     def sync_warp(self, mask: Value) -> None:

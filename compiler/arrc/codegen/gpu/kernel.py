@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from arrc.codegen.closure import Closure
-from arrc.codegen.emitter import NULL
+from arrc.codegen.emitter import NULL, Message
 from arrc.codegen.gpu.machine import BLOCK, SHARED_BYTES, Machine
 from arrc.codegen.gpu.thread import Thread
 from arrc.codegen.host import Host
@@ -35,9 +34,6 @@ class DeviceHost(Host):
         self.device = self.record.inner(Call.DEVICE)
         self.processors = self.device.get(Device.PROCESSORS)
         self.resident_threads = self.processors * THREADS_PER_PROCESSOR
-
-    @abstractmethod
-    def launch(self, statement: ir.Statement, op: ir.Parallel) -> None: ...
 
     def drive(self, function: Device, *args: Operand) -> None:
         """Calls the driver, and gives up if that or anything else has failed."""
@@ -71,8 +67,12 @@ class DeviceHost(Host):
         """Device memory for the next kernel alone. It is kept for those that follow."""
         with self.code.when(size > self.device.get(Device.SCRATCH_BYTES), rarely=True):
             grown = self.code.call(self.device.get(Device.GROW_SCRATCH, POINTER), INT, size)
-            message = ["out of memory: a kernel needs ", (I64, size), " or more bytes to work in"]
-            self.fail_if(grown.eq(0), span, message)  # type: ignore[arg-type]
+            message: Message = [
+                "out of memory: a kernel needs ",
+                (I64, size),
+                " or more bytes to work in",
+            ]
+            self.fail_if(grown.eq(0), span, message)
         return self.device.get(Device.SCRATCH, POINTER)
 
 
