@@ -104,8 +104,11 @@ class Fold:
             with code.when(team.rank >= distance):
                 upto.set(self.combine(earlier, upto.get()))
             reach.set(distance * 2)
-        before = self.or_neutral(team.rank > 0, team.fetch(upto.get(), team.rank - 1))
-        return before, team.fetch(upto.get(), team.size - 1)
+        before = Variables(code, self.neutral)
+        with team.if_several():
+            before.set(self.or_neutral(team.rank > 0, team.fetch(upto.get(), team.rank - 1)))
+            upto.set(team.fetch(upto.get(), team.size - 1))
+        return before.get(), upto.get()
 
     def across_block(self, warp: Team, values: Values, table: Value) -> tuple[Values, Values]:
         """As `across_team`, for a value per warp. A barrier must come before `table` is reused."""

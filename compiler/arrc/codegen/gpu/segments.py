@@ -23,6 +23,8 @@ from arrc.ir import nodes as ir
 
 # How many times over a kernel without reductions fills the device: short blocks balance best.
 WAVES = 64
+FOLDING_WAVES = 1
+POINTS_PER_THREAD = 8
 # A thread adds up no more tiles than this, which keeps sums of floats accurate.
 LONGEST_RUNNING_TOTAL = 128
 
@@ -47,7 +49,7 @@ def _geometry(host: DeviceHost, op: ir.Parallel, points: int) -> tuple[Value, Va
         team = team_size(code, wanted)
     if has_output(op, ir.Scan):
         return team, code.word(1)
-    waves = 1 if has_output(op, ir.Reduce, ir.Hist) else WAVES
+    waves = FOLDING_WAVES if has_output(op, ir.Reduce, ir.Hist) else WAVES
     tiles = ceil_div(length, team * points)
     teams = code.max(code.min(host.resident_threads * waves // team // segments, tiles), 1)
     if not has_output(op, ir.Reduce):
@@ -61,7 +63,7 @@ def _geometry(host: DeviceHost, op: ir.Parallel, points: int) -> tuple[Value, Va
 
 
 def launch_segments(host: DeviceHost, statement: ir.Statement, op: ir.Parallel) -> None:
-    shape = tile_shape(op, most_points=8)
+    shape = tile_shape(op, POINTS_PER_THREAD)
     team_size, teams = _geometry(host, op, shape.points)
     segments = product(host.code, host.values(op.space[:-1]))
     threads = segments * teams * team_size
@@ -84,7 +86,10 @@ def launch_segments(host: DeviceHost, statement: ir.Statement, op: ir.Parallel) 
         number = (block * BLOCK + kernel.thread_index) // team.size
         segment = number // per_segment if sizes else code.word(0)
         part = number - segment * per_segment
-        with code.when(segment < kernel.take(segments) if sizes or totals else part < per_segment):
+        has_work = segment < kernel.take(segments) if sizes else part < per_segment
+        if sizes and work.fold.types:
+            team.in_step_with(has_work)
+        with code.when(has_work):
             outer = unravel(segment, sizes)
             if is_ordered(op):
                 share = ceil_div(ceil_div(length, tile), per_segment) * tile

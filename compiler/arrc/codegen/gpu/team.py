@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from arrc.codegen.gpu.machine import WARP, Machine
 from arrc.codegen.llvm import INT, WORD, Code, Value, bits
@@ -23,21 +24,37 @@ class Team:
         self._first = lane & -size
         self._mask = code.resize((code.word(1) << size) - 1 << self._first, INT)
 
+    def in_step_with(self, takes_part: Value) -> None:
+        """Declares that the warp's teams that take part will all make the same exchanges.
+
+        Then they share one mask, and the hardware serves them at once rather than in turn.
+        """
+        self._mask = self.machine.ballot(self.code.constant(INT, -1), takes_part)
+
+    @contextmanager
+    def if_several(self) -> Iterator[None]:
+        with self.code.when(self.size > 1):
+            yield
+
     def sync(self) -> None:
         if not self.is_single:
-            self.machine.sync_warp(self._mask)
+            with self.if_several():
+                self.machine.sync_warp(self._mask)
 
     def votes(self, condition: Value) -> Value:
         """A bit for each lane of the warp that is in this team and meets the condition."""
         return self.machine.ballot(self._mask, condition) & self._mask
 
     def any(self, condition: Value) -> Value:
-        return condition if self.is_single else self.votes(condition).ne(0)
+        if self.is_single:
+            return condition
+        found = self.code.slot(condition)
+        with self.if_several():
+            found.set(self.votes(condition).ne(0))
+        return found.get()
 
     def fetch(self, values: Sequence[Value], rank: Value) -> list[Value]:
         """The `values` of another member; rubbish if there is none of that rank."""
-        if self.is_single:
-            return list(values)
         lane = self.code.resize(self._first + (rank & self.size - 1), INT)
         words = [self.machine.shuffle(self._mask, w, lane) for w in to_words(self.code, values)]
         return from_words(self.code, words, values)
