@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import keyword
 import os
+import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from arrc import driver
 from arrc.check import check_file, show_symbol
 from arrc.check.core import Foreign
 from arrc.check.types import Record, Symbol
-from arrc.diagnostics import CompileError, Located, Source
+from arrc.diagnostics import CompileError, Located, Source, Span
 from arrc.stage import is_polymorphic, parameters_of, stage_function
 from arrc.stage.signature import Data, Staged
 from arrc.syntax.limits import MAX_SOURCE_CHARACTERS
@@ -189,14 +190,28 @@ def compile(source: str, backend: str = "auto", disable: str | Iterable[str] = (
 def load(
     path: str | os.PathLike[str], backend: str = "auto", disable: str | Iterable[str] = ()
 ) -> Program:
-    """As `compile`, for a `.fut` file. Imports start at its folder."""
+    """As `compile`, for a `.fut` file. Imports start at its folder.
+
+    `NAME=VALUE` lines in a `.fut.tuning` file beside it set its `#[param(NAME)]` expressions.
+    """
     file = Path(path).expanduser()
     try:
         with file.open(encoding="utf-8-sig") as stream:
             text = stream.read(MAX_SOURCE_CHARACTERS + 1)  # the parser refuses what is too long
     except UnicodeDecodeError:
         raise CompileError(f"{file} is not text in UTF-8", None, "Save it as UTF-8.") from None
-    return _program(Source(str(file), text), file.parent, Target.of(backend, disable))
+    source = Source(str(file), text, tuning=tuple(_tuning(Path(f"{file}.tuning"))))
+    return _program(source, file.parent, Target.of(backend, disable))
+
+
+def _tuning(file: Path) -> Iterator[tuple[str, int]]:
+    text = file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else ""
+    for line in re.finditer(r"\S.*", text):
+        setting = re.fullmatch(r"([^\s=]+)\s*=\s*([0-9]{1,18})\s*", line[0])
+        if setting is None:
+            span = Span(Source(str(file), text), *line.span())
+            raise CompileError("expected `NAME=VALUE`, with a number of up to 18 digits", span)
+        yield setting[1], int(setting[2])
 
 
 def _program(source: Source, folder: Path, target: Target) -> Program:

@@ -7,11 +7,15 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """A file or a cell. `library` marks the prelude, whose lines mean nothing to a user."""
+    """A file or a cell. `library` marks the prelude, whose lines mean nothing to a user.
+
+    `tuning` has the values that replace expressions marked `#[param(name)]`.
+    """
 
     name: str
     text: str = field(repr=False)
     library: bool = False
+    tuning: tuple[tuple[str, int], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

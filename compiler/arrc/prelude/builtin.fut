@@ -1,75 +1,76 @@
 -- The part of the prelude that the compiler implements itself.
 
 -- | Applies `f` to every element, in parallel.
-val map 'a [n] 'x : (f: a -> x) -> (as: [n]a) -> *[n]x
+val map 'a [n] 'x : (f: a -> x) -> (xs: [n]a) -> *[n]x
 
 -- | The array `[f 0, f 1, ..., f (n - 1)]`, computed in parallel.
 val tabulate 'a : (n: i64) -> (f: i64 -> a) -> *[n]a
 
 -- | Combines all elements with `op`, in parallel but keeping their order.
--- `op` must be associative and `ne` its neutral element, which is also the result for an empty
+-- `op` must be associative and `neutral` its neutral element, which is also the result for an empty
 -- array: `reduce (+) 0 xs` is the sum.
-val reduce [n] 'a : (op: a -> a -> a) -> (ne: a) -> (as: [n]a) -> a
+val reduce [n] 'a : (op: a -> a -> a) -> (neutral: a) -> (xs: [n]a) -> a
 
 -- | `reduce` for an operator that also commutes, so that elements may be combined in any order.
-val reduce_comm [n] 'a : (op: a -> a -> a) -> (ne: a) -> (as: [n]a) -> a
+val reduce_comm [n] 'a : (op: a -> a -> a) -> (neutral: a) -> (xs: [n]a) -> a
 
 -- | Running totals: element `i` is the reduction of the first `i + 1` elements.
--- `op` must be associative and `ne` its neutral element.
-val scan [n] 'a : (op: a -> a -> a) -> (ne: a) -> (as: [n]a) -> *[n]a
+-- `op` must be associative and `neutral` its neutral element.
+val scan [n] 'a : (op: a -> a -> a) -> (neutral: a) -> (xs: [n]a) -> *[n]a
 
 -- | The elements for which `p` holds, in their order.
-val filter [n] 'a : (p: a -> bool) -> (as: [n]a) -> *[]a
+val filter [n] 'a : (p: a -> bool) -> (xs: [n]a) -> *[]a
 
 -- | The elements for which `p` holds, and the others, both in their order.
-val partition [n] 'a : (p: a -> bool) -> (as: [n]a) -> ?[k].([k]a, [n - k]a)
+val partition [n] 'a : (p: a -> bool) -> (xs: [n]a) -> ?[k].([k]a, [n - k]a)
 
 -- | The elements for which `p1` holds, those of the rest for which `p2` holds, and all others.
 val partition2 [n] 'a :
-  (p1: a -> bool) -> (p2: a -> bool) -> (as: [n]a) -> ?[k][l].([k]a, [l]a, [n - k - l]a)
+  (p1: a -> bool) -> (p2: a -> bool) -> (xs: [n]a) -> ?[k][l].([k]a, [l]a, [n - k - l]a)
 
--- | Writes `vs[j]` to position `is[j]` of `dest`, which is consumed. Positions out of bounds are
--- skipped. If different values go to one position, the result there is unspecified.
-val scatter 't [k] [n] : (dest: *[k]t) -> (is: [n]i64) -> (vs: [n]t) -> *[k]t
+-- | Writes `values[j]` to position `ks[j]` of `dest`, which is consumed. Positions out of bounds
+-- are skipped. If different values go to one position, the result there is unspecified.
+val scatter 't [k] [n] : (dest: *[k]t) -> (ks: [n]i64) -> (values: [n]t) -> *[k]t
 
 -- | `scatter` into a matrix, at (row, column) positions.
-val scatter_2d 't [k] [n] [l] : (dest: *[k][n]t) -> (is: [l](i64, i64)) -> (vs: [l]t) -> *[k][n]t
+val scatter_2d 't [k] [n] [l] :
+  (dest: *[k][n]t) -> (ks: [l](i64, i64)) -> (values: [l]t) -> *[k][n]t
 
 -- | `scatter` into an array of three dimensions.
 val scatter_3d 't [k] [n] [o] [l] :
-  (dest: *[k][n][o]t) -> (is: [l](i64, i64, i64)) -> (vs: [l]t) -> *[k][n][o]t
+  (dest: *[k][n][o]t) -> (ks: [l](i64, i64, i64)) -> (values: [l]t) -> *[k][n][o]t
 
--- | Combines `as[j]` into bin `is[j]` of `dest`, which is consumed. Positions out of bounds are
--- skipped. `f` must be associative and commutative, and `ne` its neutral element.
+-- | Combines `xs[j]` into bin `ks[j]` of `dest`, which is consumed. Positions out of bounds are
+-- skipped. `f` must be associative and commutative, and `neutral` its neutral element.
 val reduce_by_index 'a [k] [n] :
-  (dest: *[k]a) -> (f: a -> a -> a) -> (ne: a) -> (is: [n]i64) -> (as: [n]a) -> *[k]a
+  (dest: *[k]a) -> (f: a -> a -> a) -> (neutral: a) -> (ks: [n]i64) -> (xs: [n]a) -> *[k]a
 
 -- | `reduce_by_index` into a matrix of bins.
 val reduce_by_index_2d 'a [k] [n] [m] :
-  (dest: *[k][m]a) -> (f: a -> a -> a) -> (ne: a) -> (is: [n](i64, i64)) -> (as: [n]a)
+  (dest: *[k][m]a) -> (f: a -> a -> a) -> (neutral: a) -> (ks: [n](i64, i64)) -> (xs: [n]a)
   -> *[k][m]a
 
 -- | `reduce_by_index` into three dimensions of bins.
 val reduce_by_index_3d 'a [k] [n] [m] [l] :
-  (dest: *[k][m][l]a) -> (f: a -> a -> a) -> (ne: a) -> (is: [n](i64, i64, i64)) -> (as: [n]a)
+  (dest: *[k][m][l]a) -> (f: a -> a -> a) -> (neutral: a) -> (ks: [n](i64, i64, i64)) -> (xs: [n]a)
   -> *[k][m][l]a
 
 -- | Pairs up the elements of two arrays of one length.
-val zip [n] 'a 'b : (as: [n]a) -> (bs: [n]b) -> *[n](a, b)
+val zip [n] 'a 'b : (xs: [n]a) -> (ys: [n]b) -> *[n](a, b)
 
 -- | Another name for `zip`.
-val zip2 [n] 'a 'b : (as: [n]a) -> (bs: [n]b) -> *[n](a, b)
+val zip2 [n] 'a 'b : (xs: [n]a) -> (ys: [n]b) -> *[n](a, b)
 
 -- | An array of triples from three arrays of one length.
-val zip3 [n] 'a 'b 'c : (as: [n]a) -> (bs: [n]b) -> (cs: [n]c) -> *[n](a, b, c)
+val zip3 [n] 'a 'b 'c : (xs: [n]a) -> (ys: [n]b) -> (zs: [n]c) -> *[n](a, b, c)
 
 -- | An array of 4-tuples from four arrays of one length.
 val zip4 [n] 'a 'b 'c 'd :
-  (as: [n]a) -> (bs: [n]b) -> (cs: [n]c) -> (ds: [n]d) -> *[n](a, b, c, d)
+  (xs: [n]a) -> (ys: [n]b) -> (zs: [n]c) -> (us: [n]d) -> *[n](a, b, c, d)
 
 -- | An array of 5-tuples from five arrays of one length.
 val zip5 [n] 'a 'b 'c 'd 'e :
-  (as: [n]a) -> (bs: [n]b) -> (cs: [n]c) -> (ds: [n]d) -> (es: [n]e) -> *[n](a, b, c, d, e)
+  (xs: [n]a) -> (ys: [n]b) -> (zs: [n]c) -> (us: [n]d) -> (vs: [n]e) -> *[n](a, b, c, d, e)
 
 -- | The two columns of an array of pairs. Nothing is copied.
 val unzip [n] 'a 'b : (xs: [n](a, b)) -> ([n]a, [n]b)

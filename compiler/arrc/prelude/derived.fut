@@ -9,16 +9,16 @@ def id '^a (x: a) = x
 def const '^a '^b (x: a) (_: b) : a = x
 
 -- | `x |> f` is `f x`. A pipeline reads in the order in which it runs: `xs |> map f |> f32.sum`.
-def (|>) '^a '^b (x: a) (f: a -> b) : b = f x
+def (|>) '^a '^b (input: a) (step: a -> b) : b = step input
 
 -- | `f <| x` is `f x`. Prefer `|>`, which also works when the size of `x` is not known beforehand.
-def (<|) '^a '^b (f: a -> b) (x: a) = f x
+def (<|) '^a '^b (step: a -> b) (input: a) = step input
 
--- | The function that applies `f` and then `g`.
-def (>->) '^a '^b '^c (f: a -> b) (g: b -> c) (x: a) : c = g (f x)
+-- | The function that applies `first` and then `next`.
+def (>->) '^a '^b '^c (first: a -> b) (next: b -> c) (input: a) : c = next (first input)
 
--- | The function that applies `g` after `f`.
-def (<-<) '^a '^b '^c (g: b -> c) (f: a -> b) (x: a) : c = g (f x)
+-- | The function that applies `next` after `first`.
+def (<-<) '^a '^b '^c (next: b -> c) (first: a -> b) (input: a) : c = next (first input)
 
 -- | `f` with its two arguments swapped.
 def flip '^a '^b '^c (f: a -> b -> c) (y: b) (x: a) : c = f x y
@@ -99,28 +99,28 @@ def tail [n] 't (xs: [n]t) : [n - 1]t = drop 1 xs
 -- | What precedes the last element. It fails on an empty array.
 def init [n] 't (xs: [n]t) : [n - 1]t = take (n - 1) xs
 
--- | The same array, known to have `n` elements. It fails if it has not.
-def sized [m] 't (n: i64) (xs: [m]t) : [n]t = xs :> [n]t
+-- | The same array, known to have `size` elements. It fails if it has not.
+def sized [n] 't (size: i64) (xs: [n]t) : [size]t = xs :> [size]t
 
 -- | The first `n` elements and the other `m`. The sizes come from the type:
 -- `split (xs :> [n + m]f32)`.
-def split [n] [m] 't (xs: [n + m]t) : ([n]t, [m]t) = (take n xs, sized m (drop n xs))
+def split [n] [m] 't (whole: [n + m]t) : ([n]t, [m]t) = (take n whole, sized m (drop n whole))
 
 -- | The elements from last to first.
 def reverse [n] 't (xs: [n]t) : [n]t = xs[::-1]
 
 -- | Merges the three outer dimensions into one.
-def flatten_3d [n] [m] [l] 't (xs: [n][m][l]t) : [n * m * l]t = xs |> flatten |> flatten
+def flatten_3d [a] [b] [c] 't (cube: [a][b][c]t) : [a * b * c]t = cube |> flatten |> flatten
 
 -- | Merges the four outer dimensions into one.
-def flatten_4d [n] [m] [l] [k] 't (xs: [n][m][l][k]t) : [n * m * l * k]t = flatten_3d (flatten xs)
+def flatten_4d [a] [b] [c] [d] 't (xs: [a][b][c][d]t) : [a * b * c * d]t = flatten_3d (flatten xs)
 
 -- | Splits the outer dimension into three, whose sizes come from the type.
-def unflatten_3d 't [n] [m] [l] (xs: [n * m * l]t) : [n][m][l]t = unflatten (unflatten xs)
+def unflatten_3d [a] [b] [c] 't (flat: [a * b * c]t) : [a][b][c]t = flat |> unflatten |> unflatten
 
 -- | Splits the outer dimension into four, whose sizes come from the type.
-def unflatten_4d 't [n] [m] [l] [k] (xs: [n * m * l * k]t) : [n][m][l][k]t =
-  unflatten_3d (unflatten xs)
+def unflatten_4d [a] [b] [c] [d] 't (flat: [a * b * c * d]t) : [a][b][c][d]t =
+  unflatten_3d (unflatten flat)
 
 -- New arrays
 
@@ -130,8 +130,8 @@ def indices [n] 't (_: [n]t) : *[n]i64 = iota n
 -- | Copies of `x`, as many as the expected type says.
 def rep 't [n] (x: t) : *[n]t = replicate n x
 
--- | `xs ++ ys`.
-def concat [n] [m] 't (xs: [n]t) (ys: [m]t) : *[n + m]t = xs ++ ys
+-- | `front ++ back`.
+def concat [n] [m] 't (front: [n]t) (back: [m]t) : *[n + m]t = front ++ back
 
 -- | Another name for `copy`.
 def manifest 't (a: t) : *t = copy a
@@ -143,74 +143,76 @@ def rotate [n] 't (r: i64) (xs: [n]t) : *[n]t =
   in tabulate n (\i -> #[unsafe] xs[from i])
 
 -- | The matrix whose element `[i, j]` is `f i j`.
-def tabulate_2d 'a (n: i64) (m: i64) (f: i64 -> i64 -> a) : *[n][m]a =
-  let columns = iota m
-  in tabulate n (\i -> map (f i) columns)
+def tabulate_2d 't (rows: i64) (columns: i64) (f: i64 -> i64 -> t) : *[rows][columns]t =
+  let js = iota columns
+  in tabulate rows (\i -> map (f i) js)
 
 -- | The array whose element `[i, j, k]` is `f i j k`.
-def tabulate_3d 'a (n: i64) (m: i64) (o: i64) (f: i64 -> i64 -> i64 -> a) : *[n][m][o]a =
-  let layers = iota o
-  in tabulate_2d n m (\i j -> map (f i j) layers)
+def tabulate_3d 't (a: i64) (b: i64) (c: i64) (f: i64 -> i64 -> i64 -> t) : *[a][b][c]t =
+  let ks = iota c
+  in tabulate_2d a b (\i j -> map (f i j) ks)
 
 -- | Another name for `map`.
-def map1 'a [n] 'x (f: a -> x) (as: [n]a) : *[n]x = map f as
+def map1 [n] 'a 'r (f: a -> r) (xs: [n]a) : *[n]r = map f xs
 
 -- | Applies `f` to the elements at each position of two arrays: `map2 (+) xs ys`.
-def map2 'a 'b [n] 'x (f: a -> b -> x) (as: [n]a) (bs: [n]b) : *[n]x =
+def map2 [n] 'a 'b 'r (f: a -> b -> r) (xs: [n]a) (ys: [n]b) : *[n]r =
   tabulate n (\i ->
-    let (a, b) = #[unsafe] (as[i], bs[i])
+    let (a, b) = #[unsafe] (xs[i], ys[i])
     in f a b)
 
 -- | Applies `f` to the elements at each position of three arrays.
-def map3 'a 'b 'c [n] 'x (f: a -> b -> c -> x) (as: [n]a) (bs: [n]b) (cs: [n]c) : *[n]x =
+def map3 [n] 'a 'b 'c 'r (f: a -> b -> c -> r) (xs: [n]a) (ys: [n]b) (zs: [n]c) : *[n]r =
   tabulate n (\i ->
-    let (a, b, c) = #[unsafe] (as[i], bs[i], cs[i])
+    let (a, b, c) = #[unsafe] (xs[i], ys[i], zs[i])
     in f a b c)
 
 -- | Applies `f` to the elements at each position of four arrays.
-def map4 'a 'b 'c 'd [n] 'x (f: a -> b -> c -> d -> x)
-         (as: [n]a) (bs: [n]b) (cs: [n]c) (ds: [n]d) : *[n]x =
+def map4 [n] 'a 'b 'c 'd 'r (f: a -> b -> c -> d -> r)
+         (xs: [n]a) (ys: [n]b) (zs: [n]c) (us: [n]d) : *[n]r =
   tabulate n (\i ->
-    let (a, b, c, d) = #[unsafe] (as[i], bs[i], cs[i], ds[i])
+    let (a, b, c, d) = #[unsafe] (xs[i], ys[i], zs[i], us[i])
     in f a b c d)
 
 -- | Applies `f` to the elements at each position of five arrays.
-def map5 'a 'b 'c 'd 'e [n] 'x (f: a -> b -> c -> d -> e -> x)
-         (as: [n]a) (bs: [n]b) (cs: [n]c) (ds: [n]d) (es: [n]e) : *[n]x =
+def map5 [n] 'a 'b 'c 'd 'e 'r (f: a -> b -> c -> d -> e -> r)
+         (xs: [n]a) (ys: [n]b) (zs: [n]c) (us: [n]d) (vs: [n]e) : *[n]r =
   tabulate n (\i ->
-    let (a, b, c, d, e) = #[unsafe] (as[i], bs[i], cs[i], ds[i], es[i])
+    let (a, b, c, d, e) = #[unsafe] (xs[i], ys[i], zs[i], us[i], vs[i])
     in f a b c d e)
 
--- | Running totals that leave out the element itself, so the first is `ne`.
--- `op` must be associative and `ne` its neutral element.
-def exscan [n] 'a (op: a -> a -> a) (ne: a) (as: [n]a) : *[n]a =
-  scan op ne (tabulate n (\i -> if i == 0 then ne else #[unsafe] as[i - 1]))
+-- | Running totals that leave out the element itself, so the first is `neutral`.
+-- `op` must be associative and `neutral` its neutral element.
+def exscan [n] 'a (op: a -> a -> a) (neutral: a) (xs: [n]a) : *[n]a =
+  scan op neutral (tabulate n (\i -> if i == 0 then neutral else #[unsafe] xs[i - 1]))
 
--- | A histogram of `k` bins: bin `i` combines every `as[j]` whose `is[j]` is `i`. Positions out of
--- bounds are skipped. `op` must be associative and commutative, and `ne` its neutral element.
-def hist 'a [n] (op: a -> a -> a) (ne: a) (k: i64) (is: [n]i64) (as: [n]a) : *[k]a =
-  reduce_by_index (replicate k ne) op ne is as
+-- | A histogram of `k` bins: bin `i` combines every `xs[j]` whose `ks[j]` is `i`. Positions out of
+-- bounds are skipped. `op` must be associative and commutative, and `neutral` its neutral element.
+def hist 'a [n] (op: a -> a -> a) (neutral: a) (k: i64) (ks: [n]i64) (xs: [n]a) : *[k]a =
+  reduce_by_index (replicate k neutral) op neutral ks xs
 
--- | An array of `k` elements, with `vs[j]` at position `is[j]` and `x` elsewhere. See `scatter`.
-def spread 't [n] (k: i64) (x: t) (is: [n]i64) (vs: [n]t) : *[k]t = scatter (replicate k x) is vs
+-- | An array of `k` elements, with `values[j]` at position `ks[j]` and `x` elsewhere.
+def spread 't [n] (k: i64) (x: t) (ks: [n]i64) (values: [n]t) : *[k]t =
+  scatter (replicate k x) ks values
 
 -- | Joins the arrays of differing lengths that `f` gives, beside one more value for each element.
 -- The results are the lengths, flags that mark where each array starts, those positions, the joined
 -- array and the other values. `f` runs twice: in parallel to measure, and in a loop to fill in.
-def flatmap [n] 'a 'b 'c (f: a -> ?[k].([k]b, c)) (as: [n]a)
-    : ?[m].([n]i64, [m]bool, [n]i64, [m]b, [n]c) =
-  let (lengths, others) = unzip (map (\x -> let (piece, other) = f x in (length piece, other)) as)
+def flatmap [n] 'a 'b 'c (f: a -> ?[k].([k]b, c)) (xs: [n]a)
+    : ?[total].([n]i64, [total]bool, [n]i64, [total]b, [n]c) =
+  let (lengths, others) = unzip (map (\x -> let (piece, other) = f x in (length piece, other)) xs)
   let starts = exscan (+) 0 lengths
   let total = i64.sum lengths
   let joined =
     loop joined = #[blank] (copy ??? : [total]b) for i < n do
       let (from, to) = (starts[i], starts[i] + lengths[i])
-      in joined with [from:to] = sized (to - from) (f as[i]).0
+      in joined with [from:to] = sized (to - from) (f xs[i]).0
   in (lengths, spread total false starts (replicate n true), starts, joined, others)
 
 -- | `flatmap` for a function that gives only an array.
-def flatmap' [n] 'a 'b (f: a -> ?[k].[k]b) (as: [n]a) : ?[m].([n]i64, [m]bool, [n]i64, [m]b) =
-  let result = flatmap (\x -> (f x, ())) as
+def flatmap' [n] 'a 'b (f: a -> ?[k].[k]b) (xs: [n]a)
+    : ?[total].([n]i64, [total]bool, [n]i64, [total]b) =
+  let result = flatmap (\x -> (f x, ())) xs
   in (result.0, result.1, result.2, result.3)
 
 -- Summaries
@@ -222,15 +224,15 @@ def and [n] (xs: [n]bool) : bool = reduce_comm (&&) true xs
 def or [n] (xs: [n]bool) : bool = reduce_comm (||) false xs
 
 -- | Whether `f` holds for every element.
-def all [n] 'a (f: a -> bool) (as: [n]a) : bool = and (map f as)
+def all [n] 'a (f: a -> bool) (xs: [n]a) : bool = and (map f xs)
 
 -- | Whether `f` holds for at least one element.
-def any [n] 'a (f: a -> bool) (as: [n]a) : bool = or (map f as)
+def any [n] 'a (f: a -> bool) (xs: [n]a) : bool = or (map f xs)
 
 -- | Feeds the elements to `f` one at a time, first to last. Unlike `reduce` it is sequential.
-def foldl [n] 'a 'b (f: a -> b -> a) (acc: a) (bs: [n]b) : a =
-  loop state = acc for x in bs do f state x
+def foldl [n] 'a 'b (f: a -> b -> a) (acc: a) (ys: [n]b) : a =
+  loop state = acc for x in ys do f state x
 
 -- | Feeds the elements to `f` one at a time, last to first.
-def foldr [n] 'a 'b (f: b -> a -> a) (acc: a) (bs: [n]b) : a =
-  loop state = acc for x in reverse bs do f x state
+def foldr [n] 'a 'b (f: b -> a -> a) (acc: a) (ys: [n]b) : a =
+  loop state = acc for x in reverse ys do f x state

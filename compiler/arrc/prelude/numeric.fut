@@ -2,6 +2,7 @@
 
 -- | A type that every primitive type converts to: `f32.i64 n` makes an `f32` of an `i64`.
 module type from_prim = {
+  -- | The type that the module is about.
   type t
 
   -- | Converts from `i8`. To an unsigned type, it keeps the bits: `u16.i8 (-1)` is 255.

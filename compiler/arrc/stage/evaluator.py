@@ -55,6 +55,7 @@ class Evaluator:
         self.e, self.foreign = e, foreign
         self.outliner = Outliner(e)
         self.constants: dict[t.Symbol, Value] = {}
+        self.tuning = dict(e.span.source.tuning if e.span else ())
 
     def term(self, term: core.Term, frame: Frame) -> Value:
         value: Value
@@ -360,11 +361,15 @@ class Evaluator:
         with e.under(e.attributes | {attribute.name}):
             value = self.term(term.body, frame)
         e.at(term.span)
+        argument = attribute.args[0].name if attribute.args else ""
+        if attribute.name == "param" and isinstance(value, (Var, Const)) and value.type is I64:
+            tuned = self.tuning.get(argument)
+            return Const(I64, tuned) if tuned else value
         if attribute.name == "opaque":
             return map_leaves(lambda leaf: e.emit(ir.Same(leaf, opaque=True)), value)
         if attribute.name == "trace":
             for leaf in leaves(value):
-                e.add((), ir.Trace(attribute.args[0].name if attribute.args else str(e.span), leaf))
+                e.add((), ir.Trace(argument or str(e.span), leaf))
         return value
 
     # Data

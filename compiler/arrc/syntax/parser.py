@@ -160,7 +160,8 @@ class _Parser(ExpressionParser):
             return binding
         pattern, type = binding.pattern, None
         if isinstance(pattern, tree.TypedPattern):
-            pattern, type = pattern.pattern, pattern.type
+            type = pattern.type
+            pattern = pattern.pattern
         if isinstance(pattern, tree.NamePattern) and not binding.sizes:
             name = tree.Ident(pattern.span, pattern.name)
             return tree.Definition(binding.span, name, (), (), type, binding.value, doc=binding.doc)

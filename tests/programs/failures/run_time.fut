@@ -73,3 +73,22 @@ entry never_reached (xs: []i32) (zero: i32) =
   , loop s = 0 for _i < zero do s + xs[0]
   , if zero == 0 then 0 else 1 / zero
   )
+
+-- ==
+-- entry: reshaped
+-- input { empty([0]i32) 4294967296i64 } error: too large
+-- input { [1] -1i64 } error: negative size -1
+-- input { [1] 1i64 } output { [[1]] }
+entry reshaped (xs: []i32) (n: i64) = unflatten (xs :> [n * n]i32)
+
+-- ==
+-- entry: slice_update
+-- input { [1, 2, 3] [7, 8] 1i64 } error: shape \[2\].*shape \[1\]
+-- input { [1, 2, 3] [7, 8] 2i64 } output { [7, 8, 3] }
+entry slice_update (xs: *[]i32) (ys: []i32) (n: i64) = xs with [:n] = sized n ys
+
+-- ==
+-- entry: computed_size
+-- input { [1] [1] } error: its type says 2
+-- input { [1] [1, 2] } output { 3 }
+entry computed_size [n] (xs: [n]i32) (ys: [n + 1]i32) = xs[0] + ys[n]

@@ -16,7 +16,8 @@ entry over_elements (digits: []i32) =
 -- entry: collatz
 -- input { [1, 6, 27] } output { [0, 8, 111] }
 entry collatz (starts: []i32) =
-  let steps x = (loop (x, k) = (x, 0) while x != 1 do (if x % 2 == 0 then x / 2 else 3 * x + 1, k + 1)).1
+  let next x = if x % 2 == 0 then x / 2 else 3 * x + 1
+  let steps x = (loop (x, k) = (x, 0) while x != 1 do (next x, k + 1)).1
   in map steps starts
 
 -- ==

@@ -41,3 +41,37 @@ module outer = {
 -- entry: scopes
 -- input { 4f32 } output { 42 42 6f32 }
 entry scopes (x: f32) = (outer.answer, outer.inner.(answer), f32.(sqrt x + x))
+
+module bits : {
+  type t [n]
+  val clear [n] : t [n]
+  val set [n] : i64 -> t [n] -> t [n]
+  val summary [n] : t [n] -> (i64, i64)
+} = {
+  type t [n] = {flags: [n]bool, changes: i64}
+  def clear [n] : t [n] = {flags = replicate n false, changes = 0}
+  def set [n] (i: i64) (b: t [n]) : t [n] =
+    {flags = copy b.flags with [i] = true, changes = b.changes + 1}
+  def summary [n] (b: t [n]) = (n, i64.sum (map i64.bool b.flags) + b.changes)
+}
+
+-- ==
+-- entry: abstract_with_a_size
+-- input { 2i64 } output { [3i64, 3i64] [2i64, 2i64] }
+entry abstract_with_a_size (n: i64) =
+  tabulate n (\i -> bits.set i (bits.clear : bits.t [n + 1])) |> map bits.summary |> unzip
+
+module delayed : {
+  type^ t
+  val of : i32 -> t
+  val force : t -> i32
+} = {
+  type^ t = i32 -> i32
+  def of x = (+ x)
+  def force (f: t) = f 1
+}
+
+-- ==
+-- entry: abstract_function
+-- input { 4 } output { 5 }
+entry abstract_function (x: i32) = delayed.force (delayed.of x)

@@ -48,3 +48,32 @@ entry no_rows (n: i64) = tabulate n (\i -> replicate (n - 1) i)
 -- entry: sized_by_parameter
 -- input { 2i64 [5, 6] } output { [5, 7] }
 entry sized_by_parameter (n: i64) (xs: [n]i32) = map2 (\x i -> x + i32.i64 i) xs (iota n)
+
+-- Sizes that only a `filter` has found still reach the functions that read them from types.
+-- ==
+-- entry: found_at_run_time
+-- input { [1, 0, 2] } output { [[1, 2], [9, 9]] [1, 2] [0] }
+entry found_at_run_time (xs: []i32) =
+  let (positive, rest) = split (filter (> 0) xs ++ filter (< 1) xs)
+  let pairs = xs |> filter (> 0) |> map (\x -> [x, 9]) |> flatten
+  in (transpose (unflatten pairs), positive, rest)
+
+def sum_below (n: i64) = i64.sum (iota n)
+
+-- ==
+-- entry: sized_by_a_call
+-- input { 3i64 [1, 2] } output { [[1, 1, 1], [2, 2, 2]] }
+-- input { 3i64 empty([0]i32) } output { empty([0][3]i32) }
+entry sized_by_a_call (n: i64) (xs: []i32) = map (\x -> replicate (sum_below n) x) xs
+
+-- ==
+-- entry: local_size_parameter
+-- input { 2i64 } output { [1, 1] [2, 2, 2] }
+entry local_size_parameter (n: i64) =
+  let filled [k] (x: i32) : [k]i32 = replicate k x
+  in (filled 1 : [n]i32, filled 2 : [3]i32)
+
+-- ==
+-- entry: units
+-- input { 3i64 } output { 3i64 2i64 }
+entry units (n: i64) = let us = replicate n () in (length us, length (filter (== ()) (tail us)))

@@ -58,3 +58,16 @@ entry array_payloads [n] [m] (rows: [n][m]i32) =
 -- input { 3 4 } output { false }
 -- input { 0 -1 } output { false }
 entry equal (a: i32) (b: i32) = shape_of a == shape_of b
+
+-- More cases than are tested one inside the other.
+-- ==
+-- entry: many_cases
+-- input { [0u8, 7u8, 13u8, 97u8, 200u8] } output { [3, 6, 7, -1, 0] }
+entry many_cases (ks: []u8) =
+  let digit (k: u8) =
+    match k
+    case 0 -> 3 case 1 -> 1 case 2 -> 4 case 3 -> 1 case 4 -> 5 case 5 -> 9 case 6 -> 2
+    case 7 -> 6 case 8 -> 5 case 9 -> 3 case 10 -> 5 case 11 -> 8 case 12 -> 9 case 13 -> 7
+    case 'a' -> -1
+    case _ -> 0
+  in map digit ks

@@ -38,3 +38,9 @@ entry scratch_tables (ns: []i64) =
 -- input { [2i64, 0i64, 1i64] }
 -- output { [2i64, 0i64, 1i64] [true, false, true] [0i64, 2i64, 2i64] [0i64, 1i64, 0i64] }
 entry joined (ns: []i64) = flatmap' (\n -> filter (>= 0) (iota n)) ns
+
+-- ==
+-- entry: pivots
+-- input { [[2, 3, 1, 0], [5, 6, 7, 8]] } output { [[1, 0, 2, 3], [5, 6, 7, 8]] }
+entry pivots [n] [m] (rows: [n][m]i32) =
+  map (\row -> let (low, high) = partition (< row[0]) row in sized m (low ++ high)) rows
