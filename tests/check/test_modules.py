@@ -15,6 +15,9 @@ module fold (m: monoid) = { def all [n] (a: [n]m.t) = reduce m.plus m.zero a }
 VALUES = {
     "module s = fold sum\ndef main = s.all [1, 2, 3] + 1": 7,
     "module m = sum : monoid with t = i32\ndef main = m.plus m.zero 4": 4,
+    """module type renamed = { type u include monoid with t = u }
+       module m : renamed with t = i32 = { type u = i32 open sum }
+       def main = m.zero + 3""": 3,
     "open fold sum\ndef main = all [5]": 5,
     """module both (a: monoid) (b: monoid with t = a.t) = { def v = a.plus a.zero b.zero }
        module one = both sum

@@ -53,7 +53,7 @@ def trace_uses(uses: Sequence[tuple[Traced, core.Use]], types: Unifier) -> None:
 
 
 def _params(function: Traced, use: core.Use) -> list[Type]:
-    params, type = [], use.type
+    params, type = list[Type](), use.type
     while isinstance(type, Arrow) and len(params) < function._cell_arity:
         params.append(settle_types(type.param))
         type = type.result

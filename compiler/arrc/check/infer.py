@@ -6,7 +6,7 @@ and sums with certain parts. As in Futhark, only top-level definitions are gener
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -15,7 +15,7 @@ from arrc.check.annotations import bind_params
 from arrc.check.errors import Mismatch, plural, quote, require_distinct
 from arrc.check.names import NameInference, require_definable, written_number
 from arrc.check.namespaces import Kind, Namespace, as_structure
-from arrc.check.notation import Notation
+from arrc.check.notation import Notation, is_tuple
 from arrc.check.operators import INFIX, NEGATE, NOT
 from arrc.check.patterns import function_type, symbols
 from arrc.check.substitution import resolve
@@ -159,6 +159,8 @@ class Inference(NameInference):
         name = quote(function.span)
         hints = [f"Its type is: {Notation(with_sizes=False).type(function.type)}"]
         if given:
+            if function.span.text == "map":
+                hints.append("To go through several arrays, use `map2`, `map3` and so on.")
             hints.append("If an argument is itself a call, put it in parentheses.")
             raise CompileError(f"{name} takes only {plural(given, 'argument')}", span, *hints)
         if isinstance(type, Array):
@@ -170,17 +172,10 @@ class Inference(NameInference):
         try:
             self.types.unify(arrow.param, arg.type)
         except Mismatch as mismatch:
-            error = mismatch.error(
-                f"{describe_argument(function, place)} has the wrong type",
-                arg.span,
-                arrow.param,
-                arg.type,
-                Notation(with_sizes=False),
-            )
-            if isinstance(resolve(arg.type), Record) and isinstance(arrow.result, Arrow):
-                hint = "Arguments follow a function with spaces between them: `f x y`."
-                error = CompileError(error.message, error.span, *error.hints, hint)
-            raise error from None
+            message = f"{describe_argument(function, place)} has the wrong type"
+            error = mismatch.error(message, arg.span, arrow.param, arg.type, Notation(False))
+            habits = _python_habits(function, arrow, resolve(arg.type))
+            raise CompileError(message, arg.span, *error.hints, *habits) from None
         return arrow.result
 
     def _apply(self, span: Span, function: core.Term, args: list[core.Term]) -> core.Apply:
@@ -388,6 +383,14 @@ def describe_argument(function: core.Term, place: int) -> str:
     if isinstance(function, core.Use) and function.symbol.name in INFIX and place < 2:
         return f"the {('left', 'right')[place]} operand of `{function.symbol.name}`"
     return f"argument {place + 1} of {quote(function.span)}"
+
+
+def _python_habits(function: core.Term, arrow: Arrow, arg: Type) -> Iterator[str]:
+    """Hints for an argument that is wrong because of how the call is written."""
+    if isinstance(arg, Record) and is_tuple(arg.fields) and isinstance(arrow.result, Arrow):
+        yield "Arguments follow a function with spaces between them: `f x y`."
+    if isinstance(arg, Arrow) and function.span.text == "-":
+        yield "A negative argument needs parentheses: `f (-x)`."
 
 
 def _record(span: Span, fields: dict[str, core.Term]) -> core.MakeRecord:

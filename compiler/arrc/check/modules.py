@@ -58,9 +58,12 @@ class ModuleChecker(SignatureChecker):
         self, texts: Sequence[tree.Declaration], names: Namespace, path: tuple[str, ...] = ()
     ) -> Namespace:
         """Adds all that is declared to `names`, and gives the module of what is not `local`."""
+        declared = _declared(texts)
         if self._depth or not self.cell:
-            _require_no_duplicates(texts)
+            for kind, named in declared.items():
+                require_distinct(named, "definitions" if kind is Kind.VALUE else f"{kind}s")
         exported: _Members = {}
+        names.upcoming = {(kind, name.name) for kind, named in declared.items() for name in named}
         for text in texts:
             with within_limits(text.span):
                 members = self._declaration(text, names, path)
@@ -228,10 +231,10 @@ class _Revealer:
         return revealed
 
 
-def _require_no_duplicates(texts: Sequence[tree.Declaration]) -> None:
-    for what, classes in (
-        ("definitions", (tree.Definition, tree.ModuleBinding)),
-        ("types", (tree.TypeBinding,)),
-        ("module types", (tree.SignatureBinding,)),
-    ):
-        require_distinct((text.name for text in texts if isinstance(text, classes)), what)
+def _declared(texts: Sequence[tree.Declaration]) -> dict[Kind, list[tree.Ident]]:
+    values = (tree.Definition, tree.ModuleBinding)
+    return {
+        Kind.VALUE: [text.name for text in texts if isinstance(text, values)],
+        Kind.TYPE: [text.name for text in texts if isinstance(text, tree.TypeBinding)],
+        Kind.SIGNATURE: [text.name for text in texts if isinstance(text, tree.SignatureBinding)],
+    }

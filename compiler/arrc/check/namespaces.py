@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TypeAlias
@@ -66,9 +66,12 @@ class Lazy:
 
 @dataclass(slots=True, eq=False)
 class Namespace:
+    """`upcoming` are the names that its declarations bind, checked yet or not."""
+
     outer: Namespace | None = None
     members: dict[Key, Member | Lazy] = field(default_factory=dict)
     doc: str | None = None
+    upcoming: Collection[Key] = ()
 
     def find(self, key: Key, span: Span | None = None) -> Member | None:
         found = self.members.get(key)
@@ -100,6 +103,11 @@ class Namespace:
         raise CompileError(f"unknown {kind} `{name}`", span, *(self._advice(kind, name) or hints))
 
     def _advice(self, kind: Kind, name: str) -> list[str]:
+        scope: Namespace | None = self
+        while scope:
+            if (kind, name) in scope.upcoming:
+                return ["A name can be used only below its definition."]
+            scope = scope.outer
         if kind is Kind.VALUE:
             floats = self.find((kind, "f32"))
             if isinstance(floats, Namespace) and (kind, name) in floats.members and name[1:]:

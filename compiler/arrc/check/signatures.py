@@ -119,8 +119,14 @@ class SignatureChecker(ABC):
         meaning = read_abbreviation(text.params, text.definition, names, self.cell)
         self._hidden_by_refinements.update(size.span for size in meaning.hidden)
         refinement = _Refinement(meaning, text.name.span)
-        refinements = {**sealing.refinements, text.name.parts: refinement}
-        module = self.seal(text.signature, names, replace(sealing, refinements=refinements))
+
+        def refined(path: tuple[str, ...]) -> Module:
+            refinements = {**sealing.refinements, path: refinement}
+            return self.seal(text.signature, names, replace(sealing, refinements=refinements))
+
+        module = refined(text.name.parts)
+        if not refinement.used and (original := _abstract_synonym(module, text.name)):
+            module = refined(original)
         if not refinement.used:
             message = f"{quote(text.name.span)} is not an abstract type of the module type"
             raise CompileError(message, text.name.span)
@@ -213,6 +219,22 @@ def forwarding(use: core.Use) -> core.Defined:
         origin.in_cell if isinstance(origin, core.Defined) else isinstance(origin, core.Foreign)
     )
     return core.Defined(use, (), in_cell)
+
+
+def _abstract_synonym(module: Module, name: tree.QualName) -> tuple[str, ...] | None:
+    """Where a module type says `type name = t`, the path of that `t` if it stands beside it."""
+
+    def abstract(path: tuple[str, ...]) -> TypeName | None:
+        found: Member | None = module
+        for depth, part in enumerate(path, 1):
+            kind = Kind.TYPE if depth == len(path) else Kind.VALUE
+            found = found.find((kind, part)) if isinstance(found, Namespace) else None
+        type = found.type if isinstance(found, Abbreviation) else None
+        return type.name if isinstance(type, Named) else None
+
+    original = abstract(name.parts)
+    path = (*name.parts[:-1], original.name.rpartition(".")[2]) if original else None
+    return path if path and abstract(path) is original else None
 
 
 def _refined(abstract: Abbreviation, refinement: _Refinement) -> Abbreviation:

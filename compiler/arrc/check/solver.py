@@ -13,9 +13,9 @@ from arrc.check.formulas import canonical, is_existential, is_open, same_size, s
 from arrc.check.notation import Notation
 from arrc.check.substitution import (
     Substitution,
-    finished,
     map_parts,
     map_sizes,
+    parts,
     resolve_size,
     settle_types,
     substitute,
@@ -42,6 +42,9 @@ from arrc.check.types import (
 from arrc.check.witnesses import SizeName, names_in
 from arrc.diagnostics import Span
 
+_COERCE = "If they are equal, say so with a coercion, such as `xs :> [n]f32`."
+_SAME_FOR_ALL_CALLS = "That must be known before the function is called, and be the same each time."
+
 
 @dataclass(frozen=True, slots=True)
 class Facts:
@@ -52,7 +55,7 @@ class Facts:
 
 
 def paired(one: Type, other: Type) -> Iterator[tuple[Argument, Argument]]:
-    """The corresponding parts of two data types of one structure."""
+    """The corresponding parts of two types of one structure."""
     match one, other:
         case Array(), Array():
             yield from ((one.size, other.size), (one.element, other.element))
@@ -61,24 +64,18 @@ def paired(one: Type, other: Type) -> Iterator[tuple[Argument, Argument]]:
         case Sum(), Sum():
             for name, payload in one.constructors.items():
                 yield from zip(payload, other.constructors[name])
-        case Named(), Named():
-            yield from zip(one.args, other.args)
+        case (Named(), Named()) | (Arrow(), Arrow()):
+            yield from zip(parts(one), parts(other))
 
 
 def paired_sizes(one: Type, other: Type) -> Iterator[tuple[Size, Size]]:
     """The corresponding sizes, in the order in which `map_sizes` meets those of the first type."""
     if one.contents & HAS_SIZE:
-        sides = isinstance(one, Arrow) and isinstance(other, Arrow)
-        for mine, theirs in _sides(one, other) if sides else paired(one, other):
+        for mine, theirs in paired(one, other):
             if isinstance(mine, Type) and isinstance(theirs, Type):
                 yield from paired_sizes(mine, theirs)
             elif not isinstance(mine, Type) and not isinstance(theirs, Type):
                 yield mine, theirs
-
-
-def _sides(one: Type, other: Type) -> Iterator[tuple[Argument, Argument]]:
-    assert isinstance(one, Arrow) and isinstance(other, Arrow)
-    yield from ((one.param, other.param), (one.result, other.result))
 
 
 class Solver:
@@ -182,7 +179,10 @@ class Solver:
         # What the expected type hides can be anything, and what the actual one hides is unknown.
         anything = {size: SizeVar(self.tick(), size.span, "") for size in expected.hidden}
         why = "differs from one call of the function to the next"
-        unknown = {size: size_symbol(size.name, size.span, why) for size in actual.hidden}
+        unknown = {
+            size: size if size.unknown else size_symbol(size.name, size.span, why)
+            for size in actual.hidden
+        }
         outside = self._bound
         self._bound = outside | dict.fromkeys([*anything.values(), *unknown.values()])
         for binder, other in ((expected.binder, actual.binder), (actual.binder, expected.binder)):
@@ -268,12 +268,15 @@ class Solver:
             variable.existential, self.has_existentials = size, True
         return is_existential(variable)
 
+    def _value(self, size: Size) -> int | None:
+        return value_of(size, self.facts.value) if self.facts else None
+
     def _equal_now(self, one: Size, other: Size) -> bool:
         """Whether the data that a cell starts with makes two sizes equal."""
         if not self.facts or (not any(names_in(one)) and not any(names_in(other))):
             return False
-        value = value_of(one, self.facts.value)
-        if value is None or value != value_of(other, self.facts.value):
+        value = self._value(one)
+        if value is None or value != self._value(other):
             return False
         self.facts.equalities.append((resolve_size(one), resolve_size(other)))
         return True
@@ -283,11 +286,11 @@ class Solver:
             for variable, size in ((expected, actual), (actual, expected)):
                 if is_open(variable):
                     yield f"`{notation.size(size)}` cannot be {variable.why}."
-                    advice = hints or ("That must be known before the function is called.",)
+                    advice = hints or (_SAME_FOR_ALL_CALLS,)
                     break
             else:
                 yield f"The sizes `{notation.size(expected)}` and `{notation.size(actual)}` differ."
-                advice = ("If they are equal, say so with a coercion, such as `xs :> [n]f32`.",)
+                advice = () if None not in map(self._value, (expected, actual)) else (_COERCE,)
             for name in dict.fromkeys([*names_in(expected), *names_in(actual)]):
                 if isinstance(name, Symbol):
                     yield from self._provenance(name, notation.name(name))
@@ -296,9 +299,9 @@ class Solver:
         return Mismatch(explain)
 
     def _provenance(self, size: Symbol, shown: str) -> Iterator[str]:
-        value = self.facts.value(size) if self.facts and size.origin else None
-        if value is not None:
-            yield f"`{shown}` is {value}."
+        if (value := self._value(size)) is not None:
+            owner = size.origin.value.name if isinstance(size.origin, SizeOf) else None
+            yield f"`{shown}` is {value}" + (f": a length of `{owner}`." if owner else ".")
         elif size.unknown:
             yield f"`{shown}` {size.unknown}, {place(size.span)}."
         elif isinstance(size.origin, SizeOf):
@@ -377,7 +380,7 @@ class _Instantiation(Substitution):
     def argument(self, param: Param) -> Argument:
         arg = self.sized.get(param) or self.given[param]
         if isinstance(param, TypeName) and isinstance(arg, Type) and param not in self.sized:
-            return finished(map_sizes(arg, lambda _: None))
+            return map_sizes(arg, lambda _: None)
         return arg
 
 
