@@ -44,3 +44,10 @@ entry joined (ns: []i64) = flatmap' (\n -> filter (>= 0) (iota n)) ns
 -- input { [[2, 3, 1, 0], [5, 6, 7, 8]] } output { [[1, 0, 2, 3], [5, 6, 7, 8]] }
 entry pivots [n] [m] (rows: [n][m]i32) =
   map (\row -> let (low, high) = partition (< row[0]) row in sized m (low ++ high)) rows
+
+-- ==
+-- entry: inside_an_operator
+-- input { [3i64, 1i64, 4i64] } output { 8i64 [3i64, 4i64, 8i64] }
+entry inside_an_operator (ns: []i64) =
+  let add a b = i64.sum (scan (+) 0 (spread a 0 [a - 1] [a])) + b
+  in (reduce add 0 ns, scan add 0 ns)

@@ -53,9 +53,11 @@ class Arena:
         self._team = self._code.word(1) if team is None else team
         self._bytes = {False: self._code.word(0), True: self._code.word(0)}
         self._places: list[tuple[_Site, Value, Value]] = []
+        self._in_operators = False
         for block in blocks_of(op):
             for site in self._sites(block, 1, team is not None and block is op.body):
                 self._plan(site)
+                self._in_operators |= block is not op.body
 
     def _sites(self, block: ir.Block, copies: int, of_team: bool) -> Iterator[_Site]:
         owners = self.kernel.host.unit.ownership.owners
@@ -95,7 +97,8 @@ class Arena:
         in_shared = kernel.fits_in_shared(teams_bytes)
         per_block = self._bytes[False] * BLOCK + host.select(in_shared, 0, teams_bytes)
         blocks = host.min(blocks, host.max(host.word(BUDGET) // host.max(per_block, 1), 1))
-        threads = host.min(blocks * BLOCK, busy_threads)
+        # A thread without a point of its own still helps to combine those of others.
+        threads = blocks * BLOCK if self._in_operators else host.min(blocks * BLOCK, busy_threads)
         thread, team = kernel.block_index * BLOCK + kernel.thread_index, kernel.take(self._team)
         own, common = kernel.take(self._bytes[False]), kernel.take(self._bytes[True])
         far = host.select(in_shared, 0, self._bytes[True] * ceil_div(threads, self._team))
