@@ -12,7 +12,7 @@ from arrc.passes.memory.homes import Homes
 
 
 class Lifting:
-    """Arithmetic, checks and statements that only fill new arrays can be lifted within a body.
+    """Arithmetic, checks and statements that only fill one new array can be lifted within a body.
 
     `position` gives where a variable is bound, and `ready` the earliest position at which it could
     be. Effects keep their order: each `follows` the one before.
@@ -25,7 +25,7 @@ class Lifting:
         self.follows: dict[ir.Statement, ir.Statement | None] = {}
         # For each position, the latest effect before it, and how far that can be lifted.
         self.effects: list[tuple[ir.Statement | None, int]] = []
-        self._blanks: dict[Atom, list[Var]] = {}
+        self._blank_of: dict[Atom, Var] = {}
         effect, checked = None, 0
         for position, statement in enumerate(statements):
             self.effects.append((effect, checked))
@@ -37,30 +37,30 @@ class Lifting:
                 effect, checked = statement, max(checked, ready)
             for result in statement.results:
                 self.position[result], self.ready[result] = position, ready
-            if blanks := self._filled_by(statement.op):
-                ready = self._after_operands(statement, blanks)
-                for array in (result for result in statement.results if result.is_array):
-                    self.ready[array], self._blanks[array] = ready, blanks
+            if blank := self._filled_by(statement.op):
+                (array,) = (result for result in statement.results if result.is_array)
+                self.ready[array] = self._after_operands(statement, blank)
+                self._blank_of[array] = blank
 
     def ready_at(self, *atoms: Atom) -> int:
         # A blank may since have been moved into a destination, which it then has to wait for.
-        blanks = (blank for atom in atoms for blank in self._blanks.get(atom, ()))
+        blanks = (self._blank_of[atom] for atom in atoms if atom in self._blank_of)
         return max((self.ready.get(atom, 0) for atom in (*atoms, *blanks)), default=0)
 
-    def _filled_by(self, op: ir.Op) -> list[Var]:
-        """The body's blanks that `op` fills, if it writes nothing else."""
+    def _filled_by(self, op: ir.Op) -> Var | None:
+        """The body's blank that `op` fills, if it writes nothing else."""
         written = []
         if isinstance(op, ir.Parallel):
             written = [array for output in op.outputs for array in output.into]
         elif isinstance(op, ir.Update) and op.value.is_array and not op.subscripts:
             # A copy of one of the body's own arrays may yet become that array itself.
             written = [] if self.homes.of(op.value) in self.position else [op.array]
-        own = all(a in self.position and isinstance(self.homes.ops[a], ir.Blank) for a in written)
-        return written if own else []
+        own = len(written) == 1 and written[0] in self.position
+        return written[0] if own and isinstance(self.homes.ops[written[0]], ir.Blank) else None
 
-    def _after_operands(self, statement: ir.Statement, blanks: list[Var]) -> int:
+    def _after_operands(self, statement: ir.Statement, blank: Var) -> int:
         """The arrays that it reads stay where they are."""
-        operands = [var for var in free_vars(statement) if var not in blanks]
+        operands = [var for var in free_vars(statement) if var is not blank]
         arrays = (self.position.get(var, -1) + 1 for var in operands if var.is_array)
         return max((self.ready_at(*operands), *arrays))
 
@@ -68,12 +68,14 @@ class Lifting:
         """Lifts each statement to before the first that uses its results or follows it."""
         binder = {result: statement for statement in statements for result in statement.results}
         done: dict[ir.Statement, None] = {}
-        pending = statements[::-1]
+        pending, waiting = statements[::-1], set()
         while pending:
             statement = pending[-1]
             needed = (self.follows.get(statement), *map(binder.get, free_vars(statement)))
             missing = [each for each in needed if each and each not in done]
             if missing:
+                assert statement not in waiting, "a statement depends on itself"
+                waiting.add(statement)
                 pending += reversed(missing)
             else:
                 done[pending.pop()] = None

@@ -125,11 +125,13 @@ class _Scan:
         else:
             block = _Block(memory, alloc.extents, self.bound_at.get(memory, position), memory)
             self.blocks[memory] = block
-        self.leaving.setdefault(self.lifetimes.last[memory], []).append(block)
+        # A block that may be chosen at run time is left alone, so that a loop can still inherit it.
+        if memory not in self.lifetimes.heirs:
+            self.leaving.setdefault(self.lifetimes.last[memory], []).append(block)
 
     def can_overwrite(self, old: Var, new: Var, position: int) -> bool:
         placed = self.lifetimes.placed
-        if not (old in placed and new in placed) or old in self.lifetimes.heirs:
+        if old not in placed or new not in placed:
             return False
         return self.accesses(self.body.statements[position]).may_overwrite(placed[old], placed[new])
 
