@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
 import inspect
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, overload
+from typing import Any
 
 import numpy as np
 
@@ -68,7 +67,7 @@ def _kind(arg: Any) -> Hashable:
     return (arg,) if _is_setting(arg) else type(arg) in (int, float)
 
 
-def _sketch(arg: Any) -> Hashable:
+def _sketch(arg: Any) -> object:
     """All that a routine's choice depends on, for the common arguments; else None."""
     kind = type(arg)
     if kind is np.ndarray:
@@ -91,7 +90,8 @@ class Jitted(Function):
     def __init__(self, function: Callable[..., Any], target: Target, options: Options) -> None:
         name = getattr(function, "__name__", type(function).__name__).strip("<>")
         super().__init__(name, inspect.signature(function), function.__doc__, target)
-        self.__wrapped__, self._options = function, options
+        self.__wrapped__: Callable[..., Any] = function
+        self._options = options
         kinds = [param.kind for param in self.__signature__.parameters.values()]
         if any(kind > inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds):
             self._arity = -1  # so that every call's arguments are bound by name
@@ -164,7 +164,7 @@ class Jitted(Function):
     def _spliceable(self, arguments: Sequence[Data]) -> tuple[Staged, list[Any]]:
         key, names = tuple(arguments), self._cell_parameters
         if key not in self._for_cells:
-            params = list(map(Parameter, names or [None], arguments))
+            params = list(map(Parameter, names or ["_"], arguments))
             body = self.__wrapped__ if names else lambda _: self.__wrapped__()
             self._for_cells[key] = self._trace(body, params).staged
         return self._for_cells[key], []
@@ -201,35 +201,26 @@ def _imported(module: str, name: str) -> Any:
     return getattr(importlib.import_module(module), name)
 
 
-@overload
-def jit(
-    function: Callable[..., Any],
-    backend: str = ...,
-    disable: str | Iterable[str] = ...,
-    **options: bool,
-) -> Jitted: ...
-
-
-@overload
-def jit(
-    *, backend: str = ..., disable: str | Iterable[str] = ..., **options: bool
-) -> Callable[[Callable[..., Any]], Jitted]: ...
-
-
 def jit(
     function: Callable[..., Any] | None = None,
     backend: str = "auto",
     disable: str | Iterable[str] = (),
-    **options: bool,
+    *,
+    array_sharing: bool = True,
+    scalar_sharing: bool = True,
+    floating: bool = True,
 ) -> Any:
     """Compiles a function that is written with `ops`, when it is first called with new types.
 
-    `backend` and `disable` are those of `compile`. The options `array_sharing`, `scalar_sharing`
-    and `floating` are on unless given as False.
+    `backend` and `disable` are those of `compile`. The other options switch off the sharing of
+    values that are used twice, and the floating of array work out of lambdas.
     """
-    make = functools.partial(Jitted, target=Target.of(backend, disable), options=Options(**options))
-    if function is None:
-        return make
-    if not callable(function):
-        raise TypeError(f"`jit` takes a function, not a {type(function).__name__}")
-    return make(function.__wrapped__ if isinstance(function, Jitted) else function)
+    target, options = Target.of(backend, disable), Options(array_sharing, scalar_sharing, floating)
+
+    def decorate(function: Callable[..., Any]) -> Jitted:
+        if not callable(function):
+            raise TypeError(f"`jit` takes a function, not a {type(function).__name__}")
+        plain = function.__wrapped__ if isinstance(function, Jitted) else function
+        return Jitted(plain, target, options)
+
+    return decorate if function is None else decorate(function)

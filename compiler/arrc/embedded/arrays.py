@@ -75,7 +75,9 @@ def elementwise(g: Graph, rule: Rule, operands: Sequence[Atom]) -> Atom:
 def broadcast(g: Graph, rule: Rule, operands: Sequence[Atom]) -> Atom:
     """`rule` on the elements of operands that are broadcast together."""
     shapes = [operand.shape for operand in operands if operand.shape]
-    shape = reduce(lambda a, b: _broadcast_shape(g, a, b), shapes, ())
+    shape: Shape = ()
+    for each in shapes:
+        shape = _broadcast_shape(g, shape, each)
     listed = [part for each in shapes for part in (" and ", *shown(each))][1:]
     arrays, spread = [], []
     for operand in operands:

@@ -26,9 +26,9 @@ from arrc.stage.signature import ArrayOf, Data, Parameter, RecordOf, Staged
 
 @dataclass(frozen=True, slots=True)
 class Options:
-    array_sharing: bool = True
-    scalar_sharing: bool = True
-    floating: bool = True
+    array_sharing: bool
+    scalar_sharing: bool
+    floating: bool
 
 
 @dataclass(frozen=True, slots=True)

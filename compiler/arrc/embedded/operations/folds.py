@@ -170,15 +170,15 @@ def scanr1(f: Lambda, array: Any) -> Any:
 @operation
 def scanl_total(f: Lambda, start: Any, array: Any) -> tuple[Any, Any]:
     """Accelerate's `scanl'`: the first n values of `scanl`, and the last."""
-    n = columns(array)[0].shape[-1:]
-    return _split(scanl(f, start, array), ir.Slice(ZERO, *n, ONE), *n)
+    prefixes, n = scanl(f, start, array), columns(array)[0].shape[-1]
+    return _split(prefixes, ir.Slice(ZERO, n, ONE), n)
 
 
 @operation
 def scanr_total(f: Lambda, start: Any, array: Any) -> tuple[Any, Any]:
     """Accelerate's `scanr'`: the last n values of `scanr`, and the first."""
-    n = columns(array)[0].shape[-1:]
-    return _split(scanr(f, start, array), ir.Slice(ONE, *n, ONE), ZERO)
+    prefixes, n = scanr(f, start, array), columns(array)[0].shape[-1]
+    return _split(prefixes, ir.Slice(ONE, n, ONE), ZERO)
 
 
 def _split(prefixes: Any, most: ir.Slice, total: Atom) -> tuple[Any, Any]:
