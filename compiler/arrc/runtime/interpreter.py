@@ -7,11 +7,13 @@ and fresh memory is poisoned, so that a missed copy or a wrong reuse changes the
 
 from __future__ import annotations
 
+import itertools
 import math
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import ge, itemgetter
 from typing import Any, TypeAlias, assert_never
 
 import numpy as np
@@ -41,10 +43,14 @@ class _Failure(Exception):
 
 @dataclass(slots=True)
 class _Tally:
+    """Freed blocks are noted by a builtin, since Python would ignore a Ctrl-C in a callback."""
+
     kernels: int = 0
     allocations: int = 0
     live_bytes: int = 0
     peak_bytes: int = 0
+    live: dict[int, tuple[object, int]] = field(default_factory=dict)
+    freed: list[object] = field(default_factory=list)
 
     def fresh(self, element: Scalar, shape: Values) -> NDArray[Any]:
         size = math.prod(shape) * element.size
@@ -53,14 +59,14 @@ class _Tally:
             array = np.ndarray(shape, element.dtype, block)
         except (MemoryError, ValueError):
             raise _Failure(f"out of memory: cannot allocate {size} bytes") from None
+        while self.freed:
+            self.live_bytes -= self.live.pop(id(self.freed.pop()))[1]
+        watch = weakref.ref(block, self.freed.append)
+        self.live[id(watch)] = watch, size
         self.allocations += 1
         self.live_bytes += size
         self.peak_bytes = max(self.peak_bytes, self.live_bytes)
-        weakref.finalize(block, self._release, size)
         return array
-
-    def _release(self, size: int) -> None:
-        self.live_bytes -= size
 
 
 class Interpreted:
@@ -111,30 +117,37 @@ class _Code:
             self.blank_frame.append(atom.value if isinstance(atom, Const) else None)
         return self.slots[atom]
 
+    def binder(self, variables: Sequence[Var]) -> slice:
+        """New slots, side by side."""
+        start = len(self.blank_frame)
+        self.slots.update(zip(variables, itertools.count(start)))
+        self.blank_frame += [None] * len(variables)
+        return slice(start, len(self.blank_frame))
+
     def reader(self, atoms: Iterable[Atom]) -> Step:
         slots = [self.slot(atom) for atom in atoms]
-        return lambda frame: [frame[slot] for slot in slots]
+        if len(slots) > 1:
+            return itemgetter(*slots)
+        return itemgetter(slice(slots[0], slots[0] + 1) if slots else slice(0))
 
     def block(self, block: ir.Block) -> Routine:
-        params = [self.slot(param) for param in block.params]
-        results = self.reader(block.results)
+        params = self.binder(block.params)
         steps = [
             (
+                self.binder(statement.results),
                 self.step(statement),
-                [self.slot(result) for result in statement.results],
                 [(self.slot(r), self.reader(r.shape)) for r in statement.results if r.is_array],
                 statement.span,
             )
             for statement in block.statements
         ]
+        results = self.reader(block.results)
 
         def run(frame: Frame, args: Values) -> Values:
-            for slot, arg in zip(params, args):
-                frame[slot] = arg
-            for step, slots, arrays, span in steps:
+            frame[params] = args
+            for slots, step, arrays, span in steps:
                 try:
-                    for slot, value in zip(slots, step(frame)):
-                        frame[slot] = value
+                    frame[slots] = step(frame)
                 except (_Failure, DomainError) as failure:
                     raise RunError(str(failure), span) from None
                 for slot, shape in arrays:
@@ -159,7 +172,11 @@ class _Code:
             case ir.Assert():
                 return self.assertion(op)
             case ir.Trace(label, value):
-                return self.applied(lambda x: print(f"{label}: {_typed(x, value)!s}"), value)
+                at = self.slot(value)
+                return lambda frame: _trace(label, frame[at], value.scalar)
+            case ir.Index(array, subscripts) if not statement.results[0].is_array:
+                positions = (ir.position(s) for s in subscripts if not isinstance(s, ir.Slice))
+                return self.applied(_element, array, *positions)
             case ir.Index() | ir.Update():
                 return self.access(op)
             case ir.Transpose(array, order):
@@ -240,13 +257,12 @@ class _Code:
             for s in op.subscripts
         ]
         written = self.slot(op.value) if isinstance(op, ir.Update) else None
-        is_element = not ir.indexed_shape(op.array, op.subscripts)
 
         def run(frame: Frame) -> Values:
             array = frame[source]
             key = _key([subscript(frame) for subscript in subscripts], array.shape)
             if written is None:
-                return [array.item(key) if is_element else array[key]]
+                return [array[(*key, ...)]]
             _store(array, key, frame[written])
             return [array]
 
@@ -428,10 +444,18 @@ class _Reduce(_Scan):
 
 
 def _points(space: Values) -> Iterator[Point]:
-    if not space:
+    if len(space) == 1:
+        yield from zip(range(space[0]))
+    elif not space:
         yield ()
     elif all(space):
         yield from ((*outer, i) for outer in _points(space[:-1]) for i in range(space[-1]))
+
+
+def _element(array: NDArray[Any], *point: int) -> Any:
+    if min(point, default=0) < 0 or any(map(ge, point, array.shape)):
+        raise _Failure("".join(map(str, bounds_message(point, array.shape))))
+    return array.item(point)
 
 
 def _key(subscripts: Sequence[Values], shape: Point) -> tuple[Any, ...]:
@@ -488,5 +512,6 @@ def _read_only(array: NDArray[Any]) -> NDArray[Any]:
     return view
 
 
-def _typed(value: Any, atom: Atom) -> Any:
-    return np.asarray(value, atom.scalar.dtype)[()]
+def _trace(label: str, value: Any, element: Scalar) -> Values:
+    print(f"{label}: {np.asarray(value, element.dtype)[()]!s}")
+    return ()
