@@ -3,9 +3,12 @@
 import faulthandler
 import itertools
 import multiprocessing
+import re
+import signal
 import time
 from collections import Counter
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 
 import hypothesis
@@ -15,7 +18,7 @@ from fuzz.compare import PASSES_OF, Fault, Outcome, compare
 from fuzz.marks import shrink
 from fuzz.programs import cases
 
-HANG_SECONDS = 120
+PATIENCE = 30  # Seconds of CPU time for one case, past which it hangs.
 BATCH = 200
 
 
@@ -24,7 +27,8 @@ def generate(seed):
     seen = set()
     for number in itertools.count():
         for case in _batch(seed * 2**32 + number):
-            lines = {line for line in case.source.splitlines()[1:-1] if len(line) > 50}
+            skeleton = re.sub(r"[a-z]?\d+|bool", "", case.source)
+            lines = {line for line in skeleton.splitlines()[1:-1] if len(line) > 40}
             if 2 * len(lines - seen) > max(len(lines), 2):
                 seen |= lines
                 yield case
@@ -54,15 +58,15 @@ class Sandbox:
     def __init__(self):
         self.child = None
 
-    def compare(self, case, subjects):
+    def compare(self, case, subjects, patience=PATIENCE):
         self.child = self.child or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         try:
-            return self.child.submit(_compare_in_time, case, subjects).result()
+            return self.child.submit(_compare_in_time, case, subjects, patience).result()
         except BrokenExecutor:
             self.close()
         if len(subjects) > 1:
             for subject in subjects:
-                if (outcome := self.compare(case, [subject])).fault:
+                if (outcome := self.compare(case, [subject], patience)).fault:
                     return outcome
         return Outcome(Fault(", ".join(subjects), "a crash or a hang", ""))
 
@@ -72,17 +76,35 @@ class Sandbox:
         self.child = None
 
 
-def _compare_in_time(case, subjects):
-    faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+@contextmanager
+def cpu_time_limit(seconds):
+    """Raises TimeoutError in Python code that runs for longer."""
+
+    def stop(*_):
+        raise TimeoutError
+
+    previous = signal.signal(signal.SIGVTALRM, stop)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
     try:
-        return compare(case, subjects)
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
+
+
+def _compare_in_time(case, subjects, patience):
+    # Native code takes no notice of the first limit.
+    faulthandler.dump_traceback_later(20 + 3 * patience, exit=True)
+    try:
+        with cpu_time_limit(patience):
+            return compare(case, subjects)
     finally:
         faulthandler.cancel_dump_traceback_later()
 
 
 def blame(sandbox, case, fault):
     """The fault in the first pass that goes wrong, if one does; otherwise it is the back end's."""
-    if fault.subject in PASSES_OF and not fault.kind.startswith("MalformedIR"):
+    if fault.subject in PASSES_OF and not fault.kind.startswith(("MalformedIR", "a hang")):
         return sandbox.compare(case, [PASSES_OF[fault.subject]]).fault or fault
     return fault
 
@@ -92,11 +114,13 @@ def report(sandbox, case, fault, seconds):
     deadline = time.monotonic() + seconds
     subjects = [] if fault.subject == "interp" else fault.subject.split(", ")
 
+    patience = 1 if fault.kind == "a hang" else PATIENCE
+
     def attempt(**changes):
         nonlocal case, fault
         if time.monotonic() > deadline or fault.kind == "rejected":
             return False
-        found = sandbox.compare(candidate := replace(case, **changes), subjects).fault
+        found = sandbox.compare(candidate := replace(case, **changes), subjects, patience).fault
         if same := found is not None and found[:2] == fault[:2]:
             case, fault = candidate, found
         return same

@@ -117,4 +117,5 @@ def _internal(subject, error):
     frames = traceback.extract_tb(error.__traceback__)
     kind = f"{type(error).__name__} in {Path(frames[-1].filename).name}:{frames[-1].name}"
     trail = " < ".join(f"{Path(f.filename).name}:{f.lineno}" for f in frames[:-9:-1]) + "\n"
+    kind = "a hang" if isinstance(error, TimeoutError) else kind
     return Fault(subject, kind, trail + str(error)[:1500])

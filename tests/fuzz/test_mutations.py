@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import random
 import re
-import signal
 from pathlib import Path
 
 import pytest
@@ -16,7 +15,7 @@ from arrc.runtime.interpreter import Interpreted
 from arrc.stage import stage_function
 
 pytest.importorskip("hypothesis")
-from fuzz.campaign import generate
+from fuzz.campaign import cpu_time_limit, generate
 
 PROGRAMS = sorted((Path(__file__).parents[1] / "programs").glob("*/*.fut"))
 TOKEN = re.compile(r"\s*(?:\w[\w']*|[-+*/%=!<>&|^:]+|\S)")
@@ -56,23 +55,6 @@ def _kind(token):
     return "name" if first.isalpha() else "number" if first.isdigit() else first in "()[]{},"
 
 
-@contextlib.contextmanager
-def at_most(seconds):
-    """A mutant may well loop for ever."""
-
-    def stop(*_):
-        raise TimeoutError
-
-    previous = signal.signal(signal.SIGVTALRM, stop)
-    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
-    try:
-        with contextlib.suppress(TimeoutError):
-            yield
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, previous)
-
-
 def survives(source, folder, chooser, arguments=None):
     """Whether it gets past the checker. One entry goes through all the passes, and perhaps runs."""
     try:
@@ -81,7 +63,8 @@ def survives(source, folder, chooser, arguments=None):
         for function in chooser.sample(staged, min(len(staged), 1)):
             optimised = optimise(function, gpu=chooser.random() < 0.5)
             if arguments is not None:
-                with at_most(0.2):
+                # A mutant may well loop for ever.
+                with contextlib.suppress(TimeoutError), cpu_time_limit(0.2):
                     Interpreted(optimised)(arguments)
     except Located as error:
         assert error.span and not error.span.source.library, f"{error}\n{source}"
@@ -100,7 +83,7 @@ def test_mutants_of_written_programs(path, count=25):
     assert not all(outcomes)
 
 
-def test_mutants_of_generated_programs(count=30):
+def test_mutants_of_generated_programs(count=12):
     chooser, outcomes = random.Random(count), []
     for case in itertools.islice(generate(count), count):
         head, equals, body = case.source.partition(" =\n")

@@ -131,7 +131,9 @@ def test_integers_and_truth_values(backend, t):
         expected = logic if t == "bool" else integer_expectations(t, a, b, c)
         expected |= comparisons(a, b)
         for target in [*INTEGERS, *FLOATS, "bool"]:
-            expected[f"{target}.{t} a"] = a.astype(dtype(target))
+            # On its way to an unsigned type, an integer is widened with zeros.
+            source = a.view(f"u{a.itemsize}") if target[0] == "u" else a
+            expected[f"{target}.{t} a"] = source.astype(dtype(target))
     found = evaluate(backend, t, expected, a, b, c)
     problems = [
         line
@@ -177,7 +179,6 @@ def exact_float_expectations(t, a, b, c):
         "0 - a": 0 - a,
         "a / 3": a / 3,
         f"{t}.recip a": 1 / a,
-        f"{t}.fma a b c": fused(a, b, c),
         f"{t}.abs a": in_c("fabs", a),
         f"{t}.round a": in_c("rint", a),
         f"{t}.copysign a b": in_c("copysign", a, b),
@@ -193,11 +194,12 @@ def exact_float_expectations(t, a, b, c):
     return expected | {f"{to}.{t} a": a.astype(dtype(to)) for to in FLOATS} | comparisons(a, b)
 
 
-def near_float_expectations(t, a, b):
-    """Each with its allowed error, in units in the last place. Zeros may differ in sign."""
+def near_float_expectations(t, a, b, c):
+    """Each with its allowed error in units in the last place; a zero may then have either sign."""
     names = "cbrt exp log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh"
     expected = {f"{t}.{name} a": (in_c(name, a), 4) for name in [*names.split(), "atanh", "erf"]}
     return expected | {
+        f"{t}.fma a b c": (fused(a, b, c), 1 if t == "f16" else None),  # f16 goes by way of f32.
         f"{t}.min a b": (in_c("fmin", a, b), 0),
         f"{t}.max a b": (in_c("fmax", a, b), 0),
         f"{t}.sgn a": (np.sign(a), 0),
@@ -217,7 +219,7 @@ def near_float_expectations(t, a, b):
 @np.errstate(all="ignore")
 def test_floats(backend, t):
     a, b, c = operands(t)
-    exact, near = exact_float_expectations(t, a, b, c), near_float_expectations(t, a, b)
+    exact, near = exact_float_expectations(t, a, b, c), near_float_expectations(t, a, b, c)
     found, problems = evaluate(backend, t, [*exact, *near], a, b, c), []
     for text, given in found.items():
         wanted, ulps = near.get(text) or (exact[text], None)
