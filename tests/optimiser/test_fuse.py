@@ -53,6 +53,7 @@ FUSED = {
     "a filter into a filter": ("filter (< 2) (filter (> -2) ys)", 1),
     "a filter into a histogram": ("let zs = filter (!= 1) xs in hist (+) 0 3 zs zs", 1),
     "a map after a product": ("map (map costly) (times xss (transpose xss))", 3),
+    "rows into a sum of rows": ("reduce (map2 (+)) (replicate m 0) (map (map costly) xss)", 3),
     "in a loop": ("loop zs = xs for _i < 3 do map (+ 1) (map costly zs)", 1),
     "in a branch": ("if c then i64.sum (map costly xs) else 0", 1),
 }

@@ -23,7 +23,7 @@ EXAMPLES = {
         "let s = i64.sum xs in scan (\\p q -> p + q + 0 ** (s | 1)) 0 ys",
         1,
         0,
-        3,
+        2,
     ),
     "a size": ("iota (xs[0] + xs[1])", 2, 1, 2),
     "a replicated value": ("replicate n (i64.sum xs)", 1, 0, 2),
@@ -44,7 +44,7 @@ EXAMPLES = {
     ),
     "chasing indices": (
         "(loop (i, k) = (a, 0i32) while xs[i] != 0 && k < 9 do (xs[i], k + 1)).1",
-        4,
+        19,
         1,
         1,
     ),

@@ -47,6 +47,20 @@ def test_an_array_is_shared_unless_it_is_overwritten(expression, arrays):
     assert count(simplified(expression), ir.Iota) == arrays
 
 
+@pytest.mark.parametrize(
+    ("expression", "operations"),
+    [
+        ("(scan (+) 0 xs, scan (\\u v -> u + v) 0 xs)", 1),
+        ("(scan (+) 0 xs, scan (^) 0 xs)", 2),
+        ("(map2 (-) xs ys, map2 (\\u v -> v - u) xs ys)", 2),
+        ("(scan (+) 0 xs, scan (+) 0 xs with [0] = 1)", 2),
+        ("(if c then i64.sum xs else a, i64.sum xs)", 2),
+    ],
+)
+def test_equal_parallel_operations_run_once(expression, operations):
+    assert count(simplified(expression), ir.Parallel) == operations
+
+
 def test_a_new_array_is_not_copied_before_its_last_use():
     assert count(simplified("copy (map (+ 1) xs) with [0] = 1"), ir.Copy) == 0
     assert (
@@ -166,9 +180,9 @@ def test_checks_that_may_fail_stay(expression):
     assert checks(simplified(expression)) == 1
 
 
-def test_a_dead_remainder_proves_nothing():
-    assert checks(simplify(staged("if a % n < n then xs[0] else 0"))) == 1
-    assert checks(simplify(staged("(replicate n b)[a % n] + xs[0]"))) == 2
+def test_no_proof_rests_on_the_check_of_a_dead_remainder():
+    assert checks(simplify(staged("(replicate n b)[a % n] + xs[0]"))) == 1
+    assert p.MOD in prims(walk(simplified("(replicate n b)[a % n]").body))
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,10 @@ def has_effects(*blocks: ir.Block) -> bool:
     return any(is_effect(statement.op) for block in blocks for statement in walk(block))
 
 
+def prints(statement: ir.Statement) -> bool:
+    return any(isinstance(s.op, ir.Trace) for s in walk(ir.Block((), (statement,), ())))
+
+
 def may_fail(op: ir.Op) -> bool:
     """Whether `op` has a check, a trace or a loop that may not end, at any depth."""
     match op:

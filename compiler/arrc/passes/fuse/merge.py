@@ -103,7 +103,7 @@ class _Planner:
         group = _Group(Profile.of(op), [k], nearest[k])
         streamed = self.mapped.intersection(free_vars(statement))
         if streamed:
-            streamed -= streamed if group.profile.solitary else uses_beyond_own_row(op)
+            streamed -= uses_beyond_own_row(op)
             for array in read_out_of_step(op, streamed):
                 group.skews |= nearest[makers[array]]
         for var in free_vars(statement):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from arrc.ir import nodes as ir
 from arrc.ir.traverse import blocks_of, free_vars, walk
@@ -20,13 +20,13 @@ _FAMILIES = ({ir.Reduce, ir.Scatter, ir.Hist}, {ir.Scan}, {ir.Filter})
 class Profile:
     """`depth` counts the loops and parallel operations around the innermost statement.
 
-    `row` is the space of the inner operation, if there is just one. An operation is `solitary` if
-    it merges with nothing.
+    `row` is the space of the inner operation, if there is just one. An operation that
+    `combines_rows` merges only with maps that feed it, and a scan of rows with nothing.
     """
 
     space: tuple[Atom, ...]
     sequential: bool
-    solitary: bool
+    combines_rows: bool
     kinds: frozenset[type]
     outputs: int
     arrays: frozenset[Var]
@@ -36,12 +36,11 @@ class Profile:
     @staticmethod
     def of(op: ir.Parallel) -> Profile:
         combining = (o for o in op.outputs if isinstance(o, (ir.Reduce, ir.Scan, ir.Hist)))
-        combines_rows = any(value.is_array for output in combining for value in output.neutral)
         inner = _inner(op)
         return Profile(
             op.space,
             op.sequential,
-            solitary=combines_rows or len(op.space) != 1,
+            combines_rows=any(value.is_array for output in combining for value in output.neutral),
             kinds=frozenset(map(type, op.outputs)) - {ir.Map},
             outputs=len(op.outputs),
             arrays=frozenset(var for var in free_vars(op.body) if var.is_array),
@@ -56,7 +55,9 @@ class Profile:
         it takes another nest only if their inner operations are `in_step`, and will merge too.
         """
         kinds, depths = self.kinds | later.kinds, sorted((self.depth, later.depth))
-        if self.solitary or later.solitary or self.sequential != later.sequential:
+        if len(self.space) != 1 or self.sequential != later.sequential:
+            return None
+        if self.combines_rows or (later.combines_rows and (self.kinds or ir.Scan in kinds)):
             return None
         if not any(kinds <= family for family in _FAMILIES):
             return None
@@ -68,7 +69,7 @@ class Profile:
                 return None
         outputs = self.outputs + later.outputs
         arrays = self.arrays | later.arrays if outputs <= MAX_OUTPUTS else frozenset()
-        return Profile(later.space, self.sequential, False, kinds, outputs, arrays, depths[1], row)
+        return replace(later, kinds=kinds, outputs=outputs, arrays=arrays, depth=depths[1], row=row)
 
     @property
     def is_tiled(self) -> bool:
@@ -76,7 +77,9 @@ class Profile:
 
     def gains_beside(self, other: Profile) -> bool:
         """Whether two independent operations share a pass over an input, or at least a launch."""
-        if self.outputs + other.outputs > MAX_OUTPUTS or (self.depth == 1) != (other.depth == 1):
+        if self.combines_rows or other.combines_rows or (self.depth == 1) != (other.depth == 1):
+            return False
+        if self.outputs + other.outputs > MAX_OUTPUTS:
             return False
         plain = self.depth == 1 and self.kinds | other.kinds <= {ir.Reduce}
         return plain or not self.arrays.isdisjoint(other.arrays)

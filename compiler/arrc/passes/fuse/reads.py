@@ -43,8 +43,7 @@ def mapped_by(statement: ir.Statement) -> list[Var]:
 
 def uses_beyond_own_row(op: ir.Parallel) -> set[Atom]:
     """What `op` uses in any other way than by reading the element or row at its own index."""
-    (index,) = op.body.params
-    own = ((index,), (ir.Checked(index),))
+    own = [(first,) for index in op.body.params[:1] for first in (index, ir.Checked(index))]
     found: set[Atom] = {*op.body.results}
     for part in (part for output in op.outputs for part in parts(output)):
         found.update(free_vars(part) if isinstance(part, ir.Block) else [part])

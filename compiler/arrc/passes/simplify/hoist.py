@@ -13,7 +13,7 @@ from arrc.ir import nodes as ir
 from arrc.ir.prims import AND, LT
 from arrc.ir.traverse import blocks_of, free_vars, renamed, walk
 from arrc.ir.types import TRUE, ZERO, Atom, Const, Var
-from arrc.passes.checks import may_fail
+from arrc.passes.checks import may_fail, prints
 from arrc.passes.simplify.context import Context, Rewrite, Rules
 
 RULES = rule = Rules()
@@ -66,17 +66,13 @@ def _invariant(body: ir.Block) -> list[ir.Statement]:
     """What is the same in every round, and cannot rely on an assertion that is not."""
     varying, found = set(body.params), []
     for statement in body.statements:
-        if varying.isdisjoint(free_vars(statement)) and not _prints(statement):
+        if varying.isdisjoint(free_vars(statement)) and not prints(statement):
             found.append(statement)
         elif isinstance(statement.op, ir.Assert):
             break
         else:
             varying.update(statement.results)
     return found
-
-
-def _prints(statement: ir.Statement) -> bool:
-    return any(isinstance(s.op, ir.Trace) for s in walk(ir.Block((), (statement,), ())))
 
 
 def _needed(

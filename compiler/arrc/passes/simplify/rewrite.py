@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 
 from arrc.ir import nodes as ir
@@ -11,12 +11,13 @@ from arrc.ir.prims import MAX
 from arrc.ir.traverse import Substitution, free_vars, map_parts
 from arrc.ir.types import Atom, Const, Var
 from arrc.passes.simplify.context import BOUND, Context, Rule
+from arrc.passes.simplify.sharing import Available, key_of
 
 # Rules may fire this often for each statement met in the input, and so cannot run for ever.
 STEPS_PER_STATEMENT = 40
 
 _VIEWS = (ir.Index, ir.Transpose, ir.Reshape)
-_NEW_ARRAYS = (ir.Iota, ir.Replicate, ir.Concat, ir.Copy, ir.Literal)
+_MAKERS = (ir.Iota, ir.Replicate, ir.Concat, ir.Copy, ir.Literal, ir.Parallel, ir.Loop)
 _COMPOUND = (ir.If, ir.Loop, ir.Parallel)
 
 
@@ -26,7 +27,7 @@ class _Frame:
 
     repeated: bool
     statements: list[ir.Statement] = field(default_factory=list)
-    offered: list[ir.Op] = field(default_factory=list)
+    offered: list[Hashable] = field(default_factory=list)
 
 
 class Rewriter:
@@ -47,7 +48,7 @@ class Rewriter:
         self.names = Substitution()
         self.frames: list[_Frame] = []
         self.depths: dict[Var, int] = {}
-        self.available: dict[ir.Op, tuple[Var, ...]] = {}
+        self.available = Available()
         self.finished: dict[int, tuple[ir.Statement, ...]] = {}
         self.rewriting = False
         self.steps = 0
@@ -78,8 +79,8 @@ class Rewriter:
             self.statement(statement)
         self.frames.pop()
         self.facts.leave(scope)
-        for op in frame.offered:
-            self.available.pop(op, None)
+        for key in frame.offered:
+            self.available.forget(key)
         statements = tuple(frame.statements)
         if statements:
             self.finished[id(statements)] = statements
@@ -175,13 +176,13 @@ class Rewriter:
         op, results = statement.op, statement.results
         depth = len(self.frames) - 1
         if self.is_shareable(statement):
-            if earlier := self.available.get(op) or self.mirror_image(op):
-                self.names.replacements.update(zip(results, earlier))
+            if earlier := self.available.find(statement, key := key_of(statement)):
+                self.names.replacements.update(zip(results, earlier.results))
                 return
             if type(op) is ir.Apply and not (can_refuse(op) and self.may_divide_by_zero(op)):
                 depth = self.outside_loops(op.args)
-            self.available[op] = results
-            self.frames[depth].offered.append(op)
+            self.available.add(statement, key)
+            self.frames[depth].offered.append(key)
         elif isinstance(op, ir.Constant):
             depth = 0
         self.frames[depth].statements.append(statement)
@@ -195,12 +196,7 @@ class Rewriter:
         op = statement.op
         if isinstance(op, (ir.Apply, ir.Call, *_VIEWS)):
             return True
-        return isinstance(op, _NEW_ARRAYS) and self.context.is_stable(*statement.results)
-
-    def mirror_image(self, op: ir.Op) -> tuple[Var, ...] | None:
-        if type(op) is ir.Apply and op.prim.commutative and type(op.args[1]) is Var:
-            return self.available.get(ir.Apply(op.prim, op.args[::-1], op.type))
-        return None
+        return isinstance(op, _MAKERS) and self.context.is_stable(*statement.results)
 
     def may_divide_by_zero(self, op: ir.Apply) -> bool:
         """Not if the divisor is `max x 1`, wherever the division goes."""
