@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from arrc import driver
@@ -100,7 +100,7 @@ class Routine:
 
     def run_instead(self, function: Function) -> None:
         """Runs a variant of a function that has no parameters, on the same captured data."""
-        Routine(replace(self.staged, function=function), self.target, self.captured).run(())
+        self._build(function, self.target.backend, self.target.disable)(self.captured)
 
     def _read(self, args: Sequence[Any]) -> list[Any]:
         leaves = []

@@ -8,7 +8,7 @@ import pytest
 manager = pytest.importorskip("jupyter_client.manager")
 jupyter_kernel_test = pytest.importorskip("jupyter_kernel_test")
 
-TIMEOUT = 120
+TIMEOUT = 60
 
 
 @dataclass
@@ -232,7 +232,7 @@ def test_pasted_characters_are_named(front, code, name):
 )
 def test_an_interrupt_stops_a_run(front, backend, endless):
     front.arr("def spin (x: i64) = loop x while x != 0 do x * 3 | 1")
-    cell = f"let started = #[trace] 1\nlet never = {endless}"
+    cell = f"let started = trace 1\nlet never = {endless}"
     shown = front.arr(cell, f"--backend {backend}", interrupt_at="trace")
     assert shown.error == "KeyboardInterrupt"
     assert front.arr("1 + 1", f"--backend {backend}").result == "np.int32(2)"
