@@ -57,7 +57,7 @@ def test_built_in_its_destination(expression):
         "let b = copy a let s = sums a[0] let t = i64.sum b[i] in (b with [i] = s, t)",
         "let b = copy a let s = sums a[0] in b with [s[0]] = s",
         "let s = sums xs in s ++ xs[:s[0]]",
-        "let (b, s) = unzip (map (\\r -> (sums r, r[0] + 1)) a) in b with [:, i] = s",
+        "let b = map (+ 1) xs let s = map (* 2) xs in b with [::-1] = s",
         "let s = sums a[0] in map (map (+ s[0])) a with [i] = s",
     ],
 )
