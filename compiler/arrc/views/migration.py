@@ -41,7 +41,8 @@ def crossing(before: ir.Function, title: str, enabled: bool) -> Crossing:
         if var in migration.statuses:
             roles = ["source"] * (var in sources)
             roles += [f"sink: {migration.sinks[var]}"] if var in migration.sinks else []
-            definition = f"{show.name(var)} = {_origin(var, statement, show)}"
+            name = show.name(var, _state_name(var, statement))
+            definition = f"{name} = {_origin(var, statement, show)}"
             scalars[var] = Scalar(definition, migration.statuses[var], roles, statement.span)
         elif isinstance(statement.op, ir.Apply):
             show.fold(var, show.expression(statement.op), (), uses=1)
@@ -60,6 +61,12 @@ def _in_order(block: ir.Block) -> Iterator[tuple[Var, ir.Statement]]:
                 yield from ((param, statement) for param in inner.params)
                 yield from _in_order(inner)
         yield from ((result, statement) for result in statement.results)
+
+
+def _state_name(var: Var, statement: ir.Statement) -> str:
+    """A loop's result that has no name goes by that of its part of the state."""
+    state = statement.op.state if isinstance(statement.op, ir.Loop) else ()
+    return next((part.name for part, result in zip(state, statement.results) if result is var), "")
 
 
 def _origin(var: Var, statement: ir.Statement, show: Formulas) -> str:

@@ -1,0 +1,4 @@
+def pytest_collectstart(collector):
+    """A picture's layout depends on Graphviz's version and the fonts. Its text form is compared."""
+    if hasattr(collector, "skip_compare"):
+        collector.skip_compare += ("image/svg+xml",)
