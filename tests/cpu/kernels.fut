@@ -120,3 +120,13 @@ entry closest [n] [k] [m] (points: [n][k]f32) (centres: [m][k]f32) =
 
 entry all_pairs (points: [][2]f32) =
   map (\p -> f32.sum (map (\q -> f32.abs (p[0] - q[0]) * (p[1] - q[1])) points)) points
+
+-- Memory order
+
+entry joined_axes [n] [k] [m] (cube: [n][k][m]f32) (scales: [n]f32) =
+  (map2 (\plane s -> map (map (* s)) plane) cube scales, map (map (map (+ 1))) cube)
+
+entry life [n] [m] (cells: [n][m]i8) =
+  tabulate_2d n m (\i j ->
+    let at a b = cells[(i + a) % n, (j + b) % m]
+    in i8.bool (at (-1) (-1) + at 0 1 + at 1 0 > cells[i, j]))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from arrc.codegen.cpu.lanes import Laned, Lanes, Ramp, is_uniform, numbers, shuffle
 from arrc.codegen.cpu.target import target
-from arrc.codegen.llvm import INT, POINTER, VOID, WORD, Value, bits, mangled, split, vector
+from arrc.codegen.llvm import INT, POINTER, VOID, WORD, Code, Value, bits, mangled, split, vector
 from arrc.codegen.scalars import memory_type
 from arrc.codegen.views import View
 
@@ -21,6 +21,10 @@ class LaneView(View):
 
     offsets: Laned
     private: bool = False
+
+    @property
+    def is_adjacent(self) -> bool:
+        return isinstance(self.offsets, Ramp) and self.offsets.step.known == 1
 
 
 def lane_view(view: View, offsets: Laned, private: bool = False) -> LaneView:
@@ -69,8 +73,8 @@ def load(lanes: Lanes, element: LaneView, likely_neighbours: bool) -> Value:
     return result.get()
 
 
-def store(lanes: Lanes, element: LaneView, value: Value) -> None:
-    """Writes each active lane's value, which is in its memory form."""
+def store(lanes: Lanes, element: LaneView, value: Value, streams: Value | None) -> None:
+    """Writes each active lane's value, in its memory form: past the cache if `streams` holds."""
     code, offsets, type = lanes.code, element.offsets, split(value.type)[0]
 
     def one_by_one() -> None:
@@ -86,7 +90,9 @@ def store(lanes: Lanes, element: LaneView, value: Value) -> None:
         name = f"llvm.masked.store.{mangled(value.type)}.p0"
         code.call(name, VOID, value, start, _alignment(lanes, type), lanes.active())
 
-    if lanes.mask is None:
+    if lanes.mask is None and streams is not None:
+        _stream(code, value, start, streams)
+    elif lanes.mask is None:
         code.store(value, start)
     elif element.private:
         code.store(lanes.blend(value, code.load(value.type, start)), start)
@@ -96,6 +102,16 @@ def store(lanes: Lanes, element: LaneView, value: Value) -> None:
         # A masked store is several times slower than a plain one on some processors.
         partly = masked if _can_mask(lanes, type) else one_by_one
         _by_mask(lanes, lambda: code.store(value, start), partly)
+
+
+def _stream(code: Code, value: Value, start: Value, wanted: Value) -> None:
+    """A plain store first fetches the memory that it is about to overwrite."""
+    alignment = min(value.lanes * bits(value.type), target().vector_bits) // 8
+    is_aligned = (code.cast("ptrtoint", start, WORD) & alignment - 1).eq(0)
+    with code.either(wanted & is_aligned) as otherwise:
+        code.line(f"store {value}, {start}, align {alignment}, !nontemporal !{{i32 1}}")
+        otherwise()
+        code.store(value, start)
 
 
 def displaced(lanes: Lanes, offsets: Laned, position: Laned, stride: Value) -> Laned:

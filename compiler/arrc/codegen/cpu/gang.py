@@ -42,7 +42,7 @@ class Gang(Emitter):
     ) -> None:
         super().__init__(thread.unit, VectorScalars(lanes), thread.status.address)
         self.thread, self.held, self.abandon = thread, thread.held, thread.abandon
-        self.spread, self.facts = spread, facts or Facts()
+        self.spread, self.facts, self._everyone = spread, facts or Facts(), lanes
 
     @property
     def lanes(self) -> Lanes:
@@ -70,11 +70,7 @@ class Gang(Emitter):
 
     def statement(self, statement: ir.Statement) -> None:
         op, results, known = statement.op, statement.results, self.facts.values
-        if (
-            results
-            and all(r in known for r in results)
-            and (isinstance(op, ir.Apply) or is_total(op))
-        ):
+        if self.facts.settle(statement):
             pass
         elif isinstance(op, ir.Same):
             self.held[results[0]] = self.laned(op.value)
@@ -91,6 +87,9 @@ class Gang(Emitter):
         if ramp := _ramp_arithmetic(self.code, op, operands):
             return ramp.base if ramp.step.known == 0 else ramp
         t = op.prim.overload([arg.scalar for arg in op.args])
+        if op.type is BOOL and op.prim in (prims.AND, prims.OR, prims.XOR, prims.NOT):
+            stowed = [self.lanes.stow(self.value(arg)) for arg in op.args]
+            return self.lanes.unstow(self.scalars.apply(op.prim, t, t, stowed))
         if op.prim.refusal and not is_total(op):
             refused = self.scalars.refused(op.prim, t, self.value(op.args[1]))
             self.fail_if(refused, statement.span, [op.prim.refusal])
@@ -178,15 +177,16 @@ class Gang(Emitter):
             load(self.lanes, element, likely_neighbours), element.element
         )
 
-    def write(self, element: View, value: Value) -> None:
+    def write(self, element: View, value: Value, streams: Value | None = None) -> None:
         if not isinstance(element, LaneView):
             if value.lanes == 1:
                 super().write(element, value)
                 return
             element = lane_view(element, Ramp(self.code.word(0), self.code.word(0)))
-        store(
-            self.lanes, element, self.scalars.to_memory(self.lanes.vector(value), element.element)
-        )
+        lanes, raw = self.lanes, self.scalars.to_memory(self.lanes.vector(value), element.element)
+        if element.private and element.is_adjacent and lanes is self._everyone:
+            lanes = replace(lanes, mask=None)  # The other lanes have no point at all.
+        store(lanes, element, raw, streams)
 
     # Failure. A quick test covers all lanes, and only if that fails is each looked at.
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from arrc.codegen.closure import Closure
 from arrc.codegen.cpu.chunks import Copies, Relay, relayed_types
-from arrc.codegen.cpu.plan import Plan, Planner, Versions
+from arrc.codegen.cpu.nests import joinable_axes
+from arrc.codegen.cpu.plan import Plan, Planner, Sweep, Versions
 from arrc.codegen.cpu.team import LINE, Axis, Job, Piece
 from arrc.codegen.cpu.thread import Thread
+from arrc.codegen.cpu.tiers import op_has
 from arrc.codegen.cpu.work import work
 from arrc.codegen.emitter import NULL, conjunction
 from arrc.codegen.host import Host
@@ -31,12 +33,26 @@ class CpuHost(Host):
     def __init__(self, unit: Unit, module: Module) -> None:
         super().__init__(unit, module)
         self.planner = Planner(unit)
+        if not _repeats(unit.function.body):
+            # Code that runs once for each call is not worth the time to optimise it.
+            self.code._attributes = "noinline optnone"
 
     def launch(self, statement: ir.Statement, op: ir.Parallel) -> None:
         if _is_tiny(op):
             run_serially(self, statement, op)
         else:
             _Kernel(self, statement, op).launch()
+
+
+def _repeats(host: ir.Block) -> bool:
+    """Whether host code has a loop, or merges copies of an array."""
+    for op in (statement.op for statement in host.statements):
+        if isinstance(op, ir.Parallel):
+            if any(isinstance(o, (ir.Reduce, ir.Hist)) and o.into for o in op.outputs):
+                return True
+        elif isinstance(op, ir.Loop) or any(map(_repeats, blocks_of(op))):
+            return True
+    return False
 
 
 def _is_tiny(op: ir.Parallel) -> bool:
@@ -62,9 +78,6 @@ class _Kernel:
         self.last_axis = Job.AXES + Axis.SIZE * (len(op.space) - 1)
         self.extras = self.last_axis + Axis.SIZE
 
-    def has(self, *kinds: type) -> bool:
-        return any(isinstance(output, kinds) for output in self.op.outputs)
-
     def copy_count(self, job: Record, output: ir.Output) -> Value:
         return job.get(Job.CHUNKS if isinstance(output, ir.Hist) else self.last_axis + Axis.PIECES)
 
@@ -83,7 +96,7 @@ class _Kernel:
         extras = (baton.address, *(each.data for each in copies), *self.closure.values)
         for word, value in enumerate(extras, self.extras):
             job.set(word, value)
-        sizes = host.values(self.op.space[: -1 if self.has(ir.Reduce) else None])
+        sizes = host.values(self.op.space[: -1 if op_has(self.op, ir.Reduce) else None])
         with code.when(conjunction([code.constant(BIT, 1), *(size > 0 for size in sizes)])):
             code.call("arr_fork", VOID, job.address)
         self._collect(job, scratch, copies)
@@ -96,6 +109,10 @@ class _Kernel:
     def _cut(self, job: Record) -> None:
         host, code = self.host, self.host.code
         sizes = host.values(self.op.space)
+        if isinstance(self.plan, Sweep) and not self.plan.tile:
+            # The last index may run on into the next row, if that is the same address.
+            joined = joinable_axes(self.op, host.unit.strided)
+            sizes[-joined:] = [*[code.word(1)] * (joined - 1), product(code, sizes[-joined:])]
         wanted = code.word(1)
         if not self.op.sequential:
             share = code.max(code.min(work(host, self.op) / CHUNK_WORK, MAX_CHUNKS), 1)
@@ -106,7 +123,7 @@ class _Kernel:
                 one_each = code.min(code.call("arr_threads", WORD), per_bin // 2)
                 wanted = code.min(wanted, code.max(one_each, per_bin // POINTS_PER_BIN))
         for axis, (size, granule) in enumerate(zip(sizes, self._granules(self.plan)), 1):
-            if axis == len(sizes) and self.has(ir.Reduce, ir.Scan, ir.Filter):
+            if axis == len(sizes) and op_has(self.op, ir.Reduce, ir.Scan, ir.Filter):
                 wanted = self._wanted_of_rows(job, size, wanted)
             wanted = code.call("arr_cut", WORD, job.address, size, granule, wanted)
 
@@ -125,7 +142,7 @@ class _Kernel:
         if self.relayed:
             # The baton carries the totals of one row.
             worthwhile &= chunks.eq(product(code, self.host.values(self.op.space[:-1])))
-            if not self.has(ir.Hist):
+            if not op_has(self.op, ir.Hist):
                 wanted = code.select(wanted > 1, code.max(wanted, size // RELAYED_POINTS), 1)
         return code.select(worthwhile, wanted, 1)
 
@@ -204,14 +221,14 @@ class _Kernel:
             each.redirect(number, self.copy_count(job, each.output) > 1)
         relay = Relay(thread, self.statement, box, baton)
         relay.redirect_filters()
-        thread.run(self.statement, box)
+        thread.run(self.statement, box, streams=not self.relayed)
         for channel, each in zip(self.copied, copies):
             if not each.output.into:
                 for view, result in zip(each.views(piece), channel.results):
                     thread.write(view, thread.value(result))
         if self.relayed:
             rows_are_cut = job.get(self.last_axis + Axis.PIECES) > 1
-            with code.when(rows_are_cut | (box[-1][1] > 0) & self.has(ir.Filter)):
+            with code.when(rows_are_cut | (box[-1][1] > 0) & op_has(self.op, ir.Filter)):
                 relay.hand_on(chunk)
         thread.end()
         return code

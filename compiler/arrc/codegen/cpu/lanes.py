@@ -24,6 +24,17 @@ Laned: TypeAlias = Value | Ramp
 """What each lane holds. A scalar is the same in all of them."""
 
 
+class _Unstowed(Value):
+    """The signs of `source`, as bits."""
+
+    __slots__ = ("source",)
+
+    def __init__(self, source: Value) -> None:
+        signs = source < 0
+        super().__init__(signs.type, signs.ref, signs.code)
+        self.source = source
+
+
 def is_uniform(value: Laned) -> bool:
     return isinstance(value, Value) and value.lanes == 1
 
@@ -82,10 +93,12 @@ class Lanes:
         return vector(BIT if target().has_mask_registers else f"i{self.width}", self.count)
 
     def stow(self, truths: Value) -> Value:
-        return self.code.cast("sext", self.vector(truths), self.truth_type)
+        if isinstance(truths, _Unstowed):
+            return truths.source
+        return self.vector(self.code.cast("sext", truths, truths.like(split(self.truth_type)[0])))
 
     def unstow(self, stowed: Value) -> Value:
-        return stowed if split(stowed.type)[0] == BIT else stowed < 0
+        return stowed if split(stowed.type)[0] == BIT else _Unstowed(stowed)
 
     def vector(self, value: Laned) -> Value:
         if isinstance(value, Ramp):

@@ -14,11 +14,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from arrc.codegen.cpu.spread import Spread
+from arrc.codegen.cpu.target import target
+from arrc.codegen.cpu.work import weight
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
-from arrc.ir.prims import ADD, LT, MIN, MUL, SELECT
-from arrc.ir.traverse import Substitution, free_vars, map_parts
+from arrc.ir.prims import ADD, LT, MIN, MUL, SELECT, SUB
+from arrc.ir.traverse import Substitution, blocks_of, free_vars, map_parts, parts, walk
 from arrc.ir.types import BOOL, I64, ONE, ZERO, Atom, Const, Scalar, Var
+
+HEAVIEST_JAMMED = 80
+TALLEST_JAM = 8
+OPERAND_REGISTERS = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,29 +89,81 @@ def interchange(statement: ir.Statement, axis: int, row_axis: int | None, height
 
 
 def _along_stretch(builder: Builder, op: ir.Parallel, row: Sequence[Var], stretch: Stretch) -> None:
-    part = (*row, ir.Slice(stretch.start, stretch.count, ONE))
-    outputs: list[ir.Output] = []
-    for output in op.outputs:
-        if isinstance(output, ir.Reduce):
-            output = replace(output, into=())
-        elif isinstance(output, (ir.Map, ir.Scan)):
-            output = replace(
-                output, into=tuple(builder.index(array, *part) for array in output.into)
-            )
-        outputs.append(output)
-    body = builder.block(
-        [Var(I64)], lambda k: builder.inline(op.body, [*row, builder.apply(ADD, stretch.start, k)])
-    )
-    for channel in op.channels(builder.parallel([stretch.count], body, outputs)):
+    def point(k: Var) -> Sequence[Atom]:
+        return builder.inline(op.body, [*row, builder.apply(ADD, stretch.start, k)])
+
+    outputs = [_within_stretch(builder, output, row, stretch) for output in op.outputs]
+    results = builder.parallel([stretch.count], builder.block([Var(I64)], point), outputs)
+    for channel in op.channels(results):
         if isinstance(output := channel.output, ir.Reduce):
             old = [
                 builder.apply(SELECT, stretch.opens, neutral, builder.index(array, *row))
                 for neutral, array in zip(output.neutral, output.into)
             ]
-            for array, new in zip(
-                output.into, builder.inline(output.operator, [*old, *channel.results])
-            ):
-                builder.emit(ir.Update(array, tuple(row), new))
+            new = builder.inline(output.operator, [*old, *channel.results])
+            for array, value in zip(output.into, new):
+                builder.emit(ir.Update(array, tuple(row), value))
+
+
+def _within_stretch(
+    builder: Builder, output: ir.Output, row: Sequence[Var], stretch: Stretch
+) -> ir.Output:
+    if isinstance(output, ir.Reduce):
+        return replace(output, into=())
+    if isinstance(output, ir.InPlace):
+        return output
+    arrays, part = output.into, (*row, ir.Slice(stretch.start, stretch.count, ONE))
+    if isinstance(output, ir.Scan):
+        # A gang runs it as a plain loop, which may start from any value.
+        previous = (*row, builder.apply(SUB, stretch.start, ONE))
+        resumed = builder.block((), lambda: [builder.index(array, *previous) for array in arrays])
+        first = builder.branch(stretch.opens, ir.Block((), (), output.neutral), resumed)
+        output = replace(output, neutral=first)
+    return replace(output, into=tuple(builder.index(array, *part) for array in arrays))
+
+
+def jam_height(op: ir.Parallel) -> int:
+    """How many rows' totals fit the registers, two each; 0 if the rows cannot be run in step."""
+    statements, kind = list(walk(op.body)), ir.Reduce if carries(op) else ir.Map
+    totals = [len(s.results) for s in statements if isinstance(s.op, (ir.Loop, ir.Parallel))]
+    totals += [len(op.body.results)] if carries(op) else []
+    if (
+        not any(totals)
+        or not all(isinstance(output, kind) for output in op.outputs)
+        or any(_writes(statement.op) for statement in statements)
+        or sum(map(weight, blocks_of(op))) > HEAVIEST_JAMMED
+    ):
+        return 0
+    return max(1, min(TALLEST_JAM, (target().registers - OPERAND_REGISTERS) // (2 * max(totals))))
+
+
+def _writes(op: ir.Op) -> bool:
+    if isinstance(op, ir.Parallel):
+        return any(output.into for output in op.outputs)
+    return isinstance(op, (ir.Update, ir.Alloc))
+
+
+def joinable_axes(op: ir.Parallel, strided: set[Var]) -> int:
+    """How many of the last axes are as good as one, since they only ever index along memory."""
+
+    def follows_memory(array: Var, subscripts: Sequence[ir.Subscript], count: int) -> bool:
+        last = (tuple(subscripts[len(array.shape) - count :]), array.shape[-count:])
+        return array not in strided and last == (op.body.params[-count:], op.space[-count:])
+
+    def joins(count: int) -> bool:
+        indices = set(op.body.params[-count:])
+        uses: list[object] = [*op.body.results]
+        for inner in (statement.op for statement in walk(op.body)):
+            if isinstance(inner, ir.Index) and follows_memory(inner.array, inner.subscripts, count):
+                inner = ir.Index(inner.array, inner.subscripts[:-count])
+            uses += parts(inner) + [r for block in blocks_of(inner) for r in block.results]
+        maps = (output.into[0] for output in op.outputs if isinstance(output, ir.Map))
+        return indices.isdisjoint(uses) and all(
+            follows_memory(a, op.body.params, count) for a in maps
+        )
+
+    counts = () if carries(op) else range(len(op.space), 1, -1)
+    return next(filter(joins, counts), 1)
 
 
 def _over_rows(

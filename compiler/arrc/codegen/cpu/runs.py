@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from arrc.codegen.cpu.lanes import Laned, Ramp
-from arrc.codegen.cpu.spread import is_long_period, start_of
+from arrc.codegen.cpu.spread import Kind, Spread, is_long_period, start_of
 from arrc.codegen.emitter import Emitter
 from arrc.codegen.llvm import BIT, WORD, Value
 from arrc.ir import nodes as ir
 from arrc.ir import prims
-from arrc.ir.effects import is_total
-from arrc.ir.traverse import blocks_of, free_vars
+from arrc.ir.effects import can_refuse, is_total
+from arrc.ir.traverse import blocks_of, free_vars, walk
 from arrc.ir.types import Atom, Const, Scalar, Var
 
 _ORDERS = (prims.LT, prims.LE)
@@ -33,6 +33,11 @@ class Facts:
     values: dict[Var, Laned] = field(default_factory=dict)
     within_bounds: set[ir.Statement] = field(default_factory=set)
 
+    def settle(self, statement: ir.Statement) -> bool:
+        """Whether they give all that a statement would, but for a primitive's refusal."""
+        known = statement.results and all(result in self.values for result in statement.results)
+        return bool(known) and (isinstance(statement.op, ir.Apply) or is_total(statement.op))
+
 
 class Line(NamedTuple):
     """A value at the run's first point, and what is added at each further one: -1, 0 or 1."""
@@ -44,7 +49,8 @@ class Line(NamedTuple):
 class Run:
     """The run from `start`, whose outer indices are bound.
 
-    Unless `holds`, the guesses are wrong even there. Else they hold for `further` more points.
+    The values that it finds are right at `start`. If it `holds`, they are right for `further` more
+    points, and no check that it has looked at fails at any of them.
     """
 
     def __init__(self, emitter: Emitter, body: ir.Block, start: Value) -> None:
@@ -54,23 +60,23 @@ class Run:
         self._lines: dict[Var, Line] = {body.params[-1]: Line(start, 1)}
         self._subscripts = _feeding_subscripts(body)
         self._found: list[Var] = []
+        self._guessed = False
         self._within_bounds: set[ir.Statement] = set()
         self._block(body, self.holds)
 
     @property
     def is_useful(self) -> bool:
-        return bool(self._found or self._within_bounds)
+        return self._guessed or bool(self._within_bounds)
 
-    def facts(self, position: Value) -> Facts:
+    def facts(self, position: Value, is_gang: bool) -> Facts:
+        """For a gang from `position` on, or for that one point, which keeps its checks."""
         code, values = self.code, dict[Var, Laned]()
         for var in self._found:
-            first, step = self._lines[var]
+            value, step = self._lines[var]
             if step:
-                distance = code.resize(position - self.start, first.type)
-                values[var] = Ramp(first + distance * step, first.coerce(step))
-            else:
-                values[var] = first
-        return Facts(values, self._within_bounds)
+                value += code.resize(position - self.start, value.type) * step
+            values[var] = Ramp(value, value.coerce(step)) if step and is_gang else value
+        return Facts(values, self._within_bounds if is_gang else set())
 
     def _line(self, atom: Atom) -> Line | None:
         if isinstance(atom, Const) or (atom in self._outer and isinstance(atom.type, Scalar)):
@@ -106,15 +112,23 @@ class Run:
                 self._found.append(result)
 
     def _apply(self, result: Var, op: ir.Apply, lines: list[Line], reached: Value) -> None:
-        t, steps = op.prim.overload([arg.scalar for arg in op.args]), [line.step for line in lines]
-        step = _plain_step(op, steps)
+        t, scalars = op.prim.overload([arg.scalar for arg in op.args]), self.emitter.scalars
+        step = _plain_step(op, [line.step for line in lines])
         if step is None:
             step = self._guessed_step(result, op, t, lines, reached)
             if step is None:
                 return
-            self._found.append(result)
-        first = self.emitter.scalars.apply(op.prim, t, op.type, [line.first for line in lines])
-        self._lines[result] = Line(first, step)
+            self._guessed = True
+        if can_refuse(op):
+            self._require(~scalars.refused(op.prim, t, lines[1].first), reached)
+        self._found.append(result)
+        self._lines[result] = line = Line(
+            scalars.apply(op.prim, t, op.type, [x.first for x in lines]), step
+        )
+        if op.prim in _QUOTIENTS + _REMAINDERS and (moving := lines[0]).step:
+            period = lines[1].first
+            phase = line.first if op.prim in _REMAINDERS else moving.first - line.first * period
+            self._stop_at(Line(phase, moving.step), period if moving.step > 0 else period.coerce(0))
 
     def _guessed_step(
         self, result: Var, op: ir.Apply, t: Scalar, lines: list[Line], reached: Value
@@ -147,8 +161,6 @@ class Run:
             return moving.step
         if op.prim in _QUOTIENTS + _REMAINDERS and on_left and is_long_period(op.args[1]):
             self._require((fixed > 0) & (moving.first >= 0), reached)
-            phase = Line(moving.first % self.code.max(fixed, 1), moving.step)
-            self._stop_at(phase, fixed if moving.step > 0 else fixed.coerce(0))
             self._stop_at(moving, fixed.coerce(1 << t.bits - 1))
             return moving.step if op.prim in _REMAINDERS else 0
         return None
@@ -181,11 +193,18 @@ class Run:
         self.further = self.code.select(distance.below(self.further), distance, self.further)
 
 
+def may_have_runs(body: ir.Block, spread: Spread) -> bool:
+    """Whether a body tests, clamps or wraps its index."""
+    kinds = (*_ORDERS, *_EQUALITIES, *_QUOTIENTS, *_REMAINDERS, prims.MIN, prims.MAX)
+    tests = (s.op for s in walk(body) if isinstance(s.op, ir.Apply) and s.op.prim in kinds)
+    return any(Kind.NEIGHBOURS in map(spread.kind, test.args) for test in tests)
+
+
 def _plain_step(op: ir.Apply, steps: list[int]) -> int | None:
     """The result's step, if it has one in any run."""
     match op.prim, steps:
         case _ if not any(steps):
-            return 0 if is_total(op) and not op.prim.library else None
+            return None if op.prim.library else 0
         case prims.ADD, [a, b] if abs(a + b) <= 1:
             return a + b
         case prims.SUB, [a, b] if abs(a - b) <= 1:

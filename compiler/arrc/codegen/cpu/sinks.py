@@ -13,8 +13,11 @@ from arrc.codegen.cpu.work import combines_vectors
 from arrc.codegen.emitter import Emitter
 from arrc.codegen.llvm import INT, POINTER, WORD, Code, Slot, Value, bits, vector
 from arrc.codegen.serial import accept
+from arrc.codegen.views import product
 from arrc.ir import nodes as ir
 from arrc.ir.types import Var
+
+STREAMED_BYTES = 1 << 25
 
 
 class Sink:
@@ -37,8 +40,8 @@ class Sink:
 
     def take(self, gang: Gang, point: Sequence[Laned]) -> None:
         values = [gang.laned(value) for value in self.channel.values]
+        names = tuple(Var(value.type) for value in self.channel.values)
         with gang.lanes.each([*point, *values]) as (_, scalars):
-            names = tuple(Var(value.type) for value in self.channel.values)
             self.thread.bind(names, scalars[len(point) :])
             channel = replace(self.channel, values=names)
             accept(self.thread, channel, scalars[: len(point)], self.carried)
@@ -55,6 +58,17 @@ class _InPlace(Sink):
 class _Map(Sink):
     def take(self, gang: Gang, point: Sequence[Laned]) -> None:
         gang.put(self.channel.output, point, gang.values(self.channel.values))
+
+
+class _StreamedMap(Sink):
+    """An array that is too large for the cache goes straight to memory."""
+
+    def open(self) -> None:
+        self.view = view = self.thread.view(self.channel.output.into[0])
+        self.is_large = product(self.code, view.shape) >= STREAMED_BYTES // view.element.size
+
+    def take(self, gang: Gang, point: Sequence[Laned]) -> None:
+        gang.write(gang.at(self.view, point), gang.value(self.channel.values[0]), self.is_large)
 
 
 class _Combining(Sink):
@@ -146,7 +160,8 @@ class _Filter(Sink):
         views = [self.thread.view(array) for array in self.channel.output.into]
         stored = [gang.scalars.to_memory(v, view.element) for v, view in zip(values, views)]
         permutable = all(
-            bits(v.type) >= 32 and w.strides[0].known == 1 for v, w in zip(stored, views)
+            bits(v.type) >= max(32, 256 // v.lanes) and w.strides[0].known == 1
+            for v, w in zip(stored, views)
         )
         if gang.lanes.mask is not None or not (target().has_avx2 and permutable):
             with gang.lanes.each([keeps, *stored]) as (_, (keep, *scalars)):
@@ -198,12 +213,12 @@ def _set(slots: Sequence[Slot], values: Sequence[Value]) -> None:
         slot.set(value)
 
 
-def sink_for(output: ir.Output) -> type[Sink]:
+def sink_for(output: ir.Output, streams: bool) -> type[Sink]:
     match output:
         case ir.InPlace():
             return _InPlace
         case ir.Map():
-            return _Map
+            return _StreamedMap if streams and target().is_x86 else _Map
         case ir.Reduce() if combines_vectors(output.operator):
             return _Commutative if output.commutative else _Ordered
         case ir.Scan() if combines_vectors(output.operator):

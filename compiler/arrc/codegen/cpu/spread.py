@@ -7,7 +7,7 @@ from enum import IntEnum
 
 from arrc.ir import nodes as ir
 from arrc.ir import prims
-from arrc.ir.traverse import free_vars
+from arrc.ir.traverse import free_vars, walk
 from arrc.ir.types import Atom, Const, Scalar, Var
 
 SHORTEST_PERIOD = 64  # Of `i % n`: with a shorter one, neighbours are seldom neighbours.
@@ -30,7 +30,11 @@ class Layouts:
     def fastest(self, array: Var) -> int | None:
         return self._unusual.get(array, len(array.shape) - 1)
 
-    def note(self, statement: ir.Statement) -> None:
+    def note(self, block: ir.Block) -> None:
+        for statement in walk(block):
+            self._note(statement)
+
+    def _note(self, statement: ir.Statement) -> None:
         match statement.op:
             case ir.Transpose(array, order):
                 axis = self.fastest(array)

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from arrc.codegen.cpu.gang import Gang
 from arrc.codegen.cpu.lanes import Lanes, Ramp
-from arrc.codegen.cpu.plan import SCALAR, Sweep, Tier, parallel_of
-from arrc.codegen.cpu.runs import Run
+from arrc.codegen.cpu.plan import Sweep, parallel_of
+from arrc.codegen.cpu.runs import Facts, Run
 from arrc.codegen.cpu.sinks import sink_for
-from arrc.codegen.emitter import Emitter
+from arrc.codegen.cpu.tiers import SCALAR, Tier
 from arrc.codegen.llvm import Value
 from arrc.codegen.serial import accept, finish, start_values
+
+if TYPE_CHECKING:
+    from arrc.codegen.cpu.thread import Thread
 
 Box: TypeAlias = Sequence[tuple[Value, Value]]
 """For each axis, the first position and the one after the last."""
@@ -23,17 +26,29 @@ Box: TypeAlias = Sequence[tuple[Value, Value]]
 STRIP = 8192
 
 
-def sweep(thread: Emitter, plan: Sweep, box: Box) -> None:
+def sweep(thread: Thread, plan: Sweep, box: Box, streams: bool = False) -> None:
+    """`streams` allows large maps to be written past the cache."""
+    code, box = thread.code, list(box)
     with ExitStack() as loops:
-        outer = [loops.enter_context(thread.code.count(*side)) for side in box[:-1]]
-        _Row(thread, plan, outer, *box[-1]).emit()
+        outer = [loops.enter_context(code.count(*side)) for side in box[: -len(plan.tile) or -1]]
+        for axis, length in enumerate(plan.tile, len(outer)):
+            start = loops.enter_context(code.count(*box[axis], length))
+            box[axis] = start, code.min(box[axis][1], start + length)
+        outer += [loops.enter_context(code.count(*side)) for side in box[len(outer) : -1]]
+        _Row(thread, plan, outer, box[-1], streams).emit()
 
 
 class _Row:
     def __init__(
-        self, thread: Emitter, plan: Sweep, outer: list[Value], start: Value, stop: Value
+        self,
+        thread: Thread,
+        plan: Sweep,
+        outer: list[Value],
+        side: tuple[Value, Value],
+        streams: bool,
     ) -> None:
-        self.thread, self.code, self.plan = thread, thread.code, plan
+        self.thread, self.code, self.plan, self.streams = thread, thread.code, plan, streams
+        start, stop = side
         self.op = parallel_of(plan.statement)
         self.outer, self.position, self.stop = outer, self.code.slot(start), stop
         self.channels = list(self.op.channels(plan.statement.results))
@@ -56,11 +71,11 @@ class _Row:
         if run and run.is_useful:
             length = code.select(run.further.below(left), run.further + 1, left)
             sure_end = code.select(run.holds, start + length, start)
-            end = code.select(run.holds, sure_end, start + code.min(left, whole[-1].lanes))
+            end = code.select(run.holds, sure_end, start + code.min(left, 1))
         for tier in whole:
             self._gangs(tier, sure_end - (tier.lanes - 1), run)
         if last == SCALAR:
-            self._points(end)
+            self._points(end, run)
         else:
             self._gangs(last, end, None)
 
@@ -73,11 +88,12 @@ class _Row:
             self.position.set(onward := position + step)
             self.code.jump_if(onward >= limit, done)
 
-    def _points(self, end: Value) -> None:
+    def _points(self, end: Value, run: Run | None) -> None:
         thread = self.thread
         with self.code.when(self.position.get() < end), self._advancing(end, 1) as position:
             thread.bind(self.op.body.params[-1:], [position])
-            thread.block(self.op.body)
+            with thread.knowing(run.facts(position, is_gang=False) if run else Facts()):
+                thread.block(self.op.body)
             for channel, carried in zip(self.channels, self.carried):
                 accept(thread, channel, [*self.outer, position], carried)
 
@@ -85,14 +101,17 @@ class _Row:
         thread, code, spread = self.thread, self.code, self.plan.spread
         assert spread is not None
         lanes = Lanes(code, tier.lanes, self.plan.width)
+        streams = self.streams and tier == self.plan.tiers[0]
         with code.when(self.position.get() < limit):
             sinks = [
-                sink_for(channel.output)(thread, lanes, spread, channel, carried)
+                sink_for(channel.output, streams)(thread, lanes, spread, channel, carried)
                 for channel, carried in zip(self.channels, self.carried)
             ]
             with self._advancing(limit, tier.lanes) as position:
                 active = lanes.first(self.stop - position) if tier.masked else lanes
-                gang = Gang(thread, active, spread, run.facts(position) if run else None)
+                gang = Gang(
+                    thread, active, spread, run.facts(position, is_gang=True) if run else None
+                )
                 gang.held[self.op.body.params[-1]] = index = Ramp(position, code.word(1))
                 gang.block(self.op.body)
                 for sink in sinks:

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from arrc.codegen.cpu.nests import Stretch
-from arrc.codegen.cpu.plan import SCALAR, Plan, Planner, Sweep, Tiling, Versions
+from arrc.codegen.cpu.plan import Plan, Planner, Sweep, Tiling, Versions
+from arrc.codegen.cpu.runs import Facts
 from arrc.codegen.cpu.scratch import KEPT_BLOCKS, constant_bytes, reuse
 from arrc.codegen.cpu.sweep import Box, sweep
+from arrc.codegen.cpu.tiers import SCALAR
 from arrc.codegen.emitter import NULL, TOO_MANY_BYTES, Message
 from arrc.codegen.host import HeapEmitter, local_heap
 from arrc.codegen.llvm import POINTER, VOID, WORD, Code, Slot, Value, ceil_div, vector
@@ -18,6 +20,7 @@ from arrc.codegen.serial import run_serially
 from arrc.codegen.views import Buffer
 from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
+from arrc.ir.effects import can_refuse
 from arrc.ir.types import I64, Const
 
 FEW_POINTS = 16
@@ -28,6 +31,7 @@ class Thread(HeapEmitter):
     def __init__(self, planner: Planner, code: Code, status: Value) -> None:
         super().__init__(planner.unit, Scalars(code), status, local_heap(code))
         self.planner, self._stack_left = planner, STACK_BYTES
+        self._facts = Facts()
         self._sites: list[Slot] = []
         # What must be set up is only known at the end.
         self._setup, self._start = code.label(), code.label()
@@ -44,6 +48,24 @@ class Thread(HeapEmitter):
         for site in self._sites:
             site.set(0)
         code.jump(self._start)
+
+    @contextmanager
+    def knowing(self, facts: Facts) -> Iterator[None]:
+        outer, self._facts = self._facts, facts
+        yield
+        self._facts = outer
+
+    def statement(self, statement: ir.Statement) -> None:
+        if not self._facts.settle(statement):
+            super().statement(statement)
+            return
+        if isinstance(op := statement.op, ir.Apply) and op.prim.refusal and can_refuse(op):
+            refused = self.scalars.refused(op.prim, op.type, self.value(op.args[1]))
+            self.fail_if(refused, statement.span, [op.prim.refusal])
+        for result in statement.results:
+            value = self._facts.values[result]
+            assert isinstance(value, Value)
+            self.held[result] = value
 
     def byte_count(self, extents: Sequence[ir.Extent]) -> Value:
         size = constant_bytes(extents)
@@ -83,9 +105,13 @@ class Thread(HeapEmitter):
         self.run(statement, [(self.code.word(0), size) for size in self.values(op.space)])
         self.bind_destinations(statement, op)
 
-    def run(self, statement: ir.Statement, box: Box) -> None:
+    def run(self, statement: ir.Statement, box: Box, streams: bool = False) -> None:
         """Runs a part of a parallel operation, and binds the scalars among its results."""
-        self._follow(self.planner.plan(statement), statement, box)
+        plan = self.planner.plan(statement)
+        if isinstance(plan, Sweep):
+            sweep(self, plan, box, streams)
+        else:
+            self._follow(plan, statement, box)
 
     def _follow(self, plan: Plan, statement: ir.Statement, box: Box) -> None:
         match plan:
