@@ -89,6 +89,7 @@ MISTAKES = [
     (lambda xs: xs[xs[0]], "an index must be an integer, not float32"),
     (lambda xs: xs[0, 1], "1 dimension cannot take 2 indices"),
     (lambda xs: np.sort(xs), "`np.sort` is not available"),
+    (lambda xs: np.sum(xs, dtype="f8"), "unexpected keyword argument .dtype"),
     (lambda xs: ops.map(xs, np.exp), "order of the arguments"),
     (lambda xs: ops.zip_with(lambda x: x, xs, xs), "takes 1 argument.*given 2"),
     (lambda xs: ops.zip_with(add, xs, xs[None]), "1 and 2 dimensions"),

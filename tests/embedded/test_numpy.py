@@ -136,6 +136,7 @@ def test_methods(backend):
         reductions = {(name, k): getattr(np, name)(m, k) for name in names for k in (None, 0, -1)}
         return reductions | {
             "centred": m - m.mean(axis=1, keepdims=True),
+            "rounded": np.round(m / 2),
             "clipped": np.clip(m, 1, 4),
             "reshaped": m.T.reshape(-1, 3).astype("f4"),
         }

@@ -45,7 +45,7 @@ def test_making_arrays(backend):
     @functools.partial(jit, backend=backend)
     def make(n):
         return (
-            ops.generate(n, lambda i: i * i),
+            ops.generate((n,), lambda i: i * i[0]),
             ops.generate((n, 3), lambda i, j: i + ops.use(table)[j]),
             ops.generate((2, n), lambda index: index[0] - index[1]),
             ops.fill((n, 2), 1.5),

@@ -130,6 +130,17 @@ def test_floated_work_that_can_fail_keeps_its_conditions(backend):
         compiled(np.array([9]), XS, 1)
 
 
+def test_array_work_from_outside_keeps_a_guard_that_does_not_vary(backend):
+    def f(xs, d):
+        total = (xs // d).sum()
+        return ops.map(lambda x: ops.cond(d != 0, ops.cond(x > 0, total, 1), x), xs)
+
+    compiled = jit(f, backend=backend)
+    assert compiled(XS, 0).tolist() == XS.tolist()
+    assert compiled(XS, 1).tolist() == [11, 1, 11, 1, 11]
+    assert "lambda" not in "".join(places(compiled, "fold"))
+
+
 def test_work_that_can_fail_stays_under_a_guard_that_varies():
     _, result = run(lambda xs, d: ops.map(lambda x: ops.cond(x > 9, (xs // d).sum(), x), xs), XS, 0)
     np.testing.assert_array_equal(result, XS)

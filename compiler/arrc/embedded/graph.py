@@ -110,6 +110,10 @@ class Graph(Builder):
                 levels |= self._levels.get(atom, 0)
         return levels
 
+    def varies(self, atoms: Iterable[Atom], level: int) -> bool:
+        """Whether any atom depends on a parameter of a lambda that is deeper than `level`."""
+        return self._levels_of(atoms) >> (level + 1) != 0
+
     # Lambdas and branches
 
     def block(self, params: Sequence[Var], body: Body) -> ir.Block:
@@ -128,7 +132,7 @@ class Graph(Builder):
         if not space:
             return body(*index)
         block = self.block([Var(I64, "i")], lambda i: self.nest(space[1:], body, (*index, i)))
-        if self._levels_of(d for row in block.results for d in row.shape) >> self.scope.level + 1:
+        if self.varies((size for row in block.results for size in row.shape), self.scope.level):
             self.fail(
                 "the lambda returns arrays whose shape depends on its arguments",
                 "All rows of an array have one shape. Reduce each to a scalar, or pad it.",

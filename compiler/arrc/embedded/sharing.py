@@ -4,7 +4,7 @@ A node is bound once, in the innermost block that covers all its uses. Two rules
 
 - Work never sinks into a lambda that it was written outside of, where it would be repeated.
 - Work that can fail is *exposed* if that block might not have needed it. It is then bound in each
-  of the branches that do need it, even inside a lambda if it is only a formula.
+  of the branches that do need it, even inside a lambda.
 
 Going through the nodes from last to first meets every use before its node. One such sweep finds the
 covering blocks; a second makes the copies that exposed work needs.
@@ -16,6 +16,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import takewhile
 
 from arrc.embedded.graph import Graph, Node
 from arrc.embedded.places import TracingError
@@ -98,15 +99,15 @@ def _outermost(regions: Iterable[_Region]) -> list[_Region]:
     return [r for r in found if not (r.parent and any(a in found for a in r.parent.outwards()))]
 
 
-def _lifted(use: _Region, node: Node, past_guards: bool) -> _Region:
-    """Where a use is once it is moved out of the lambdas that the node was written outside of."""
-    place = use
-    for region in use.outwards():
-        if region.level <= node.level or (region.sibling and not past_guards):
-            break
-        if region.parent and not region.sibling:
-            place = region.parent
-    return place
+def _inside(use: _Region, node: Node) -> list[_Region]:
+    """The regions around a use that are, or are in, lambdas that the node was made outside of."""
+    return list(takewhile(lambda region: region.level > node.level, use.outwards()))
+
+
+def _lifted(use: _Region, node: Node) -> _Region:
+    """Where a use is once it is moved out of those lambdas."""
+    inside = _inside(use, node)
+    return (inside[-1].parent if inside else None) or use
 
 
 class _Survey:
@@ -148,7 +149,7 @@ class _Survey:
         return heavy
 
     def _place(self, node: Node, needs: list[tuple[_Region, bool]]) -> None:
-        lifted = [_lifted(use, node, past_guards=True) for use, _ in needs]
+        lifted = [_lifted(use, node) for use, _ in needs]
         place = reduce(_common, lifted)
         op = node.statement.op
         if isinstance(op, ir.Constant):
@@ -167,9 +168,24 @@ class _Survey:
                 self._operands[node].append(maker)
                 self._needs[maker].append((region, certain or region is not place))
 
+    def guarded(self, use: _Region, node: Node) -> _Region:
+        """As `_lifted`, but it keeps the guards that it can.
+
+        Heavy work keeps only those that are the same for every element, as it can float with them.
+        """
+
+        def keeps(branch: _Region) -> bool:
+            op = branch.owner and branch.owner.statement.op
+            assert isinstance(op, ir.If)
+            return node not in self.heavy or not self.graph.varies([op.condition], node.level)
+
+        guards = [region for region in _inside(use, node) if region.sibling]
+        kept = list(takewhile(keeps, reversed(guards)))
+        return kept[-1] if kept else _lifted(use, node)
+
     def _surely(self, use: _Region, node: Node) -> _Region | None:
         """The region that is sure to need the node because of this use, if there is one."""
-        place = _lifted(use, node, past_guards=node in self.heavy)
+        place = self.guarded(use, node)
         for region in use.outwards():
             if region is place:
                 return place
@@ -211,7 +227,7 @@ class _Binder:
 
     def places_for(self, node: Node, statement: ir.Statement, uses: list[_Region]) -> list[_Region]:
         if node in self.survey.exposed or statement is not node.statement:
-            return _outermost(_lifted(use, node, node in self.survey.heavy) for use in uses)
+            return _outermost(self.survey.guarded(use, node) for use in uses)
         place = self.survey.places[node]
         copies = (next(r for r in use.outwards() if r.original is place) for use in uses)
         return list(dict.fromkeys(copies))

@@ -155,6 +155,9 @@ class Traced:
             self.size if axis is None else self.shape[axis]
         )
 
+    def round(self) -> Any:
+        return np.rint(self) if self.dtype.kind == "f" else self
+
     def clip(self, min: Any = None, max: Any = None) -> Any:
         above = self if min is None else np.maximum(self, min)
         return above if max is None else np.minimum(above, max)
@@ -214,7 +217,12 @@ class Traced:
             return getattr(args[0], name)
         if name not in _METHODS:
             current().fail(f"`np.{name}` is not available on traced values; see `arrkernel.ops`")
-        return getattr(traced(args[0]), name)(*args[1:], **kwargs)
+        method = getattr(traced(args[0]), name)
+        try:
+            inspect.signature(method).bind(*args[1:], **kwargs)
+        except TypeError as error:
+            current().fail(f"`np.{name}` on traced values: {error}")
+        return method(*args[1:], **kwargs)
 
     __bool__ = _refusal(
         "a traced value is not known while Python runs, so Python cannot branch on it",
@@ -224,7 +232,8 @@ class Traced:
     __index__ = __int__ = __float__ = __complex__ = __array__ = __round__ = _refusal(
         "a traced value is not known while Python runs, so it cannot become a number or an ndarray",
         "Use `x.astype(np.float32)` for `np.float32(x)`, `np.exp` for `math.exp`,",
-        "`ops.use(table)[i]` to index a NumPy array, and `ops.while_loop` for `range(n)`.",
+        "`ops.use(table)[i]` to index a NumPy array, `ops.slice(pairs, i)` for an array of tuples,",
+        "and `ops.while_loop` for `range(n)`.",
     )
     __setitem__ = _refusal(
         "a traced array cannot be changed", "`ops.permute` and `np.where` make a changed copy."
@@ -254,6 +263,7 @@ _METHODS = (
     "ravel",
     "transpose",
     "clip",
+    "round",
     "mean",
     "sum",
     "prod",

@@ -37,9 +37,21 @@ def element_at(array: Any, parts: Sequence[Atom], index: Sequence[Atom]) -> Any:
     return wrapped(array, (current().element(part, index) for part in parts))
 
 
+class _Position(Traced):
+    """An index for one axis: an integer, which can also be taken apart as a tuple of one."""
+
+    __slots__ = ()
+
+    def __len__(self) -> int:
+        return 1
+
+    def __getitem__(self, key: Any) -> Any:
+        return (self,)[key] if type(key) is int else super().__getitem__(key)
+
+
 def index_value(index: Sequence[Atom]) -> Any:
     """An index as a lambda gets it: an integer for one axis, else a tuple."""
-    return Traced(index[0]) if len(index) == 1 else tuple(builtins.map(Traced, index))
+    return _Position(index[0]) if len(index) == 1 else tuple(builtins.map(Traced, index))
 
 
 def tabulated(space: Shape, body: Callable[[Shape], Any]) -> Any:
