@@ -141,6 +141,12 @@ def test_array_work_from_outside_keeps_a_guard_that_does_not_vary(backend):
     assert "lambda" not in "".join(places(compiled, "fold"))
 
 
+def test_a_size_that_can_fail_is_not_computed_for_an_empty_map(backend):
+    f = jit(lambda xs, d: ops.map(lambda x: (xs[: 6 // d] * x).sum(), xs), backend=backend)
+    assert f(XS[:0], 0).tolist() == []
+    assert f(XS, 3).tolist() == (2 * XS).tolist()
+
+
 def test_work_that_can_fail_stays_under_a_guard_that_varies():
     _, result = run(lambda xs, d: ops.map(lambda x: ops.cond(x > 9, (xs // d).sum(), x), xs), XS, 0)
     np.testing.assert_array_equal(result, XS)

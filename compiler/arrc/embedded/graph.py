@@ -174,8 +174,7 @@ class Graph(Builder):
             known = len(self.nodes)
             self._formulas[key] = make()
             for node in self.nodes[known:]:
-                levels = self._levels_of(node.statement.results)
-                node.level, node.implicit = max(0, levels.bit_length() - 1), True
+                node.implicit = True
         return self._formulas[key]
 
     def select(self, condition: Atom, then: Atom, otherwise: Atom) -> Atom:
