@@ -96,7 +96,7 @@ def llvm_text(function: Function, backend: str, disable: Collection[str] = ()) -
 def ptx_text(function: Function, disable: Collection[str] = ()) -> str:
     """The PTX of the kernels. It needs the `cuda` extra, but no GPU."""
     host = gpu_code(function, "cuda", disable)
-    return str(_cuda().ptx(host.device_module, host.kernels, SHOWN_ARCHITECTURE))
+    return str(_cuda().ptx(host.device_module, SHOWN_ARCHITECTURE))
 
 
 def _cpu_code(function: Function, disable: Collection[str]) -> Host:

@@ -13,8 +13,7 @@ cuda = pytest.importorskip("arrc.runtime.cuda")
 
 
 def ptx(function, architecture=90):
-    host = driver.gpu_code(function, "cuda")
-    return cuda.ptx(host.device_module, host.kernels, architecture)
+    return cuda.ptx(driver.gpu_code(function, "cuda").device_module, architecture)
 
 
 @pytest.mark.parametrize("architecture", [75, 90, 120])
@@ -60,6 +59,7 @@ PRIMITIVES = {
     r"atom\.global\.add\.f32": lambda m, p, x: m.add_float(p, m.code.constant(FLOAT, 1)),
     r"atom\.global\.add\.f64": lambda m, p, x: m.add_float(p, m.code.constant(DOUBLE, 1)),
     r"membar\.gl": lambda m, p, x: m.fence(),
+    r"nanosleep": lambda m, p, x: m.pause(),
 }
 
 
@@ -71,5 +71,5 @@ def test_primitive(instruction):
     result = PRIMITIVES[instruction](machine, pointer, machine.parameter(INT))
     if result is not None:
         machine.code.store(machine.code.resize(result, INT), pointer)
-    machine.exit()
-    assert re.search(instruction, cuda.ptx(module, ["primitive"], 90))
+    machine.end()
+    assert re.search(instruction, cuda.ptx(module, 90))

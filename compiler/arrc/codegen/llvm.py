@@ -490,21 +490,26 @@ class Code:
         self.place(after)
 
     @contextmanager
-    def forever(self) -> Iterator[str]:
+    def forever(self, unroll: int = 1) -> Iterator[str]:
         """A loop that ends by a jump to the yielded label."""
         top, after = self.label(), self.label()
         self.place(top)
         yield after
+        if unroll > 1:
+            note = f"!{10 + len(self.module.declarations)}"
+            hint = f'!{{!"llvm.loop.unroll.count", i32 {unroll}}}'
+            self.module.declarations[note] = f"{note} = distinct !{{{note}, {hint}}}"
+            self.end_block(f"br label %{top}, !llvm.loop {note}")
         self.jump(top)
         self.place(after)
 
     @contextmanager
     def count(
-        self, start: Operand, stop: Operand, step: Operand = 1, test: str = "sge"
+        self, start: Operand, stop: Operand, step: Operand = 1, test: str = "sge", unroll: int = 1
     ) -> Iterator[Value]:
         """A loop over `range(start, stop, step)`; `test` is the comparison that ends it."""
         counter = self.slot(self.operand(start, stop.type if isinstance(stop, Value) else WORD))
-        with self.forever() as done:
+        with self.forever(unroll) as done:
             index = counter.get()
             self.jump_if(self.compare(test, index, stop), done)
             yield index

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import re
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +19,7 @@ from numba import cuda
 from numba.cuda.cudadrv import nvvm
 from numba.cuda.cudadrv.driver import CudaAPIError
 
-from arrc.codegen.gpu.nvvm import annotated
+from arrc.codegen.gpu.nvvm import nvvm_text
 from arrc.codegen.llvm import Module
 from arrc.codegen.records import Status
 from arrc.diagnostics import BackendError, RunError
@@ -29,7 +30,6 @@ from arrc.runtime.pool import Chunk, Pool, address_of
 if getattr(cuda, "implementation", None) != "NVIDIA":
     raise ImportError("Numba has only its old built-in CUDA target")
 
-DRIVER = "libcuda.so.1"
 OLDEST_CAPABILITY = (7, 0)
 _FOR_HOST_CODE = (
     "cuLaunchKernel",
@@ -39,30 +39,32 @@ _FOR_HOST_CODE = (
     "cuStreamQuery",
 )
 _NON_BLOCKING = 1
+_RESIDENT_BLOCKS = re.compile(r"\.minnctapersm \d+")
 
 
-def _nvvm_text(module: Module, kernels: list[str]) -> str:
-    compiler = nvvm.NVVM()
-    return annotated(module, kernels, compiler.data_layout, compiler.get_ir_version())
-
-
-def ptx(module: Module, kernels: list[str], architecture: int) -> str:
-    text = nvvm.compile_ir(_nvvm_text(module, kernels), arch=f"compute_{architecture}", opt=3)
-    return str(text.decode().rstrip("\0"))
+def ptx(module: Module, architecture: int) -> str:
+    source = nvvm_text(module, nvvm.NVVM().data_layout, nvvm.NVVM().get_ir_version())
+    return str(nvvm.compile_ir(source, arch=f"compute_{architecture}").decode().rstrip("\0"))
 
 
 def assemble(text: str, architecture: int) -> tuple[bytes, str]:
-    """The cubin for some PTX, and the assembler's account of registers and spills."""
+    """The cubin for some PTX, and the assembler's account of registers and spills.
+
+    A kernel's wish for several resident blocks is dropped if it would cost spills.
+    """
     options = LinkerOptions(arch=f"sm_{architecture}", ptxas_options=["-v"], verbose=True)
     linker = Linker(ObjectCode.from_ptx(text.encode()), options=options)
-    return bytes(linker.link("cubin").code), linker.get_info_log()
+    cubin, report = bytes(linker.link("cubin").code), linker.get_info_log()
+    if _RESIDENT_BLOCKS.search(text) and re.search(r"[1-9]\d* bytes spill", report):
+        return assemble(_RESIDENT_BLOCKS.sub("", text), architecture)
+    return cubin, report
 
 
 class Gpu(Device):
     """The device of Numba's current context. Our work is on its default stream."""
 
     def __init__(self) -> None:
-        self._driver, self._process = ctypes.CDLL(DRIVER), os.getpid()
+        self._driver, self._process = ctypes.CDLL("libcuda.so.1"), os.getpid()
         self._context = context = cuda.current_context()
         major, minor = context.device.compute_capability
         if (major, minor) < OLDEST_CAPABILITY:
@@ -109,7 +111,7 @@ class Gpu(Device):
             return [], None
         target = self._architecture
         key = repr((nvvm.NVVM().get_version(), target, str(module)))
-        cubin = cached(key, lambda: assemble(ptx(module, kernels, target), target)[0])
+        cubin = cached(key, lambda: assemble(ptx(module, target), target)[0])
         loaded = self._context.create_module_image(ObjectCode.from_cubin(cubin))
         functions = _Functions(loaded.get_function(name) for name in kernels)
         weakref.finalize(functions, self._context.modules.pop, loaded.handle, None).atexit = False

@@ -124,6 +124,6 @@ class Emulated(Machine):
     def pause(self) -> None:
         self._wait(State.PAUSED)
 
-    def exit(self) -> None:
+    def end(self, resident_blocks: int = 1) -> None:
         self._wait(State.DONE)
         self.code.end_block("unreachable")

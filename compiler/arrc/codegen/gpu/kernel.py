@@ -146,10 +146,10 @@ class Kernel:
         with self.code.count(self.block_index, self.take(count), launched) as block:
             yield block
 
-    def launch(self, blocks: Value, threads: int = BLOCK) -> Value:
+    def launch(self, blocks: Value, threads: int = BLOCK, resident_blocks: int = 1) -> Value:
         """Ends the kernel, and launches it. Gives the host the address of the scratch memory."""
         self.code.place(self.thread.abandon)
-        self.machine.exit()
+        self.machine.end(resident_blocks)
         host, code = self.host, self.host.code
         if self._scratch_bytes.known != 0:
             self._arguments[0] = host.scratch(self._scratch_bytes, self.span)

@@ -24,6 +24,8 @@ from arrc.ir import nodes as ir
 from arrc.ir.types import I64
 
 POINTS_PER_THREAD = 32
+# While one block looks back, others must keep the memory busy.
+RESIDENT_BLOCKS = 4
 
 
 class Tag(IntEnum):
@@ -68,7 +70,8 @@ def launch_lookback(host: DeviceHost, statement: ir.Statement, op: ir.Parallel) 
                         finish(thread, channel, outer, total)
         machine.barrier()
         tile.deliver_prefixes(fold.combine(fold.load(table, WARPS), before_warp))
-    scratch = kernel.launch(launched)
+    is_light = shape.rounds > 1 and len(fold.types) == 1
+    scratch = kernel.launch(launched, resident_blocks=RESIDENT_BLOCKS if is_light else 1)
     addresses = (host.code.offset(scratch, counts.offset + 8 * k) for k in range(len(filters)))
     return [host.read(View(I64, NULL, address, (), ())) for address in addresses]
 

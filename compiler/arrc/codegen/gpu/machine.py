@@ -78,4 +78,5 @@ class Machine(ABC):
         """Lets other threads run, in a loop that waits for them."""
 
     @abstractmethod
-    def exit(self) -> None: ...
+    def end(self, resident_blocks: int = 1) -> None:
+        """Ends the kernel, whose registers should leave room for so many blocks at once."""

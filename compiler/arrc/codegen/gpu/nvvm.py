@@ -6,6 +6,7 @@ from arrc.codegen.gpu.machine import BLOCK, WARP, Machine
 from arrc.codegen.llvm import DOUBLE, FLOAT, INT, POINTER, VOID, Module, Value, mangled
 from arrc.codegen.scalars import Scalars
 
+PAUSE_NANOSECONDS = 100
 _SHARED = "[0 x i8] addrspace(3)*"
 
 
@@ -81,27 +82,23 @@ class Cuda(Machine):
         self._call("membar.gl", VOID)
 
     def pause(self) -> None:
-        """Since Volta, a waiting lane cannot starve the others."""
+        self.code.line(f'call void asm sideeffect "nanosleep.u32 {PAUSE_NANOSECONDS};", ""()')
 
-    def exit(self) -> None:
-        self.code.ret()
+    def end(self, resident_blocks: int = 1) -> None:
+        code, declarations = self.code, self.code.module.declarations
+        code.ret()
+        kernel = f"void ({', '.join(param.type for param in code.params)})* @{code.name}"
+        bounds = f', !"minctasm", i32 {resident_blocks}' * (resident_blocks > 1)
+        note = f"!{10 + len(declarations)}"
+        declarations[note] = (
+            f'{note} = !{{{kernel}, !"kernel", i32 1, !"maxntidx", i32 {BLOCK}{bounds}}}\n'
+            f"!nvvm.annotations = !{{{note}}}"
+        )
 
 
-def annotated(module: Module, kernels: list[str], layout: str, version: tuple[int, ...]) -> str:
-    """The module's text, with the metadata that names its kernels and its dialect."""
-    notes = []
-    for name in kernels:
-        types = ", ".join(param.type for param in module.functions[name].params)
-        notes.append(f'void ({types})* @{name}, !"kernel", i32 1, !"maxntidx", i32 {BLOCK}')
-    numbers = range(10, 10 + len(notes))
-    return "\n".join(
-        [
-            'target triple = "nvptx64-nvidia-cuda"',
-            f'target datalayout = "{layout}"',
-            str(module),
-            *(f"!{number} = !{{{note}}}" for number, note in zip(numbers, notes)),
-            f"!nvvm.annotations = !{{{', '.join(f'!{number}' for number in numbers)}}}",
-            f"!0 = !{{{', '.join(f'i32 {part}' for part in version)}}}",
-            "!nvvmir.version = !{!0}",
-        ]
+def nvvm_text(module: Module, layout: str, version: tuple[int, ...]) -> str:
+    """The module's text, with what names its target and its dialect."""
+    return (
+        f'target triple = "nvptx64-nvidia-cuda"\ntarget datalayout = "{layout}"\n{module}'
+        f"!0 = !{{{', '.join(f'i32 {part}' for part in version)}}}\n!nvvmir.version = !{{!0}}\n"
     )

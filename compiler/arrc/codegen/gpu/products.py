@@ -14,7 +14,7 @@ from arrc.codegen.gpu.fold import Fold, Values, Variables
 from arrc.codegen.gpu.kernel import DeviceHost, Kernel
 from arrc.codegen.gpu.machine import BLOCK
 from arrc.codegen.gpu.survey import may_stop, streams, unrolled_size
-from arrc.codegen.llvm import Value, ceil_div, vector
+from arrc.codegen.llvm import INT, WORD, Value, ceil_div, vector
 from arrc.codegen.scalars import memory_type
 from arrc.codegen.serial import finish
 from arrc.codegen.views import product, unravel
@@ -22,7 +22,9 @@ from arrc.ir import nodes as ir
 from arrc.ir.types import Var
 
 SIDE = 16  # A block is SIDE by SIDE threads.
-DEPTH = 16
+DEPTH = 8
+UNROLLED_STEPS = 2
+RESIDENT_BLOCKS = 2
 RUN = 4  # A thread's rows, and its columns, come in runs that one access fetches.
 MOST_OPERANDS, LARGEST_BODY = 4, 40
 
@@ -84,8 +86,9 @@ class _Operand:
         self.type, self.size = memory_type(read.array.scalar), read.array.scalar.size
         self._pitch = nest.tile + RUN
         self._shared = kernel.shared(DEPTH * self._pitch * self.size)
-        self._fetched = [self.code.empty_slot(self.type) for _ in range(nest.per_thread)]
-        thread, steps = kernel.thread_index, range(nest.per_thread)
+        steps = range(DEPTH * nest.tile // BLOCK)
+        self._fetched = [self.code.empty_slot(self.type) for _ in steps]
+        thread = kernel.thread_index
         stride = kernel.thread.view(read.array).strides[
             read.subscripts.index(nest.op.body.params[-1])
         ]
@@ -151,7 +154,9 @@ def launch_product(host: DeviceHost, statement: ir.Statement, nest: Product) -> 
             kernel.machine.barrier()
             for operand in left + right:
                 operand.fetch(corner, start + DEPTH)
-            with code.count(0, code.min(depth - start, DEPTH)) as step:
+            steps = code.resize(code.min(depth - start, DEPTH), INT)
+            with code.count(0, steps, unroll=UNROLLED_STEPS) as short_step:
+                step = code.resize(short_step, WORD)
                 of_row = list(zip(*(operand.elements(step, down) for operand in left)))
                 of_column = list(zip(*(operand.elements(step, across) for operand in right)))
                 for total, (i, j) in zip(totals, cells):
@@ -164,4 +169,4 @@ def launch_product(host: DeviceHost, statement: ir.Statement, nest: Product) -> 
             with code.when((row < rows) & (column < columns)):
                 for channel, values in fold.parts(total.get()):
                     finish(thread, channel, [*outer, row, column], values)
-    kernel.launch(tiles)
+    kernel.launch(tiles, resident_blocks=RESIDENT_BLOCKS)
