@@ -41,6 +41,7 @@ FUSED = {
     "slice": ("i64.sum (map costly xs)[1:]", 1),
     "rotation": ("rotate a (map costly xs)", 1),
     "transposition": ("map (scan (+) 0) (transpose (map (map costly) xss))", 2),
+    "slices of rows": ("map (scan (+) 0) (reverse (map (\\row -> map costly row[1:]) xss))", 2),
     "concatenation": ("scan (+) 0 (map costly xs ++ map (+ 1) ys)", 1),
     "one element": ("(map costly xs)[a]", 0),
     "cheap work into a stencil": ("smooth (map (+ 1) xs)", 1),

@@ -108,6 +108,10 @@ EXAMPLES = {
     ),
     "count_only": ("length (filter (> 1) xs)", "filter (> 1) xs"),
     "mark_commutative": ("reduce (*) 1 xs", "reduce (\\p q -> if q == 0 then p else q) 0 xs"),
+    "hoist_assertions": (
+        "map (\\row -> i64.sum row[1:]) xss",
+        "map (\\v -> let q = b / v in assert (a > 1) q) ys",
+    ),
     "hoist_invariant_work": (
         "map (\\v -> v + i64.sum (map (/ b) ys)) xs",
         "map (\\v -> i64.sum (map (* v) ys)) xs",

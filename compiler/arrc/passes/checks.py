@@ -9,7 +9,7 @@ from arrc.ir.builder import Builder
 from arrc.ir.effects import bounds_message, can_refuse, is_effect
 from arrc.ir.prims import AND, LE, LT
 from arrc.ir.traverse import blocks_of, walk
-from arrc.ir.types import ZERO, Atom
+from arrc.ir.types import TRUE, ZERO, Atom
 
 
 def is_checked(op: ir.Index | ir.Update) -> bool:
@@ -54,7 +54,7 @@ def assert_in_bounds(builder: Builder, op: ir.Index) -> tuple[ir.Subscript, ...]
         if isinstance(subscript, ir.Checked):
             at = subscript.position
             tests += [builder.apply(LE, ZERO, at), builder.apply(LT, at, size)]
-    if tests:
+    if tests := [test for test in tests if test != TRUE]:
         firsts = [s.start if isinstance(s, ir.Slice) else ir.position(s) for s in op.subscripts]
         inside = reduce(lambda a, b: builder.apply(AND, a, b), tests)
         builder.require(inside, *bounds_message(firsts, op.array.shape))

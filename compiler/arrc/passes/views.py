@@ -8,7 +8,7 @@ from functools import reduce
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
 from arrc.ir.prims import ADD, LT, MUL, QUOT, REM, SUB
-from arrc.ir.types import ONE, ZERO, Atom, Var
+from arrc.ir.types import I64, ONE, ZERO, Atom, Const, Var
 
 
 def whole(size: Atom) -> ir.Slice:
@@ -34,6 +34,8 @@ def _within(builder: Builder, part: ir.Slice, subscript: ir.Subscript) -> ir.Sub
         return offset if part.step == ONE else builder.apply(MUL, offset, part.step)
 
     def moved(offset: Atom) -> Atom:
+        if part.step == Const(I64, -1):
+            return builder.apply(SUB, part.start, offset)
         return builder.apply(ADD, scaled(offset), part.start)
 
     if isinstance(subscript, ir.Slice):

@@ -1,4 +1,4 @@
-"""Moves invariant loops, calls and parallel operations out of loops and lambdas.
+"""Moves invariant assertions, loops, calls and parallel operations out of loops and lambdas.
 
 Total scalar code needs no rule: `rewrite` emits it where its operands are known.
 """
@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import reduce
 
 from arrc.ir import nodes as ir
-from arrc.ir.prims import AND, LT
+from arrc.ir.prims import AND, LT, NOT, OR
 from arrc.ir.traverse import blocks_of, free_vars, renamed, walk
 from arrc.ir.types import TRUE, ZERO, Atom, Const, Var
 from arrc.passes.checks import may_fail, prints
@@ -19,6 +19,27 @@ from arrc.passes.simplify.context import Context, Rewrite, Rules
 RULES = rule = Rules()
 
 MAX_RANGE_STEPS = 3
+
+
+@rule(ir.Loop, ir.Parallel)
+def hoist_assertions(op: ir.Loop | ir.Parallel, ctx: Context) -> Rewrite:
+    """Invariant assertions that come before any other check are made once, if the body runs."""
+    if not any(isinstance(statement.op, ir.Assert) for statement in op.body.statements):
+        return None
+    outside, moved = free_vars(op.body), {}
+    for statement in op.body.statements:
+        if isinstance(statement.op, ir.Assert) and free_vars(statement) <= outside:
+            moved[statement] = statement.op
+        elif may_fail(statement.op):
+            break
+    if not moved:
+        return None
+    skipped = ctx.apply(NOT, _runs_at_all(op, ctx))
+    for statement, check in moved.items():
+        holds = ctx.apply(OR, skipped, check.condition)
+        ctx.statements.append(ir.Statement((), ir.Assert(holds, check.message), statement.span))
+    remaining = tuple(statement for statement in op.body.statements if statement not in moved)
+    return replace(op, body=ir.Block(op.body.params, remaining, op.body.results))
 
 
 @rule(ir.Loop, ir.Parallel)
