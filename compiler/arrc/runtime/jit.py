@@ -77,9 +77,7 @@ class Library:
         key = repr((llvmlite.__version__, processor(), level, text))
         code = cached(key, lambda: object_code(text, level))
         with _lock:
-            # `use_lmm` keeps code and data within reach of each other in a crowded address space.
-            empty = llvm.parse_assembly("")
-            self._engine = llvm.create_mcjit_compiler(empty, _new_machine(0), use_lmm=True)
+            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(0))
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
 
