@@ -49,7 +49,7 @@ class _TracedRoutine(Routine):
         if self._has_settings:
             args = [arg for arg in args if not _is_setting(arg)]
         result, counts = super().run(args)
-        if not self._plain_result:
+        if isinstance(result, tuple | dict):
             result = trees.rebuilt(self.trace.result, trees.leaves(result))
         return result, counts
 
