@@ -11,7 +11,7 @@ from functools import wraps
 from typing import TypeAlias
 
 from arrc.ir import nodes as ir
-from arrc.ir.traverse import Substitution, free_vars, parallel_statement
+from arrc.ir.traverse import Substitution, blocks_of, free_vars, parallel_statement, walk
 from arrc.ir.types import I64, ZERO, Atom, Const, Var, as_var
 from arrc.passes.checks import has_effects
 from arrc.passes.simplify.context import BOUND, Context, Rewrite, Rules
@@ -102,7 +102,7 @@ def unroll(op: ir.Parallel, ctx: Context) -> Rewrite:
 
 
 def _walks_literal(op: ir.Parallel, count: int, ctx: Context) -> bool:
-    statements = op.body.statements
+    statements = [statement for block in blocks_of(op) for statement in walk(block)]
     return (
         count * len(statements) <= MAX_COPIED_STATEMENTS
         and not any(isinstance(s.op, (ir.Parallel, ir.Loop)) for s in statements)
