@@ -100,7 +100,7 @@ def _help(session: Session, name: str) -> str | None:
     except CompileError as error:
         return error.message
     if python is None:
-        return found and "\n\n".join(filter(None, [found.signature, found.doc]))
+        return "\n\n".join(filter(None, [found.signature, found.doc])) if found else None
     if isinstance(python, Foreign) and python.type:
         doc = found.doc if found and claimed else "from Python"
         return "\n\n".join(filter(None, [f"{name} : {check.show_type(python.type)}", doc]))

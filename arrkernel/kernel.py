@@ -43,10 +43,11 @@ class ArrShell(ZMQInteractiveShell):
 
     def transform_cell(self, raw_cell: str) -> str:
         translated = as_ipython(raw_cell) if raw_cell is self.user_cell else raw_cell
-        return super().transform_cell(translated)
+        return str(super().transform_cell(translated))  # type: ignore[no-untyped-call]
 
 
 class ArrKernel(IPythonKernel):
+    shell: ArrShell
     implementation = "arrkernel"
     implementation_version = arrkernel.__version__
     banner = (
@@ -62,9 +63,9 @@ class ArrKernel(IPythonKernel):
     }
 
     def __init__(self, **kwargs: Any) -> None:
-        super().__init__(shell_class=ArrShell, **kwargs)
+        super().__init__(shell_class=ArrShell, **kwargs)  # type: ignore[no-untyped-call]
         install(self.shell).futhark_by_default = True
 
     async def do_execute(self, code: str, *args: Any, **kwargs: Any) -> Any:
         self.shell.user_cell = code
-        return await super().do_execute(code, *args, **kwargs)
+        return await super().do_execute(code, *args, **kwargs)  # type: ignore[no-untyped-call]

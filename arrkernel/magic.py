@@ -60,7 +60,7 @@ class ArrMagics(magic.Magics):
         for line in outcome.echo:
             print(line)
         for view in outcome.views:
-            display(view)
+            display(view)  # type: ignore[no-untyped-call]
         for report in outcome.reports:
             print(report)
         return outcome.value
@@ -68,7 +68,7 @@ class ArrMagics(magic.Magics):
     def locate(self, cell: str, cursor: int) -> assist.Place | None:
         return assist.locate(cell, cursor, self.futhark_by_default)
 
-    @completer.context_matcher(priority=100, identifier="arrkernel")
+    @completer.context_matcher(priority=100)  # type: ignore[untyped-decorator]
     def matcher(self, context: completer.CompletionContext) -> completer.SimpleMatcherResult:
         """Completion for an IPython that has no kernel, as in a terminal."""
         lines = context.full_text.split("\n")[: context.cursor_line]

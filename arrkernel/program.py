@@ -59,7 +59,7 @@ class Compiled(Function):
         super().__init__(symbol.name, _signature(symbol), doc, target)
         self._symbol, self._build = symbol, build
         self._polymorphic = is_polymorphic(symbol)
-        self._routines: dict[Hashable, Routine] = {}
+        self._routines: dict[object, Routine] = {}
 
     def _routine_for(self, args: Sequence[Any]) -> Routine:
         if not self._polymorphic:

@@ -10,14 +10,12 @@ from typing import Any, TypeAlias
 
 from arrc import driver
 from arrc.ir.nodes import Function
-from arrc.ir.types import Scalar
 from arrc.passes import pipeline
 from arrc.runtime.executable import Counts, Executable
 from arrc.stage.signature import Staged
 from arrc.values.arguments import LeafReader, fill_unused, plain_reader, read_value
-from arrc.values.kinds import peel
 from arrc.values.leaves import read_leaf
-from arrc.values.results import build_value
+from arrc.values.results import result_builder
 from arrkernel.device import read_device_leaf
 from arrkernel.progress import Progress
 
@@ -75,7 +73,7 @@ class Routine:
             if (reader := plain_reader(param.data, what, target.leaf_reader))
         ]
         self._plain_readers = readers if len(readers) == len(staged.params) else None
-        self._plain_result = isinstance(peel(staged.result)[0], Scalar)
+        self._build_result = result_builder(staged.result)
 
     def compile(self, progress: Progress | None = None) -> Executable:
         function, backend, disable = self.staged.function, self.target.backend, self.target.disable
@@ -94,9 +92,7 @@ class Routine:
         else:
             leaves = [*map(operator.call, self._plain_readers, args), *self.captured]
         results, counts = (self._executable or self.compile())(leaves)
-        if self._plain_result:
-            return results[0], counts
-        return build_value(self.staged.result, iter(results)), counts
+        return self._build_result(results), counts
 
     def run_instead(self, function: Function) -> None:
         """Runs a variant of a function that has no parameters, on the same captured data."""

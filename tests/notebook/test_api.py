@@ -1,5 +1,7 @@
 """`arrkernel.compile` and `arrkernel.load`, and the functions that they give."""
 
+import contextlib
+import gc
 import inspect
 import pickle
 import pydoc
@@ -86,6 +88,27 @@ def test_stats_describe_the_last_call():
     assert main.stats.peak_bytes >= 800_000
     main(10)
     assert main.stats.peak_bytes < 1000
+
+
+@pytest.mark.parametrize("length", [0, 5, 4096, 4097, 100_000])
+def test_calls_leave_no_memory_behind(length):
+    source = (
+        "def main [n] (k: f32) (xs: [n]f32) (ys: [n][2]f32) = (map (* k) xs, ys, 1 / i32.f32 k)"
+    )
+    main = arrkernel.compile(source, "cpu").main
+    xs, ys = np.ones(length, "f4"), np.ones((length, 2), "f4")
+
+    def usage_after(calls):
+        for _ in range(calls):
+            assert main(2, xs, ys)[0].sum() == 2 * length
+            for wrong in [(0, xs, ys), (1, np.ones(1, "f4"), ys), (1, xs, ys[:, :1])]:
+                with contextlib.suppress(arrkernel.RunError):
+                    pytest.fail(f"got {main(*wrong)}")
+        gc.collect()
+        return np.array([sys.getallocatedblocks(), *map(sys.getrefcount, (xs, xs.dtype, None))])
+
+    before, after = usage_after(100), usage_after(300)
+    assert (abs(after - before) < 100).all()
 
 
 def test_views(program):

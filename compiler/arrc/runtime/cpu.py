@@ -6,15 +6,17 @@ import ctypes
 import math
 import os
 from collections.abc import Sequence
+from threading import get_ident, main_thread
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from arrc.codegen.llvm import Module
-from arrc.codegen.records import Heap
+from arrc.codegen.records import Call, Heap
 from arrc.codegen.support import ALIGNMENT
 from arrc.codegen.unit import Unit
+from arrc.runtime.direct import direct_call
 from arrc.runtime.executable import Counts
 from arrc.runtime.native import NativeFunction
 from arrc.runtime.pool import Chunk, Lease, Pool
@@ -52,8 +54,21 @@ class CpuFunction(NativeFunction):
         self.template[Heap.TAKE], self.template[Heap.GIVE] = POOL.take_pointer, POOL.give_pointer
         self._constants = [data_address(data) for data in unit.constants]
         self._is_array = [param.is_array for param in unit.function.body.params]
+        self._direct = direct_call(
+            self.function, self._entry, self._constants, self._status_word, self._first_result
+        )
 
     def __call__(self, args: Sequence[Any], detailed: bool = False) -> tuple[list[Any], Counts]:
+        if not detailed and len(args) == len(self._is_array):
+            record = self._record_type.from_buffer_copy(self.template)
+            results = self._direct(record, [*args], get_ident() == main_thread().ident)
+            if results is not None:
+                return results, self._counts(record)
+            try:
+                if record[Call.STATUS] and (outcome := self._conclude(record, None)):
+                    return outcome
+            finally:
+                self._support.clear(record)
         words = [data_address(a) if is_array else a for a, is_array in zip(args, self._is_array)]
         return self.run(args, words + self._constants, detailed)
 

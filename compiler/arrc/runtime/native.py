@@ -35,7 +35,7 @@ class Support:
     def __init__(self) -> None:
         self._library = library = Library(support_module(), level=1)
         library.publish(
-            ["arr_allocate", "arr_release", "arr_clear", "arr_check_device", "arr_wait"]
+            ["arr_allocate", "arr_release", "arr_clear", "arr_check_device", "arr_wait", "arr_run"]
         )
         pointer = ctypes.c_void_p
         self.run = library.function("arr_run", None, pointer, pointer, pointer, ctypes.c_int)
@@ -76,6 +76,9 @@ class NativeFunction(ABC):
             "=" + "".join(_word_formats(r, 2 + len(r.shape)) for r in body.results)
         )
         self._first_result = Call.SIZE + len(unit.kernels)
+        counters = (Heap.PEAK_BYTES, Heap.ALLOCATIONS, Call.DEVICE_READS)
+        fields = ("q" if word in counters else "8x" for word in range(Call.SIZE))
+        self._counters = struct.Struct("=" + "".join(fields) + "q" * len(unit.kernels))
         self._status_word = self._first_result + self._results.size // 8
         self._record_type = ctypes.c_int64 * (self._status_word + Status.SIZE)
         self.template = self._record_type()
@@ -118,21 +121,31 @@ class NativeFunction(ABC):
         in_main_thread = threading.current_thread() is threading.main_thread()
         while True:
             record = self._record_type.from_buffer_copy(self.template)
-            record[Call.STATUS] = address = self.status_of(record)
-            status = _StatusWords.from_address(address)
-            started = time.perf_counter()
+            record[Call.STATUS] = self.status_of(record)
+            started = time.perf_counter() if detailed else None
             try:
                 self._support.run(self._entry, record, arguments, in_main_thread)
-                if not status[Status.CAUSE]:
-                    return self._finish(record, started, detailed)
-                report = self.stopped(status)
+                if outcome := self._conclude(record, started):
+                    return outcome
             finally:
                 if record[Heap.FIRST]:
                     self._support.clear(record)
-            self.recover(report[Status.CAUSE], report[Status.VALUES :])
 
-    def _finish(self, record: Words, started: float, detailed: bool) -> tuple[list[Any], Counts]:
-        elapsed = time.perf_counter() - started
+    def _conclude(self, record: Words, started: float | None) -> tuple[list[Any], Counts] | None:
+        """The outcome of an entry that has returned, or None if it should be called again."""
+        status = _StatusWords.from_address(record[Call.STATUS])
+        if not status[Status.CAUSE]:
+            return self._finish(record, started)
+        report = self.stopped(status)
+        self.recover(report[Status.CAUSE], report[Status.VALUES :])
+        return None
+
+    def _finish(self, record: Words, started: float | None) -> tuple[list[Any], Counts]:
+        counts = self._counts(record)
+        if started is not None:
+            launches = zip(self.unit.kernels, record[Call.SIZE : self._first_result])
+            kernels = tuple(KernelCount(*kernel, n) for kernel, n in launches if n)
+            counts = counts._replace(run_time=time.perf_counter() - started, by_kernel=kernels)
         words = iter(self._results.unpack_from(record, 8 * self._first_result))
         results = []
         for result in self.function.body.results:
@@ -143,17 +156,11 @@ class NativeFunction(ABC):
                 results.append(self.array(block, address, shape, dtype))
             else:
                 results.append(dtype.type(next(words)))
-        launches = record[Call.SIZE : self._first_result]
-        counts = Counts(
-            sum(launches),
-            record[Call.DEVICE_READS],
-            record[Heap.ALLOCATIONS],
-            record[Heap.PEAK_BYTES],
-        )
-        if detailed:
-            kernels = tuple(KernelCount(*k, n) for k, n in zip(self.unit.kernels, launches) if n)
-            counts = counts._replace(run_time=elapsed, by_kernel=kernels)
         return results, counts
+
+    def _counts(self, record: Words) -> Counts:
+        peak, allocations, reads, *launches = self._counters.unpack_from(record)
+        return tuple.__new__(Counts, (sum(launches), reads, allocations, peak, 0.0, 0.0, ()))
 
     def _trace(self, number: int, words: Any) -> None:
         trace = self.unit.traces[number]

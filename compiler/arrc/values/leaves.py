@@ -104,7 +104,7 @@ def read_leaf(value: Any, element: Scalar, rank: int, what: str) -> Any:
     if array.dtype != element.dtype:
         array = _converted(array, element, what)
     check_rank(array.shape, element, rank, what)
-    return np.require(array, requirements="CA") if rank else array[()]
+    return np.require(array, requirements=["C", "A"]) if rank else array[()]
 
 
 def _read_int(value: int, element: Scalar, what: str) -> Any:

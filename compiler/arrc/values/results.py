@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
+from operator import itemgetter
 from typing import Any, assert_never
 
 import numpy as np
@@ -11,8 +12,24 @@ from numpy.typing import NDArray
 
 from arrc.ir.types import Scalar
 from arrc.stage.signature import Abstract, ArrayOf, Data, RecordOf, SumOf, leaf_types
-from arrc.values.kinds import Opaque, Variant
+from arrc.values.kinds import Opaque, Variant, peel
 from arrc.values.leaves import on_device
+
+
+def result_builder(data: Data) -> Callable[[list[Any]], Any]:
+    """As `build_value`, but quick for a leaf and for a tuple of leaves."""
+    if _is_leaf(data):
+        return itemgetter(0)
+    parts = (
+        [part for _, part in data.fields] if isinstance(data, RecordOf) and data.is_tuple else []
+    )
+    if parts and all(map(_is_leaf, parts)):
+        return tuple
+    return lambda leaves: build_value(data, iter(leaves))
+
+
+def _is_leaf(data: Data) -> bool:
+    return isinstance(peel(data)[0], Scalar)
 
 
 def build_value(data: Data, leaves: Iterator[Any], rank: int = 0) -> Any:
