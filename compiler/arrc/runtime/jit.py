@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import threading
+import weakref
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
@@ -27,15 +28,13 @@ def processor() -> tuple[str, str]:
     return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
-def _new_machine(level: int) -> Any:
+@cache
+def _machine(level: int) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     name, features = processor()
     target = llvm.Target.from_default_triple()
     return target.create_target_machine(name, features, level, "pic", "small")
-
-
-_machine = cache(_new_machine)
 
 
 def optimised(text: str, level: int = 2) -> Any:
@@ -69,6 +68,14 @@ def object_code(text: str, level: int) -> bytes:
         return code
 
 
+_published: dict[str, int] = {}
+
+
+def _unload(loaded: Any, linker: Any) -> None:
+    loaded.close()
+    linker.close()
+
+
 class Library:
     """A loaded module, which is unloaded with this object."""
 
@@ -76,16 +83,20 @@ class Library:
         text = str(module)
         key = repr((llvmlite.__version__, processor(), level, text))
         code = cached(key, lambda: object_code(text, level))
+        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name in module.declarations.keys() & _published.keys() - module.functions.keys():
+            builder.import_symbol(name, _published[name])
+        for name, function in module.functions.items():
+            if not function.linkage:
+                builder.export_symbol(name)
         with _lock:
-            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(0))
-            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-            self._engine.finalize_object()
+            # Unlike MCJIT, JITLink keeps code and data together in a crowded address space.
+            linker = llvm.create_lljit_compiler(_machine(level), use_jit_link=True)
+            self._loaded = builder.link(linker, "library")
+        weakref.finalize(self, _unload, self._loaded, linker).atexit = False
 
     def address(self, name: str) -> int:
-        with _lock:
-            address: int = self._engine.get_function_address(name)
-        assert address, name
-        return address
+        return int(self._loaded[name])
 
     def function(self, name: str, result: Any, *params: Any) -> Any:
         """A ctypes function, which releases the GIL."""
@@ -93,5 +104,4 @@ class Library:
 
     def publish(self, names: Iterable[str]) -> None:
         """Lets modules that are loaded later call these functions."""
-        for name in names:
-            llvm.add_symbol(name, self.address(name))
+        _published.update({name: self.address(name) for name in names})
