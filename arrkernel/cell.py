@@ -78,10 +78,7 @@ class Cell:
             )
         except CompileError as error:
             near = _words(error.span.excerpt()) if error.span else Counter()
-            hints = [
-                f"`{name}` is the prelude's here; for Python's, start with `%%arr -i {name}`."
-                for name in sorted(host.passed_over & near.keys())
-            ]
+            hints = [hint for word, hint in host.hints.items() if word in near]
             raise type(error)(error.message, error.span, *error.hints, *hints) from None
 
     def _exported(self) -> dict[str, Symbol]:

@@ -16,7 +16,7 @@ from arrc.stage.signature import Data, leaf_types
 from arrc.values.arguments import LeafReader, read_value
 from arrc.values.describe import describe, looks_like_data
 from arrc.values.held import Held, integer_of, type_of
-from arrc.values.leaves import read_leaf
+from arrc.values.leaves import is_table, read_leaf
 from arrkernel.function import Function
 
 _UNBOUND = object()
@@ -82,7 +82,7 @@ class PythonHost:
         self._names, self._scope, self._inputs = names, scope, inputs
         self._locals = {} if local_names is names.namespace else local_names
         self._leaf_reader = leaf_reader
-        self.passed_over: set[str] = set()
+        self.hints: dict[str, str] = {}  # for an error at a line that has one of these words
 
     def has(self, name: str) -> bool:
         return name in self._locals or name in self._names.namespace
@@ -99,7 +99,9 @@ class PythonHost:
                 return None
             if hides == "prelude" and not self._names.hides_prelude(name):
                 if looks_like_data(value):
-                    self.passed_over.add(name)
+                    self.hints[name] = (
+                        f"`{name}` is the prelude's here; for Python's, use `%%arr -i {name}`."
+                    )
                 return None
         known = claim.shared if claim and isinstance(value, np.ndarray) else None
         try:
@@ -113,6 +115,8 @@ class PythonHost:
         if type(value) in (int, float):
             return Foreign(value)
         what = f"`{name}`"
+        if is_table(value):
+            value = value[[label for label in value if self._is_usable(value, label, what)]]
         data = known or describe(value, what)
         leaves = [
             np.zeros((0,) * rank, scalar.dtype)[()] if leaf is None else leaf
@@ -125,6 +129,15 @@ class PythonHost:
             return held.as_origin(type_of(held, self._scope))
         except CompileError:
             raise TypeError(f"{what} has an abstract type that is not in scope here") from None
+
+    def _is_usable(self, table: Any, label: object, what: str) -> bool:
+        """A table's other columns are left out, since most cells need only some."""
+        try:
+            describe(table[label], f"The column `{label}` of {what} was left out, since it")
+        except (TypeError, ValueError) as error:
+            self.hints[str(label)] = str(error)
+            return False
+        return True
 
     def integer(self, symbol: Symbol) -> int | None:
         return integer_of(symbol)

@@ -168,6 +168,14 @@ def test_unusable_data_is_reported_where_it_is_used(nb, value, advice):
         nb("let x = odd")
 
 
+def test_a_table_is_an_array_of_records_of_its_numeric_columns(nb):
+    pd = pytest.importorskip("pandas")
+    nb["sales"] = pd.DataFrame({"shop": ["a", "b"], "price": [1.5, 2], "sold": [2, 3]})
+    assert nb("map (\\row -> row.price * f64.i64 row.sold) sales") == [3, 6]
+    with pytest.raises(CompileError, match="column `shop` of `sales` was left out"):
+        nb("map (.shop) sales")
+
+
 @pytest.mark.parametrize("last", ["let c = [1][a]", "let c = true + 1", "let c = ("])
 def test_a_failed_cell_changes_nothing(nb, last):
     nb("let a = 1")
