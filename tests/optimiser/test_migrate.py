@@ -13,61 +13,53 @@ ARGUMENTS = arguments(4, 3, 2, 3, 1.5, 2.0, True)
 
 # An expression, its reads without the pass and with it, and its kernels with it.
 EXAMPLES = {
-    "a sum of elements": ("xs[0] + xs[1] + xs[2]", 3, 1, 1),
-    "a read that nothing reduces": ("(xs[0] * 2, xs[0] + 1)", 1, 1, 0),
-    "a read through a read": ("xs[xs[xs[a]]]", 3, 1, 1),
-    "neighbours share a kernel": ("(xs[0] + xs[1], ys[0] * ys[1])", 4, 2, 1),
-    "a value that a kernel uses": ("let s = i64.sum xs in map (* (s + 1)) ys", 1, 0, 2),
-    "an element that a kernel uses": ("let v = xs[a] in map (* v) ys", 1, 0, 1),
+    "a sum of elements": ("xs[0] + xs[1] + xs[2]", (3, 1, 1)),
+    "a read that nothing reduces": ("(xs[0] * 2, xs[0] + 1)", (1, 1, 0)),
+    "a read through a read": ("xs[xs[xs[a]]]", (3, 1, 1)),
+    "neighbours share a kernel": ("(xs[0] + xs[1], ys[0] * ys[1])", (4, 2, 1)),
+    "a value that a kernel uses": ("let s = i64.sum xs in map (* (s + 1)) ys", (1, 0, 2)),
+    "an element that a kernel uses": ("let v = xs[a] in map (* v) ys", (1, 0, 1)),
     "a value that an operator uses": (
         "let s = i64.sum xs in scan (\\p q -> p + q + 0 ** (s | 1)) 0 ys",
-        1,
-        0,
-        2,
+        (1, 0, 2),
     ),
-    "a size": ("iota (xs[0] + xs[1])", 2, 1, 2),
-    "a replicated value": ("replicate n (i64.sum xs)", 1, 0, 2),
-    "a literal": ("[xs[0], xs[1] + 1, a]", 2, 0, 1),
-    "an update": ("map (+ 1) xs with [0] = ys[1] with [1] = ys[2]", 2, 0, 2),
-    "an assertion": ("assert (xs[0] < a) (xs[1] + xs[2])", 3, 1, 1),
-    "an assertion about a size": ("iota (xs[0] - a + 1)", 1, 1, 0),
-    "a branch on an element": ("if xs[0] > 0 then ys[a] else xs[b]", 2, 1, 1),
-    "a branch that may not read": ("if a > b then xs[0] else 0", 0, 0, 0),
-    "a branch that stays": ("if c then xs[0] + xs[1] else 0", 2, 1, 1),
-    "a branch with a kernel": ("if xs[0] < ys[0] then scan (+) 0 xs else copy ys", 2, 1, 2),
-    "a branch between arrays": ("(if xs[0] > 0 then xs else ys)[a]", 2, 2, 0),
+    "a size": ("iota (xs[0] + xs[1])", (2, 1, 2)),
+    "a replicated value": ("replicate n (i64.sum xs)", (1, 0, 2)),
+    "a literal": ("[xs[0], xs[1] + 1, a]", (2, 0, 1)),
+    "an update": ("map (+ 1) xs with [0] = ys[1] with [1] = ys[2]", (2, 0, 2)),
+    "an assertion": ("assert (xs[0] < a) (xs[1] + xs[2])", (3, 1, 1)),
+    "an assertion about a size": ("iota (xs[0] - a + 1)", (1, 1, 0)),
+    "a branch on an element": ("if xs[0] > 0 then ys[a] else xs[b]", (2, 1, 1)),
+    "a branch that may not read": ("if a > b then xs[0] else 0", (0, 0, 0)),
+    "a branch that stays": ("if c then xs[0] + xs[1] else 0", (2, 1, 1)),
+    "a branch with a kernel": ("if xs[0] < ys[0] then scan (+) 0 xs else copy ys", (2, 1, 2)),
+    "a branch between arrays": ("(if xs[0] > 0 then xs else ys)[a]", (2, 2, 0)),
     "a branch whose result a kernel uses": (
         "let s = if c then i64.sum xs else a in map (+ s) ys",
-        1,
-        0,
-        2,
+        (1, 0, 2),
     ),
     "chasing indices": (
         "(loop (i, k) = (a, 0i32) while xs[i] != 0 && k < 9 do (xs[i], k + 1)).1",
-        19,
-        1,
-        1,
+        (19, 1, 1),
     ),
-    "a loop of no round": ("loop s = 0 for i < a - b do 2 * s + xs[i]", 0, 0, 1),
+    "a loop of no round": ("loop s = 0 for i < a - b do 2 * s + xs[i]", (0, 0, 1)),
+    "a loop with more results than reads": (
+        "loop (p, q, r) = (a, b, 1) for i < 2 do (p + xs[i], q * p, r ^ q ^ p)",
+        (2, 2, 0),
+    ),
     "a loop that updates": (
         "loop zs = copy xs for i < n - 1 do zs with [i + 1] = zs[i] * 2",
-        3,
-        0,
-        2,
+        (3, 0, 2),
     ),
     "state that stays on the device": (
         "loop s = 0 for _i < n do s / 2 + i64.sum (map (^ s) xs)",
-        4,
-        1,
-        9,
+        (4, 1, 9),
     ),
     "a condition of a loop with kernels": (
         "loop zs = xs while i64.sum zs < i64.sum ys + 15 && n > 0 do map (+ 1) zs",
-        5,
-        4,
-        8,
+        (5, 4, 8),
     ),
-    "a call": ("twice xs[0] + twice xs[1]", 2, 1, 1),
+    "a call": ("twice xs[0] + twice xs[1]", (2, 1, 1)),
 }
 DEFINITIONS = "#[noinline] def twice (v: i64) = assert (v >= 0) (2 * v)"
 
@@ -87,12 +79,12 @@ def test_results_and_failures_stay(name):
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_reads_and_launches(name, gpu_backend):
-    expression, *expected = EXAMPLES[name]
+    expression, expected = EXAMPLES[name]
     function = staged(expression, DEFINITIONS)
     plain, without = driver.build(function, gpu_backend, ["migrate"])(ARGUMENTS)
     results, counts = driver.build(function, gpu_backend)(ARGUMENTS)
     assert all(map(np.array_equal, results, plain))
-    assert [without.device_reads, counts.device_reads, counts.kernels] == expected
+    assert (without.device_reads, counts.device_reads, counts.kernels) == expected
 
 
 def test_a_moved_assertion_fails_with_its_message(gpu_backend):

@@ -89,7 +89,8 @@ class _Uses:
         self.axes: dict[Atom, frozenset[Atom] | None] = {}
         # Variables that may have the same value at several points.
         self.folded: set[Atom] = set()
-        for self.position, statement in enumerate(block.statements):
+        for position, statement in enumerate(block.statements):
+            self.position = position
             if not candidates.isdisjoint(free_vars(statement)):
                 self.visit(statement, frozenset())
 

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from arrc.ir import nodes as ir
 from arrc.ir.traverse import blocks_of, free_vars, parts
-from arrc.ir.types import Atom, Var
+from arrc.ir.types import Atom, Const, Var
 from arrc.passes.migrate.statements import (
     Mobility,
     certain_reads,
@@ -126,7 +126,9 @@ class Graph:
         inside = [inner for block in blocks for inner in host_statements(block)]
         reads, saved = sum(map(is_read, inside)), 0
         if isinstance(statement.op, ir.Loop):
-            saved = weight * _OUTWEIGHS**2 if reads else 0
+            count, nested = statement.op.count, any(isinstance(s.op, ir.Loop) for s in inside)
+            rounds = count.value if isinstance(count, Const) and not nested else _OUTWEIGHS**2
+            saved = max(rounds, 0) * reads * weight
             self._loop_results.update(statement.results)
         elif isinstance(statement.op, ir.If):
             self.movable_branches.append(statement)
