@@ -63,9 +63,9 @@ def tenancy(function: ir.Function) -> Tenancy:
         if times := survey.times.get(place):
             name = survey.show.name(place, survey.names.get(place, ""))
             tenant = Tenant(name, survey.show.type(place.type), min(times), max(times))
-            for block in survey.homes.possible(survey.homes.of(memory)):
-                if block in survey.blocks:
-                    survey.blocks[block].tenants.append(tenant)
+            for home in survey.homes.possible(survey.homes.of(memory)):
+                if home in survey.blocks:
+                    survey.blocks[home].tenants.append(tenant)
     blocks = [block for block in survey.blocks.values() if block.tenants]
     for block in blocks:
         block.tenants.sort(key=lambda tenant: tenant.first)

@@ -119,7 +119,7 @@ def displaced(lanes: Lanes, offsets: Laned, position: Laned, stride: Value) -> L
     old, new = as_ramp(offsets), as_ramp(position)
     if old and new:
         return Ramp(old.base + new.base * stride, old.step + new.step * stride)
-    return lanes.vector(position) * stride + (lanes.vector(offsets) if old else offsets)
+    return lanes.vector(position) * stride + lanes.vector(offsets)
 
 
 def as_ramp(value: Laned) -> Ramp | None:

@@ -12,7 +12,7 @@ from arrc.codegen.cpu.tiers import op_has
 from arrc.codegen.cpu.work import work
 from arrc.codegen.emitter import NULL, conjunction
 from arrc.codegen.host import Host
-from arrc.codegen.llvm import BIT, POINTER, VOID, WORD, Code, Module, Value
+from arrc.codegen.llvm import BIT, POINTER, VOID, WORD, Code, Module, Operand, Value
 from arrc.codegen.records import Record
 from arrc.codegen.serial import run_serially
 from arrc.codegen.unit import Unit
@@ -87,7 +87,13 @@ class _Kernel:
         host, code = self.host, self.host.code
         words = self.extras + 1 + len(self.copied) + len(self.closure.values)
         job = Record(code, code.stack(8 * words))
-        header = (self._task().address, host.status.address, bool(self.relayed), 1, 0)
+        header: list[Operand] = [
+            self._task().address,
+            host.status.address,
+            bool(self.relayed),
+            1,
+            0,
+        ]
         for word, value in enumerate(header):
             job.set(word, value)
         self._cut(job)

@@ -112,14 +112,14 @@ def _within_stretch(
         return replace(output, into=())
     if isinstance(output, ir.InPlace):
         return output
-    arrays, part = output.into, (*row, ir.Slice(stretch.start, stretch.count, ONE))
+    arrays, part = output.into, ir.Slice(stretch.start, stretch.count, ONE)
     if isinstance(output, ir.Scan):
         # A gang runs it as a plain loop, which may start from any value.
         previous = (*row, builder.apply(SUB, stretch.start, ONE))
         resumed = builder.block((), lambda: [builder.index(array, *previous) for array in arrays])
         first = builder.branch(stretch.opens, ir.Block((), (), output.neutral), resumed)
         output = replace(output, neutral=first)
-    return replace(output, into=tuple(builder.index(array, *part) for array in arrays))
+    return replace(output, into=tuple(builder.index(array, *row, part) for array in arrays))
 
 
 def jam_height(op: ir.Parallel) -> int:

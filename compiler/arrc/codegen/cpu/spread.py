@@ -210,7 +210,7 @@ class Spread:
             pairs = zip(carried, block.results)
             grown = any([self._raise(param, self.kind(new)) for param, new in pairs])  # noqa: C419
 
-    def _parallel(self, results: Sequence[Var], op: ir.Parallel) -> None:
+    def _parallel(self, results: tuple[Var, ...], op: ir.Parallel) -> None:
         self._require_uniform(op.space)
         self._block(op.body)
         for channel in op.channels(results):
