@@ -259,7 +259,7 @@ class Code:
     ) -> None:
         self.module, self.name, self.result = module, name, result
         self.params = [Value(type, f"%p{k}", self) for k, type in enumerate(params)]
-        self.linkage, self._attributes = linkage, attributes
+        self.linkage, self.attributes = linkage, attributes
         self._allocas: list[str] = []
         self._lines: list[str] = []
         self._names = 0
@@ -267,7 +267,7 @@ class Code:
 
     def __str__(self) -> str:
         params = ", ".join(map(str, self.params))
-        head = f"define {self.linkage} {self.result} @{self.name}({params}) {self._attributes} {{"
+        head = f"define {self.linkage} {self.result} @{self.name}({params}) {self.attributes} {{"
         end = ["  unreachable"] if self._open else []
         return "\n".join(["", head, "entry:", *self._allocas, *self._lines, *end, "}"])
 

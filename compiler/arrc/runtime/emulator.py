@@ -44,7 +44,8 @@ class Emulator(Device):
     def load(self, module: Module, kernels: list[str]) -> tuple[list[int], object]:
         if not kernels:
             return [], None
-        library = Library(module, level=1)
+        # Emulated kernels spend longer in LLVM's optimiser than they would save by it.
+        library = Library(module, level=0)
         return [library.address(name) for name in kernels], library
 
     def copy(self, target: int, source: int, size: int) -> None:

@@ -50,15 +50,14 @@ def optimised(text: str, level: int = 2) -> Any:
         module.verify()
         options = llvm.create_pipeline_tuning_options(level)
         options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
-        builder = llvm.create_pass_builder(machine, options)
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_loop_rotate_pass()
+        passes.run(module, llvm.create_pass_builder(machine, options))
         if "@llvm.coro." in text:
-            passes = builder.getModulePassManager()
-        else:
-            passes = llvm.create_new_module_pass_manager()
-            passes.add_sroa_pass()
-            passes.add_simplify_cfg_pass()
-            passes.add_loop_rotate_pass()
-        passes.run(module, builder)
+            builder = llvm.create_pass_builder(machine, options)
+            builder.getModulePassManager().run(module, builder)
         return module
 
 

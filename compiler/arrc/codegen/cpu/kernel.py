@@ -35,7 +35,7 @@ class CpuHost(Host):
         self.planner = Planner(unit)
         if not _repeats(unit.function.body):
             # Code that runs once for each call is not worth the time to optimise it.
-            self.code._attributes = "noinline optnone"
+            self.code.attributes = "noinline optnone"
 
     def launch(self, statement: ir.Statement, op: ir.Parallel) -> None:
         if _is_tiny(op):
