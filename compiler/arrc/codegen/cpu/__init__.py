@@ -1,1 +1,1 @@
-"""The CPU back end."""
+"""Kernels for the CPU: `kernel` shares a space among threads, and `plan` chooses their vectors."""
