@@ -189,8 +189,11 @@ class Jitted(Function):
     def __reduce__(self) -> str | tuple[Any, ...]:
         # Under a decorator the name stands for this object, so pickle cannot find the function.
         module = getattr(self.__wrapped__, "__module__", "__main__")
-        if module != "__main__" and getattr(sys.modules.get(module), self.__name__, None) is self:
-            return _imported, (module, self.__name__)
+        if getattr(sys.modules.get(module), self.__name__, None) is self:
+            if module != "__main__":
+                return _imported, (module, self.__name__)
+            # Another process may have another `__main__`, to which cloudpickle sends the code.
+            self.__wrapped__.__qualname__ = f"{self.__name__}.__wrapped__"
         return Jitted, (self.__wrapped__, self._target, self._options)
 
     def __repr__(self) -> str:

@@ -3,6 +3,8 @@
 import inspect
 import math
 import pickle
+import subprocess
+import sys
 from collections import namedtuple
 from operator import add
 
@@ -173,3 +175,9 @@ let total = dot xs (half xs) + f32.sum (xs |> kept)"""
         assert jit(lambda v: names["shifted"](v * 3), backend="cpu")(XS).tolist() == [6, -2, 8]
     finally:
         interactive.InteractiveShell.clear_instance()
+
+
+def test_a_decorated_function_of_the_main_script_can_be_pickled():
+    script = "import arrkernel, pickle\n@arrkernel.jit\ndef f(x): return 2 * x\n"
+    script += "print(pickle.loads(pickle.dumps(f))(4))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "8\n"

@@ -144,6 +144,21 @@ def test_methods(backend):
     agree(summarise, [np.arange(6, dtype="i2").reshape(3, 2)], backend=backend)
 
 
+@pytest.mark.parametrize(
+    "shapes",
+    [((5,), (5,)), ((3, 5), (5,)), ((5,), (5, 2)), ((2, 9, 7), (7, 19)), ((2, 0), (0, 3))],
+)
+def test_matrix_products(backend, shapes):
+    a, b = (np.arange(np.prod(shape)).reshape(shape) % 7 for shape in shapes)
+    calls = (a.astype("i1"), b.astype("i1")), (a.astype("f4"), b), (a > 2, b > 4)
+    agree(lambda x, y: {"traced": x @ y, "constant": a @ y}, *calls, backend=backend)
+
+
+def test_a_matrix_product_broadcasts_nothing():
+    with pytest.raises(RunError, match=r"cannot multiply the shapes \(2, 1\) and \(3, 2\)"):
+        jit(operator.matmul)(np.ones((2, 1)), np.ones((3, 2)))
+
+
 def test_where_guards_what_can_fail(backend):
     def guarded(a, b):
         return np.where(b != 0, a // b + 1, -1), np.where(b < a.size, a[b], 0)

@@ -12,6 +12,7 @@ import numpy as np
 from arrc.embedded import arrays, indexing, trees
 from arrc.embedded.graph import Shape, current
 from arrc.embedded.monoids import reduced
+from arrc.embedded.products import matrix_product
 from arrc.embedded.scalars import Operand, promoted, specialise
 from arrc.ir.types import BOOL, F64, I64, U64, Atom, Const, Scalar, Var
 from arrc.values.leaves import as_array, element_type
@@ -58,6 +59,8 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], Callable[..., Any]]
 
 def _apply(ufunc: np.ufunc, operands: Sequence[Operand]) -> Atom:
     g = current()
+    if ufunc is np.matmul:
+        return matrix_product(g, *(atom for atom, _ in operands))
     rule, types = specialise(g, ufunc, operands)
     return arrays.apply_as(g, rule, operands, types)
 
@@ -179,6 +182,7 @@ class Traced:
     __xor__, __rxor__ = _operators(np.bitwise_xor)
     __lshift__, __rlshift__ = _operators(np.left_shift)
     __rshift__, __rrshift__ = _operators(np.right_shift)
+    __matmul__, __rmatmul__ = _operators(np.matmul)
     __lt__, __gt__ = _operators(np.less)
     __le__, __ge__ = _operators(np.less_equal)
     __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)
@@ -237,9 +241,6 @@ class Traced:
     )
     __setitem__ = _refusal(
         "a traced array cannot be changed", "`ops.permute` and `np.where` make a changed copy."
-    )
-    __matmul__ = __rmatmul__ = _refusal(
-        "`@` is not available on traced values", "Write it with `ops.generate` and `ops.fold`."
     )
 
     @operation
