@@ -14,6 +14,7 @@ ROOT = Path(__file__).resolve().parents[2]
 sys.path[:1] = [str(ROOT / "tests"), str(ROOT / "compiler")]
 
 from fuzz.campaign import run  # noqa: E402
+from fuzz.sabotage import SABOTAGES  # noqa: E402
 
 
 def main():
@@ -25,6 +26,7 @@ def main():
     add("--jobs", type=int, default=1, help="processes")
     add("--backends", default="cpu,cuda-emu", help="also cuda, cpu-passes and gpu-passes")
     add("--shrink", type=float, default=60, help="seconds to spend on each new kind of fault")
+    add("--sabotage", choices=SABOTAGES, help="break this, and stop at the first fault")
     options = parser.parse_args()
     share = partial(
         run,
@@ -33,6 +35,7 @@ def main():
         seconds=options.seconds,
         shrink_seconds=options.shrink,
         show=partial(print, flush=True),
+        sabotage=SABOTAGES.get(options.sabotage),
     )
     with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(options.jobs) as pool:
         environ["ARR_CACHE_DIR"] = cache

@@ -55,11 +55,12 @@ def _batch(seed):
 class Sandbox:
     """Compares in a child process, so that a crash or a hang is a fault like any other."""
 
-    def __init__(self):
-        self.child = None
+    def __init__(self, sabotage=None):
+        self.child, self.sabotage = None, sabotage
 
     def compare(self, case, subjects, patience=PATIENCE):
-        self.child = self.child or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        context = multiprocessing.get_context("spawn")
+        self.child = self.child or ProcessPoolExecutor(1, context, self.sabotage)
         try:
             return self.child.submit(_compare_in_time, case, subjects, patience).result()
         except BrokenExecutor:
@@ -132,12 +133,20 @@ def report(sandbox, case, fault, seconds):
     return f"{fault.subject}{disabled}: {fault.kind}\n{case.source}{fault.detail}\n"
 
 
-def run(seed, backends, programs, seconds, shrink_seconds=60, show=print):
-    """Stops after `programs` or `seconds`, and shows the first fault of each kind. Gives counts."""
-    deadline, counts, known, sandbox = time.monotonic() + seconds, Counter(), set(), Sandbox()
+def run(seed, backends, programs, seconds, shrink_seconds=60, show=print, sabotage=None):
+    """Stops after `programs` or `seconds`, and shows the first fault of each kind. Gives counts.
+
+    A `sabotage` breaks the compiler first, and then the first fault ends the run.
+    """
+    deadline, counts, known = time.monotonic() + seconds, Counter(), set()
+    sandbox = Sandbox(sabotage)
     try:
         for case in generate(seed):
-            if counts["programs"] >= programs or time.monotonic() > deadline:
+            if (
+                counts["programs"] >= programs
+                or time.monotonic() > deadline
+                or (sabotage and known)
+            ):
                 break
             fault, failing_calls, refused = sandbox.compare(case, backends)
             counts.update(

@@ -5,6 +5,7 @@ import math
 import pytest
 
 from fuzz.marks import mark, plain, shrink
+from fuzz.sabotage import SABOTAGES
 
 pytest.importorskip("hypothesis")
 from fuzz.campaign import run
@@ -23,6 +24,15 @@ def test_back_ends_agree_with_the_interpreter(seed, backends, programs):
     counts = run(seed, backends, programs, math.inf, shrink_seconds=20, show=reports.append)
     assert not reports, "\n".join(reports)
     assert counts["programs"] == programs > 4 * counts["refused as not implemented"]
+
+
+@pytest.mark.parametrize(
+    ("name", "backend"), [("fusion", "cpu"), ("interference", "cpu"), ("barrier", "cuda-emu")]
+)
+def test_a_broken_compiler_is_found_out(name, backend):
+    reports = []
+    run(1, [backend], 500, math.inf, 0, reports.append, SABOTAGES[name])
+    assert "a wrong result" in reports[0]
 
 
 def test_shrinking_keeps_only_what_the_failure_needs():

@@ -1,0 +1,31 @@
+"""Deliberate faults in the compiler, which the fuzzer must find."""
+
+from arrc.codegen.gpu.emulated import Emulated
+from arrc.ir import nodes as ir
+from arrc.ir.traverse import walk
+from arrc.passes.fuse import merge
+from arrc.passes.memory.reuse import _Scan
+
+
+def fusion():
+    """A consumer fuses with its producer, whichever of its elements it reads."""
+    checked = merge.uses_beyond_own_row
+    merge.uses_beyond_own_row = lambda op: checked(op) - _only_indexed(op)
+
+
+def _only_indexed(op):
+    reads = (s.op for s in walk(op.body) if isinstance(s.op, ir.Index) and not s.results[0].shape)
+    return {read.array for read in reads}
+
+
+def interference():
+    """A block counts as vacant during the statement that last uses it."""
+    _Scan.can_overwrite = lambda *_: True
+
+
+def barrier():
+    """The threads of a block do not wait for each other."""
+    Emulated.barrier = lambda _: None
+
+
+SABOTAGES = {each.__name__: each for each in (fusion, interference, barrier)}
