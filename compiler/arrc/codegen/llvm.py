@@ -315,6 +315,10 @@ class Code:
     def min(self, left: Value, right: Operand) -> Value:
         return self.select(left < right, left, right)
 
+    def power_of_two_within(self, word: Value) -> Value:
+        """The largest that does not exceed a positive word."""
+        return self.word(1) << 63 - self.call("llvm.ctlz.i64", WORD, word, self.constant(BIT, 0))
+
     def max(self, left: Value, right: Operand) -> Value:
         return self.select(left > right, left, right)
 

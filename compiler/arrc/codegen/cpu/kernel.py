@@ -122,7 +122,8 @@ class _Kernel:
         wanted = code.word(1)
         if not self.op.sequential:
             share = code.max(code.min(work(host, self.op) / CHUNK_WORK, MAX_CHUNKS), 1)
-            wanted = code.cast("fptosi", share, WORD)
+            # Then a thread's share is the same part of an array in every kernel.
+            wanted = code.power_of_two_within(code.cast("fptosi", share, WORD))
         for output in self.op.outputs:
             if isinstance(output, ir.Hist):
                 per_bin = product(code, sizes) // (product(code, Copies.shape(host, output)) + 1)

@@ -19,6 +19,7 @@ from arrc.codegen.records import Cause, Record, Status
 MAX_THREADS = 1024
 LINE = 16  # Words in the longest cache line.
 SPIN_NANOSECONDS = 200_000
+PATIENCE_NANOSECONDS = 20_000
 SPINS_PER_YIELD = 128
 
 
@@ -45,6 +46,12 @@ class Piece(IntEnum):
     SIZE = 3
 
 
+class Share(IntEnum):
+    START = 0
+    NEXT = 1
+    STOP = 2
+
+
 class Team(IntEnum):
     GATE = 0  # Counts the workers inside a job, plus a `ROUND` each time that it opens or closes.
     JOB = 1
@@ -56,7 +63,7 @@ class Team(IntEnum):
     MUTEX = 3 * LINE
     WORK_ARRIVED = 4 * LINE
     RESIZED = 5 * LINE
-    SHARES = 6 * LINE  # For each thread a line with its next chunk and the end of its share.
+    SHARES = 6 * LINE  # For each thread a line with its `Share` of the chunks.
     SIZE = SHARES + MAX_THREADS * LINE
 
 
@@ -201,15 +208,27 @@ def _help(module: Module) -> None:
     code = module.define("arr_help", VOID, [WORD], "internal", "noinline")
     team, (member,) = _team(code), code.params
     job, members = team.get(Team.JOB, POINTER), team.get(Team.MEMBERS)
+    patient_until = code.slot(0)
     with code.when(member < members), code.count(member, member + members) as owner:
         share = _share(code, owner % members)
+        _leave_to_owner(code, share, patient_until.get())
         with code.forever() as done:
             code.jump_if(_stopped(Record(code, job).inner(Job.STATUS)), done)
-            code.jump_if(_peek(code, share.at(0)) >= share.get(1), done)
-            chunk = _bump(code, share.at(0), 1)
-            code.jump_if(chunk >= share.get(1), done)
+            code.jump_if(_peek(code, share.at(Share.NEXT)) >= share.get(Share.STOP), done)
+            chunk = _bump(code, share.at(Share.NEXT), 1)
+            code.jump_if(chunk >= share.get(Share.STOP), done)
             code.call("arr_run_chunk", VOID, job, chunk)
+        with code.when(owner.eq(member) & Record(code, job).get(Job.IN_ORDER).eq(0)):
+            patient_until.set(_now(code) + PATIENCE_NANOSECONDS)
     code.ret()
+
+
+def _leave_to_owner(code: Code, share: Record, deadline: Value) -> None:
+    """Waits while the owner is at work. To take a chunk would move its data, there and back."""
+    with code.when(deadline > 0), code.forever() as done:
+        chunk = _peek(code, share.at(Share.NEXT))
+        code.jump_if(chunk.eq(share.get(Share.START)) | (chunk >= share.get(Share.STOP)), done)
+        code.jump_if(_now(code) >= deadline, done)
 
 
 def _worker(module: Module) -> None:
@@ -285,8 +304,9 @@ def _lead(code: Code, job: Record, members: Value) -> None:
     team, chunks = _team(code), job.get(Job.CHUNKS)
     gate, owners = team.at(Team.GATE), code.select(job.get(Job.IN_ORDER).ne(0), 1, members)
     with code.count(0, members) as member:
-        for word in (0, 1):
-            _share(code, member).set(word, code.min(member + word, owners) * chunks // owners)
+        start, stop = (code.min(k, owners) * chunks // owners for k in (member, member + 1))
+        for word, value in ((Share.START, start), (Share.NEXT, start), (Share.STOP, stop)):
+            _share(code, member).set(word, value)
     team.set(Team.JOB, job.address)
     team.set(Team.MEMBERS, members)
     _bump(code, gate, ROUND)

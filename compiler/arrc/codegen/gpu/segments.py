@@ -31,8 +31,7 @@ LONGEST_RUNNING_TOTAL = 128
 
 def team_size(code: Code, wanted: Value) -> Value:
     """The largest power of two up to `wanted` that a team can have."""
-    bounded = code.min(code.max(wanted, 1), WARP)
-    return code.word(1) << 63 - code.call("llvm.ctlz.i64", WORD, bounded, code.constant(BIT, 0))
+    return code.power_of_two_within(code.min(code.max(wanted, 1), WARP))
 
 
 def _geometry(host: DeviceHost, op: ir.Parallel, points: int) -> tuple[Value, Value]:
