@@ -37,3 +37,4 @@ entry shortest [n] [k] [m] (a: [n][k]i64) (b: [m][k]i64) =
 
 entry gathered (xs: []f32) (is: []i64) = scan (+) 0 (map (\i -> xs[i]) is)
 entry halves (xs: []f16) = map (\x -> f16.sqrt x * x) xs
+entry running_triangles (sizes: []i64) = scan (+) 0 (triangles sizes)

@@ -103,6 +103,14 @@ def test_inner_sizes_that_differ_and_outgrow_the_arena(program):
     assert_array_equal(program.triangles(sizes), [(xs ^ xs[::-1]).sum() for xs in sums])
 
 
+def test_every_block_of_a_scan_has_an_arena_for_a_whole_tile(program, monkeypatch):
+    sizes = [20_000, 3] * 128 + [5]
+    totals = program.triangles(sizes).cumsum()
+    for seed in range(4):
+        monkeypatch.setenv("ARR_EMU_SEED", str(seed))
+        assert_array_equal(program.running_triangles(sizes), totals)
+
+
 @pytest.mark.parametrize("n, k, m", [(3, 0, 2), (2, 70, 3), (130, 33, 141), (650, 17, 530)])
 def test_products(program, n, k, m):
     a, b = (np.random.default_rng(0).integers(-9, 9, shape) for shape in ((n, k), (k, m)))

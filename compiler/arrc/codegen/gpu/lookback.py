@@ -48,7 +48,9 @@ def launch_lookback(host: DeviceHost, statement: ir.Statement, op: ir.Parallel) 
     table = kernel.shared((WARPS + 1) * fold.bytes)
     filters = [channel for channel in fold.channels if isinstance(channel.output, ir.Filter)]
     counts = kernel.scratch(host.code.word(8 * len(filters)))
-    launched = Arena(kernel, op).provide(tiles, tiles * BLOCK if sizes else length)
+    # Any block may get any tile, so only a lone block is sure to have idle threads.
+    busy_threads = host.code.select(tiles > 1, tiles * BLOCK, length)
+    launched = Arena(kernel, op).provide(tiles, busy_threads)
     last, warp = kernel.take(per_segment) - 1, kernel.thread_index // WARP
     *sizes, length = thread.values(op.space)
 
