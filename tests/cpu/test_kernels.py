@@ -69,3 +69,15 @@ def program(request):
 def test_agrees_with_the_interpreter(program, name, threads):
     for args, expected in cases(name):
         np.testing.assert_equal(program[name](*args), expected, f"{[a.shape for a in args]}")
+
+
+@pytest.mark.parametrize("shape", [(3, 300), (300, 3), (70, 70)])
+def test_extrema_pass_over_nan(compiled_backend, shape):
+    source = """def main (rows: [][]f32) =
+      (map f32.minimum rows, map f32.maximum (transpose rows), f32.maximum (flatten rows))"""
+    rows = np.random.default_rng(0).normal(size=shape).astype("f4")
+    rows[rows > 0.5] = rows[0] = np.nan
+    lowest = np.fmin.reduce(rows, 1, initial=np.inf)
+    highest = np.fmax.reduce(rows, 0, initial=-np.inf)
+    found = arrkernel.compile(source, compiled_backend).main(rows)
+    np.testing.assert_equal(found, (lowest, highest, highest.max()))

@@ -14,6 +14,7 @@ from typing import Any
 
 from arrc.codegen.cpu.access import LaneView, as_ramp, displaced, lane_view, load, store
 from arrc.codegen.cpu.arithmetic import VectorScalars
+from arrc.codegen.cpu.extrema import onto_total
 from arrc.codegen.cpu.lanes import Laned, Lanes, Ramp, is_uniform
 from arrc.codegen.cpu.runs import Facts
 from arrc.codegen.cpu.spread import Kind, Spread, start_of
@@ -364,7 +365,7 @@ class Gang(Emitter):
         output, carried = channel.output, []
         if isinstance(output, (ir.Reduce, ir.Scan)):
             left = output.operator.params[: output.takes]
-            carried = self.apply(output.operator, self.values([*left, *channel.values]))
+            carried = self.apply(onto_total(output), self.values([*left, *channel.values]))
         if isinstance(output, (ir.Map, ir.Scan)):
             self.put(output, point, carried or self.values(channel.values))
         return carried

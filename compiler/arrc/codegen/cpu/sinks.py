@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from arrc.codegen.cpu.extrema import onto_total
 from arrc.codegen.cpu.gang import Gang
 from arrc.codegen.cpu.lanes import Laned, Lanes, bit_set, numbers, pieces, shuffle
 from arrc.codegen.cpu.spread import Kind, Spread
@@ -112,6 +113,8 @@ class _Commutative(_Combining):
 
     def open(self) -> None:
         super().open()
+        assert isinstance(self.channel.output, ir.Reduce)
+        self.operator = onto_total(self.channel.output)
         self.totals = [self.code.slot(self.lanes.vector(neutral)) for neutral in self.neutral]
 
     def take(self, gang: Gang, point: Sequence[Laned]) -> None:
