@@ -21,7 +21,8 @@ from arrc.ir.types import Atom, Const
 
 LARGEST_VECTORISED = 4000
 AXES_TRIED = 3
-STREAMED_STRETCH = 16  # As many rows as a processor's prefetcher follows at once.
+# A processor's prefetcher follows so many rows at once, and needs so long a part of each.
+STREAMED_STRETCH, STREAMED_ROW = 8, 4096
 CACHED_STRETCH = 1024
 SHORTEST_CUT = 256
 NEVER_CUT = 1 << 61
@@ -185,7 +186,7 @@ class Planner:
         if nest.rows:
             granules[nest.rows.axis] = GROUPS_PER_PANEL * nest.rows.height
         elif nest.stretch and self._reads_down(statement, nest.axis):
-            granules[nest.axis] = SHORTEST_CUT if op_has(op, ir.Scan) else CACHED_STRETCH
+            granules[nest.axis] = SHORTEST_CUT if op_has(op, ir.Scan) else STREAMED_ROW
             stretch = STREAMED_STRETCH
         if nest.stretch:
             granules[-1] = NEVER_CUT if op_has(op, ir.Scan) else max(stretch, SHORTEST_CUT)
