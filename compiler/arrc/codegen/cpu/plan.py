@@ -90,6 +90,8 @@ class Planner:
         self.costs = Costs(lambda statement: self.plan(statement).cost)
         self.confined = set(confined_allocations(unit.ownership, unit.function.body))
         self._plans: dict[ir.Statement, Plan] = {}
+        parallel = (s.op for s in walk(unit.function.body) if isinstance(s.op, ir.Parallel))
+        self._nested = {inner for op in parallel for inner in walk(op.body)}
         self.layouts.note(unit.function.body)
 
     def plan(self, statement: ir.Statement) -> Plan:
@@ -136,9 +138,8 @@ class Planner:
         if is_simple and self.costs.rounds(op.space[-1]) < lanes:
             return None
         cost = self.costs.as_gangs(op, spread, lanes)
-        return Sweep(
-            statement, cost, tiers(op, spread, lanes), spread, width, self._tile(statement)
-        )
+        chosen = tiers(op, spread, lanes, len(op.space) > 1 or statement in self._nested)
+        return Sweep(statement, cost, chosen, spread, width, self._tile(statement))
 
     def _tile(self, statement: ir.Statement) -> tuple[int, ...]:
         op = parallel_of(statement)

@@ -44,9 +44,12 @@ def data_width(op: ir.Parallel, spread: Spread) -> int:
     return min(max(widths, default=32), 32)
 
 
-def tiers(op: ir.Parallel, spread: Spread, lanes: int) -> tuple[Tier, ...]:
-    """`lanes` fill one register."""
-    *whole, last = (t._replace(lanes=min(t.lanes, MAX_LANES)) for t in _wanted(op, spread, lanes))
+def tiers(op: ir.Parallel, spread: Spread, lanes: int, many_rows: bool) -> tuple[Tier, ...]:
+    """`lanes` fill one register. With `many_rows`, their remainders are worth more code."""
+    wanted = _wanted(op, spread, lanes)
+    if many_rows and wanted[-1] == SCALAR and _masks_cheaply(op, spread, lanes):
+        wanted = [wanted[0], Tier(lanes, masked=True)]
+    *whole, last = (tier._replace(lanes=min(tier.lanes, MAX_LANES)) for tier in wanted)
     if isinstance(size := op.space[-1], Const):
         whole = [tier for tier in whole if tier.lanes <= size.value]
         while last.lanes >= 2 * max(size.value, lanes):
@@ -78,6 +81,16 @@ def _wanted(op: ir.Parallel, spread: Spread, lanes: int) -> list[Tier]:
     if op_has(op, ir.Reduce):
         return [Tier(4 * lanes), *(narrow or [Tier(lanes)]), SCALAR]
     return [Tier(lanes * (2 if size <= TINY or op_has(op, ir.Filter) else 1)), *narrow, SCALAR]
+
+
+def _masks_cheaply(op: ir.Parallel, spread: Spread, lanes: int) -> bool:
+    return (
+        target().has_mask_registers
+        and lanes <= target().lanes(32)
+        and Kind.SCATTERED not in spread.accesses.values()
+        and not op_has(op, ir.Hist, ir.Scatter, ir.Filter)
+        and not may_have_runs(op.body, spread)
+    )
 
 
 def op_has(op: ir.Parallel, *kinds: type) -> bool:
