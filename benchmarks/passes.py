@@ -6,16 +6,18 @@ entry instead, on values and on random data of types, or on `@FILE`:
 
     python benchmarks/passes.py lud.fut programs.fut 'heat=[1024][1024]f32' mandelbrot=1024i64
 
-Only `cuda` and `cuda-emu` have device reads, and times on `cuda-emu` mean nothing.
+Reads are counted on a GPU or its emulator; blocks, peak memory and time on the CPU. For a pass that
+is off, only what changes is shown.
 """
 
 from __future__ import annotations
 
 import argparse
-import statistics
+import math
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,7 +27,7 @@ import arrkernel
 from arrkernel.blocks import Case, read_tests
 
 PASSES = ("simplify", "fuse", "migrate", "reuse-memory", "lower-allocations")
-COLUMNS = ("program", "pass off", "kernels", "reads", "allocations", "peak MB", "ms")
+TOLERANCES = {"MB": 0.02, "ms": 0.25}
 
 
 class Job(NamedTuple):
@@ -63,21 +65,33 @@ def largest_test(path: Path) -> Job:
     return max(found, key=lambda job: sum(np.size(value) for value in job.arguments))
 
 
-def measure(job: Job, backend: str, off: tuple[str, ...], seconds: float) -> list[str]:
-    """The counts of a call, and the median time of those after the first."""
+def measure(job: Job, backend: str, off: tuple[str, ...], seconds: float) -> dict[str, float]:
+    """The counts of a call, and the least time of those after it."""
     function = arrkernel.load(job.path, backend=backend, disable=off)[job.entry]
-    try:
-        function(*job.arguments)
-    except arrkernel.RunError as error:
-        return [error.message, "", "", "", ""]
+    function(*job.arguments)
+    stats = function.stats
+    if backend != "cpu":
+        return {"reads": stats.device_reads}
     times, deadline = [], time.perf_counter() + seconds
-    while (start := time.perf_counter()) < deadline:
+    while (start := time.perf_counter()) < deadline or len(times) < 3:
         function(*job.arguments)
         times.append(time.perf_counter() - start)
-    stats = function.stats
-    counts = (f"{count:,}" for count in (stats.kernels, stats.device_reads, stats.allocations))
-    milliseconds = f"{1e3 * statistics.median(times):,.2f}" if times else ""
-    return [*counts, f"{stats.peak_bytes / 1e6:,.2f}", milliseconds]
+    return {"blocks": stats.allocations, "MB": stats.peak_bytes / 1e6, "ms": 1e3 * min(times)}
+
+
+def listed(measures: dict[str, float]) -> str:
+    def number(value: float) -> str:
+        return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
+
+    return ", ".join(f"{number(value)} {unit}" for unit, value in measures.items())
+
+
+def changes(base: dict[str, float], other: dict[str, float]) -> dict[str, float]:
+    return {
+        unit: value
+        for unit, value in other.items()
+        if not math.isclose(value, base[unit], rel_tol=TOLERANCES.get(unit, 0))
+    }
 
 
 def print_row(*cells: str) -> None:
@@ -89,20 +103,19 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("words", nargs="+", metavar="FILE | ENTRY=INPUT")
-    parser.add_argument("--backend", default="cpu")
-    parser.add_argument(
-        "--seconds", type=float, default=0.5, help="to spend on timing each row; 0 only counts"
-    )
+    parser.add_argument("--gpu", choices=["cuda-emu", "cuda"], default="cuda-emu")
+    parser.add_argument("--seconds", type=float, default=0.3, help="to spend on each timing")
     options = parser.parse_args()
     if "=" in options.words[0]:
         parser.error("a file must come before its inputs")
-    print_row(*COLUMNS)
-    print_row("---", "---", *("---:" for _ in COLUMNS[2:]))
+    print_row("program", "all passes", *(f"no `{name}`" for name in PASSES))
+    print("|---" * (2 + len(PASSES)) + "|")
     for job in jobs(options.words):
+        run = partial(measure, job, seconds=options.seconds)
+        base = run(options.gpu, ()) | run("cpu", ())
+        others = (run(options.gpu if off == "migrate" else "cpu", (off,)) for off in PASSES)
         name = job.path.stem if job.entry == "main" else job.entry
-        print_row(name, "none", *measure(job, options.backend, (), options.seconds))
-        for off in PASSES:
-            print_row("", f"`{off}`", *measure(job, options.backend, (off,), options.seconds))
+        print_row(name, listed(base), *(listed(changes(base, other)) for other in others))
 
 
 if __name__ == "__main__":
