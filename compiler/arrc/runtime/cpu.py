@@ -26,10 +26,14 @@ POOLED_FROM = 1 << 16
 MACHINE_MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
-def host_chunk(size: int) -> Chunk:
-    # The system would promise more than it has, and later kill the process for using it.
+def check_room(size: int) -> None:
+    """The system would promise more than it has, and later kill the process for using it."""
     if size + sum(chunk.size for chunk in POOL.lent.copy().values()) > MACHINE_MEMORY:
         raise MemoryError
+
+
+def host_chunk(size: int) -> Chunk:
+    check_room(size)
     memory = np.empty(size + ALIGNMENT, np.uint8)
     return Chunk(-(-data_address(memory) // ALIGNMENT) * ALIGNMENT, size, memory)
 

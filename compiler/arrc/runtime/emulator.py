@@ -3,20 +3,37 @@
 from __future__ import annotations
 
 import ctypes
+import mmap
 import os
 from contextlib import AbstractContextManager, nullcontext
 
 from arrc.codegen.gpu.scheduler import DEADLOCK, POISON, Settings, scheduler_module
 from arrc.codegen.llvm import Module
 from arrc.codegen.records import Status
-from arrc.runtime.cpu import host_chunk
+from arrc.runtime.cpu import check_room
 from arrc.runtime.device import Device
 from arrc.runtime.jit import Library
-from arrc.runtime.pool import Pool
+from arrc.runtime.pool import Chunk, Pool
 
 # Few, so that small arrays already reach the paths for arrays that fill a device.
 PROCESSORS = 2
 POISONED_BYTES = 1 << 24
+
+_protect = ctypes.CDLL(None).mprotect
+_protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+
+
+def _fenced_chunk(size: int) -> Chunk:
+    """A chunk that ends at a forbidden page, so that an overrun faults as it would on a device."""
+    check_room(size)
+    usable = size + -size % mmap.PAGESIZE
+    try:
+        memory = mmap.mmap(-1, usable + mmap.PAGESIZE, mmap.MAP_PRIVATE)
+    except OSError as error:
+        raise MemoryError from error
+    fence = ctypes.addressof(ctypes.c_char.from_buffer(memory)) + usable
+    _protect(fence, mmap.PAGESIZE, 0)
+    return Chunk(fence - size, size, memory)
 
 
 class _PoisoningPool(Pool):
@@ -35,7 +52,7 @@ class Emulator(Device):
         self._settings = (ctypes.c_int64 * Settings.SIZE).from_address(settings)
         self._settings[Settings.HOST_CAUSE] = status + 8 * Status.CAUSE
         functions = [driver.address(name) for name in ("launch", "copy", "copy", "fill", "query")]
-        super().__init__(functions, PROCESSORS, _PoisoningPool(host_chunk, 1 << 28), status)
+        super().__init__(functions, PROCESSORS, _PoisoningPool(_fenced_chunk, 1 << 28), status)
 
     def active(self) -> AbstractContextManager[object]:
         self._settings[Settings.RANDOM] = int(os.environ.get("ARR_EMU_SEED", 0))
