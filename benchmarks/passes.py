@@ -15,9 +15,9 @@ from __future__ import annotations
 import argparse
 import math
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,8 +25,10 @@ import numpy as np
 
 import arrkernel
 from arrkernel.blocks import Case, read_tests
+from arrkernel.function import Function
 
 PASSES = ("simplify", "fuse", "migrate", "reuse-memory", "lower-allocations")
+SINGULARS = {"reads": "read", "blocks": "block"}
 TOLERANCES = {"MB": 0.02, "ms": 0.25}
 
 
@@ -65,25 +67,50 @@ def largest_test(path: Path) -> Job:
     return max(found, key=lambda job: sum(np.size(value) for value in job.arguments))
 
 
-def measure(job: Job, backend: str, off: tuple[str, ...], seconds: float) -> dict[str, float]:
-    """The counts of a call, and the least time of those after it."""
+def warm_function(job: Job, backend: str, off: tuple[str, ...]) -> Function:
     function = arrkernel.load(job.path, backend=backend, disable=off)[job.entry]
     function(*job.arguments)
-    stats = function.stats
-    if backend != "cpu":
-        return {"reads": stats.device_reads}
-    times, deadline = [], time.perf_counter() + seconds
-    while (start := time.perf_counter()) < deadline or len(times) < 3:
-        function(*job.arguments)
-        times.append(time.perf_counter() - start)
-    return {"blocks": stats.allocations, "MB": stats.peak_bytes / 1e6, "ms": 1e3 * min(times)}
+    return function
+
+
+def least_times(job: Job, functions: list[Function], seconds: float) -> list[float]:
+    """The functions take turns, so that a busy spell of the machine slows them all alike."""
+    times = [math.inf] * len(functions)
+    deadline = time.perf_counter() + seconds
+    while math.inf in times or time.perf_counter() < deadline:
+        for i, function in enumerate(functions):
+            for _ in range(3):
+                start = time.perf_counter()
+                function(*job.arguments)
+                times[i] = min(times[i], time.perf_counter() - start)
+    return times
+
+
+def measure(job: Job, gpu: str, seconds: float) -> dict[tuple[str, ...], dict[str, float]]:
+    """The measures for each choice of passes to switch off."""
+    measures: dict[tuple[str, ...], dict[str, float]] = defaultdict(dict)
+    for off in [(), ("migrate",)]:
+        measures[off]["reads"] = warm_function(job, gpu, off).stats.device_reads
+    choices = [(), *((name,) for name in PASSES if name != "migrate")]
+    functions = [warm_function(job, "cpu", off) for off in choices]
+    for off, function, least in zip(choices, functions, least_times(job, functions, seconds)):
+        stats = function.stats
+        measures[off] |= {
+            "blocks": stats.allocations,
+            "MB": stats.peak_bytes / 1e6,
+            "ms": 1e3 * least,
+        }
+    return measures
 
 
 def listed(measures: dict[str, float]) -> str:
     def number(value: float) -> str:
         return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
 
-    return ", ".join(f"{number(value)} {unit}" for unit, value in measures.items())
+    def quantity(value: float, unit: str) -> str:
+        return f"{number(value)} {SINGULARS.get(unit, unit) if value == 1 else unit}"
+
+    return ", ".join(quantity(value, unit) for unit, value in measures.items())
 
 
 def changes(base: dict[str, float], other: dict[str, float]) -> dict[str, float]:
@@ -104,16 +131,15 @@ def main() -> None:
     )
     parser.add_argument("words", nargs="+", metavar="FILE | ENTRY=INPUT")
     parser.add_argument("--gpu", choices=["cuda-emu", "cuda"], default="cuda-emu")
-    parser.add_argument("--seconds", type=float, default=0.3, help="to spend on each timing")
+    parser.add_argument("--seconds", type=float, default=3, help="to spend timing each program")
     options = parser.parse_args()
     if "=" in options.words[0]:
         parser.error("a file must come before its inputs")
     print_row("program", "all passes", *(f"no `{name}`" for name in PASSES))
     print("|---" * (2 + len(PASSES)) + "|")
     for job in jobs(options.words):
-        run = partial(measure, job, seconds=options.seconds)
-        base = run(options.gpu, ()) | run("cpu", ())
-        others = (run(options.gpu if off == "migrate" else "cpu", (off,)) for off in PASSES)
+        measures = measure(job, options.gpu, options.seconds)
+        base, others = measures[()], (measures[off,] for off in PASSES)
         name = job.path.stem if job.entry == "main" else job.entry
         print_row(name, listed(base), *(listed(changes(base, other)) for other in others))
 
