@@ -94,13 +94,16 @@ def branch(w, types):
     return f"(if {w.value(BOOL)} then {then} else {otherwise})"
 
 
-def loop(w, state, initial, result):
+def loop(w, state, initial, result, typed=False):
     """A loop of any form over the variables `state`; None if it would cost too much."""
     largest = max((v.type.shape for v in state), key=lambda shape: not w.affords("3", *shape))
     size = w.size(*largest) if w.chance(40) else w.pick("3210")
     if not all(w.affords(size, *variable.type.shape) for variable in state):
         return None
-    pattern, kind = f"({', '.join(map(str, state))})", w.below(5)
+    for variable in state:
+        variable.is_state = True
+    pattern = f"({', '.join(f'{v}: {v.type}' if typed else v.name for v in state)})"
+    kind = w.below(5)
     counter = w.variable(I64, within=size)
     if kind == 0:
         with w.scope(state, [size]):
@@ -119,7 +122,10 @@ def loop(w, state, initial, result):
 
 
 def plain_loop(w, types):
-    return loop(w, [w.variable(type) for type in types], w.values(types), lambda: w.values(types))
+    # Without types, a loop that returns an outer loop's state would have a size of its own.
+    is_nested = any(variable.is_state for variable in w.variables)
+    state = [w.variable(type) for type in types]
+    return loop(w, state, w.values(types), lambda: w.values(types), typed=is_nested)
 
 
 @ARRAYS.weight(4)

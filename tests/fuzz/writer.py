@@ -55,6 +55,7 @@ class Variable:
     within: str | None = None
     owner: list | None = None
     aliases: set = field(default_factory=set)
+    is_state: bool = False
 
     def __str__(self):
         return self.name
