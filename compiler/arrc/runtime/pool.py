@@ -29,13 +29,14 @@ class Pool:
 
     `obtain` makes a chunk, or raises MemoryError. At most `spare_limit` bytes wait for reuse. It
     takes no lock, since finalisers give chunks back at any moment; each step is one atomic
-    operation on a dict.
+    operation on a dict or a set.
     """
 
     def __init__(self, obtain: Callable[[int], Chunk], spare_limit: int) -> None:
         self._obtain, self._spare_limit = obtain, spare_limit
         self._spare: dict[int, Chunk] = {}
         self.lent: dict[int, Chunk] = {}
+        self.leased: set[Chunk] = set()
         self._callbacks = (
             ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_int64)(self._take_or_null),
             ctypes.CFUNCTYPE(None, ctypes.c_uint64)(self.give),
@@ -82,12 +83,18 @@ MAX_SPARE_CHUNKS = 64
 
 
 class Lease:
-    """Holds a lent chunk for as long as Python needs it."""
+    """Holds a lent chunk for as long as Python needs it.
+
+    The pool holds it too. Otherwise a lease in a dead cycle would take the chunk's owner with it,
+    whose weak references would free the memory before `__del__` offered it for reuse.
+    """
 
     def __init__(self, pool: Pool, address: int) -> None:
         self._pool, self.chunk = pool, pool.lent.pop(address)
+        pool.leased.add(self.chunk)
 
     def __del__(self) -> None:
+        self._pool.leased.remove(self.chunk)
         self._pool.keep(self.chunk)
 
 
