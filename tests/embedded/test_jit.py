@@ -91,6 +91,7 @@ MISTAKES = [
     (lambda xs: xs[xs[0]], "an index must be an integer, not float32"),
     (lambda xs: xs[0, 1], "1 dimension cannot take 2 indices"),
     (lambda xs: np.sort(xs), "`np.sort` is not available"),
+    (lambda xs: np.linalg.norm(xs), "`np.linalg.norm` is not available"),
     (lambda xs: np.sum(xs, dtype="f8"), "unexpected keyword argument .dtype"),
     (lambda xs: ops.map(xs, np.exp), "order of the arguments"),
     (lambda xs: ops.zip_with(lambda x: x, xs, xs), "takes 1 argument.*given 2"),

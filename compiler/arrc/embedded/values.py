@@ -220,7 +220,8 @@ class Traced:
         if name in ("shape", "size", "ndim") and len(args) == 1:
             return getattr(args[0], name)
         if name not in _METHODS:
-            current().fail(f"`np.{name}` is not available on traced values; see `arrkernel.ops`")
+            path = f"{function.__module__}.{name}".replace("numpy", "np", 1)
+            current().fail(f"`{path}` is not available on traced values; see `arrkernel.ops`")
         method = getattr(traced(args[0]), name)
         try:
             inspect.signature(method).bind(*args[1:], **kwargs)
