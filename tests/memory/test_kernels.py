@@ -143,6 +143,13 @@ def test_few_long_rows_are_distributed_on_a_gpu(expression, monkeypatch):
     assert not ops(optimised(ON_A_MATRIX + expression, MATRIX).body, ir.If)
 
 
+def test_the_choice_of_version_sees_a_size_computed_in_the_body(monkeypatch):
+    monkeypatch.setattr(distribute, "MANY_POINTS", Const(distribute.I64, 8))
+    source = ON_A_MATRIX + "map (\\r -> i64.sum (tabulate (m + m) (\\j -> j * r[0])) % 3) a"
+    run = Interpreted(optimised(source, MATRIX, gpu=True, disable=["simplify"]))
+    assert run([MATRIX])[1].kernels > run([MATRIX.reshape(4, 3)])[1].kernels
+
+
 def test_few_long_rows_on_the_device(gpu_backend):
     run = runner(ON_A_MATRIX + IMPERFECT[0], gpu_backend)
     assert run(MATRIX).kernels == 1

@@ -12,6 +12,7 @@ from functools import reduce
 
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder, binds
+from arrc.ir.effects import is_total
 from arrc.ir.prims import AND, LE, LT, MUL, OR
 from arrc.ir.traverse import Substitution, parallel_statement, renamed
 from arrc.ir.types import FALSE, I64, Array, Atom, Const, Var
@@ -36,21 +37,23 @@ MAX_INNER_OPERATIONS = 4
 
 def emit_versions(builder: Builder, statement: ir.Statement, op: ir.Parallel, fills: Fills) -> None:
     """Emits a kernel, or a choice between it and its distributed version."""
-    spaces = [s.op.space for s in op.body.statements if isinstance(s.op, ir.Parallel)]
-    if not op.sequential and 0 < len(spaces) <= MAX_INNER_OPERATIONS:
+    if not op.sequential and 0 < len(_inner_spaces(op)) <= MAX_INNER_OPERATIONS:
         other = Substitution(renaming=True).statement(statement)
         distribution = _Distribution(other, fills)
         if distribution.build():
-            with builder.nested() as test:
-                starved = _is_starved(builder, op.space, spaces)
-            if starved != FALSE:
+            test = distribution.test()
+            if (starved := test.results[0]) != FALSE:
                 results = Substitution(renaming=True).binders(statement.results)
                 nested = ir.Block((), (ir.Statement(results, op, statement.span),), results)
                 distributed = ir.Block((), tuple(distribution.statements), other.results)
-                builder.statements += test
+                builder.statements += test.statements
                 builder.add(statement.results, ir.If(starved, distributed, nested))
                 return
     builder.statements.append(statement)
+
+
+def _inner_spaces(op: ir.Parallel) -> list[tuple[Atom, ...]]:
+    return [s.op.space for s in op.body.statements if isinstance(s.op, ir.Parallel)]
 
 
 def _is_starved(builder: Builder, outer: Sequence[Atom], inner: Sequence[Sequence[Atom]]) -> Atom:
@@ -91,6 +94,13 @@ class _Distribution(Builder):
                 return False
         self.finish()
         return True
+
+    def test(self) -> ir.Block:
+        """Whether to run this version. The inner sizes may come from statements of the body."""
+        builder = Builder(self.span)
+        builder.statements += [s for s in self.statements if is_total(s.op)]
+        starved = _is_starved(builder, self.op.space, _inner_spaces(self.op))
+        return renamed(needed_for((), builder.statements, [starved]))
 
     def stage(self, statement: ir.Statement, inner: ir.Parallel) -> bool:
         sizes = (*inner.space, *(size for result in statement.results for size in result.shape))
