@@ -10,6 +10,10 @@ entry in_scatter (ds: []i64) = (scatter (replicate 7 0) (map part ds) ds)[6]
 entry in_nest [n] (ds: [n]i64) =
   (tabulate 3 (\i -> let sums = scan (+) i (map part ds) in sums[i] + sums[n - 1]))[0]
 
+entry shared_in_map (xs: []i64) (d: i64) = map (\x -> x + 100 / d) xs
+entry shared_in_reduce (xs: []i64) (d: i64) = i64.sum (map (\x -> x + 100 / d) xs)
+entry shared_if_positive (xs: []i64) (d: i64) = map (\x -> if x > 0 then x + 100 / d else 0) xs
+
 entry indexed (xs: [][]i32) (is: []i64) = map (\i -> xs[1, i]) is
 entry asserted (xs: []i32) = map (\x -> assert (x < 7) x) xs
 entry coerced (ns: []i64) = map (\n -> i64.sum (iota n :> [3]i64)) ns

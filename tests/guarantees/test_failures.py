@@ -43,6 +43,16 @@ def test_a_zero_divisor_in_any_kernel(program, kind):
     assert function(np.ones(MANY, "i8")) == expected
 
 
+@pytest.mark.parametrize("name", ["shared_in_map", "shared_in_reduce", "shared_if_positive"])
+def test_a_zero_divisor_that_all_points_share(program, name):
+    for length in (1, 64, 300, 1024, MANY):  # Some leave no points over for scalar code.
+        with pytest.raises(arrkernel.RunError, match="division by zero"):
+            program[name](np.ones(length, "i8"), 0)
+    assert not np.any(program[name](np.ones(0, "i8"), 0))
+    assert np.sum(program[name](np.ones(300, "i8"), 50)) == 900
+    assert not program.shared_if_positive(np.zeros(300, "i8"), 0).any()
+
+
 def test_indices_assertions_and_coercions(program):
     table = np.arange(6, dtype="i4").reshape(2, 3)
     for index in (3, -1, 2**62):

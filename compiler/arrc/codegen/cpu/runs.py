@@ -50,7 +50,8 @@ class Run:
     """The run from `start`, whose outer indices are bound.
 
     The values that it finds are right at `start`. If it `holds`, they are right for `further` more
-    points, and no check that it has looked at fails at any of them.
+    points, and no check that it has looked at fails at any of them. Unless it `is_conditional`,
+    it holds for the whole row.
     """
 
     def __init__(self, emitter: Emitter, body: ir.Block, start: Value) -> None:
@@ -60,13 +61,9 @@ class Run:
         self._lines: dict[Var, Line] = {body.params[-1]: Line(start, 1)}
         self._subscripts = _feeding_subscripts(body)
         self._found: list[Var] = []
-        self._guessed = False
+        self.is_conditional = False
         self._within_bounds: set[ir.Statement] = set()
         self._block(body, self.holds)
-
-    @property
-    def is_useful(self) -> bool:
-        return self._guessed or bool(self._within_bounds)
 
     def facts(self, position: Value, is_gang: bool) -> Facts:
         """For a gang from `position` on, or for that one point, which keeps its checks."""
@@ -118,7 +115,6 @@ class Run:
             step = self._guessed_step(result, op, t, lines, reached)
             if step is None:
                 return
-            self._guessed = True
         if can_refuse(op):
             self._require(~scalars.refused(op.prim, t, lines[1].first), reached)
         self._found.append(result)
@@ -184,10 +180,12 @@ class Run:
         self._within_bounds.add(statement)
 
     def _require(self, condition: Value, reached: Value) -> None:
+        self.is_conditional = True
         self.holds &= condition if reached.known else condition | ~reached
 
     def _stop_at(self, line: Line, boundary: Value) -> None:
         """Ends the run before the line goes between `boundary - 1` and `boundary`, either way."""
+        self.is_conditional = True
         distance = boundary - line.first - 1 if line.step > 0 else line.first - boundary
         distance = self.code.resize(distance, WORD)
         self.further = self.code.select(distance.below(self.further), distance, self.further)

@@ -68,7 +68,7 @@ class _Row:
         left = code.min(self.stop - start, STRIP)
         end = sure_end = start + left
         run = Run(self.thread, self.op.body, start) if whole else None
-        if run and run.is_useful:
+        if run and run.is_conditional:
             length = code.select(run.further.below(left), run.further + 1, left)
             sure_end = code.select(run.holds, start + length, start)
             end = code.select(run.holds, sure_end, start + code.min(left, 1))
