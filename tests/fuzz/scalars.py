@@ -29,9 +29,9 @@ def leaf(w, type):
         size = f"({w.pick(w.sizes)} : i64)"
         return converted(size, "i64", type.element) if is_size else literal(w, type.element)
     text, t, shape = variable.name, variable.type.element, variable.type.shape
-    if shape and t in INTEGERS and w.affords(*shape) and w.chance(50):
-        text = f"({t}.sum {['', '(flatten ', '(flatten_3d '][len(shape) - 1]}{text})"
-        text += ")" * (len(shape) > 1)
+    if 0 < len(shape) <= 4 and t in INTEGERS and w.affords(*shape) and w.chance(50):
+        flatten = ("", "flatten", "flatten_3d", "flatten_4d")[len(shape) - 1]
+        text = f"({t}.sum ({flatten} {text}))"
     elif shape:
         text = part_of(w, variable, len(shape))
     return converted(text, t, type.element)
