@@ -10,7 +10,7 @@ from arrc.codegen.cpu.gang import Gang
 from arrc.codegen.cpu.lanes import Laned, Lanes, bit_set, numbers, pieces, shuffle
 from arrc.codegen.cpu.spread import Kind, Spread
 from arrc.codegen.cpu.target import target
-from arrc.codegen.cpu.work import combines_vectors
+from arrc.codegen.cpu.work import combines_vectors, is_cheap
 from arrc.codegen.emitter import Emitter
 from arrc.codegen.llvm import INT, POINTER, WORD, Code, Slot, Value, bits, vector
 from arrc.codegen.serial import accept
@@ -19,6 +19,7 @@ from arrc.ir import nodes as ir
 from arrc.ir.types import Var
 
 STREAMED_BYTES = 1 << 25
+UNROLLED_LANES = 8
 
 
 class Sink:
@@ -41,14 +42,31 @@ class Sink:
 
     def take(self, gang: Gang, point: Sequence[Laned]) -> None:
         values = [gang.laned(value) for value in self.channel.values]
-        names = tuple(Var(value.type) for value in self.channel.values)
         with gang.lanes.each([*point, *values]) as (_, scalars):
-            self.thread.bind(names, scalars[len(point) :])
-            channel = replace(self.channel, values=names)
-            accept(self.thread, channel, scalars[: len(point)], self.carried)
+            self.take_one(scalars[: len(point)], scalars[len(point) :])
+
+    def take_one(self, point: Sequence[Value], values: Sequence[Value]) -> None:
+        names = tuple(Var(value.type) for value in self.channel.values)
+        self.thread.bind(names, values)
+        accept(self.thread, replace(self.channel, values=names), point, self.carried)
 
     def close(self) -> None:
         """Comes after the series, and brings `carried` up to date."""
+
+
+class _CheapHist(Sink):
+    """Unrolls the lanes, since counting them would cost as much as the updates do."""
+
+    def take(self, gang: Gang, point: Sequence[Laned]) -> None:
+        lanes = gang.lanes
+        if lanes.mask is not None:
+            super().take(gang, point)
+            return
+        readers = [lanes.reader(gang.laned(value)) for value in self.channel.values]
+        step = min(lanes.count, UNROLLED_LANES)
+        with self.code.count(0, lanes.count, step) as first:
+            for offset in range(step):
+                self.take_one((), [read(first + offset) for read in readers])
 
 
 class _InPlace(Sink):
@@ -228,5 +246,7 @@ def sink_for(output: ir.Output, streams: bool) -> type[Sink]:
             return _Scan
         case ir.Filter():
             return _Filter
+        case ir.Hist() if is_cheap(output.operator):
+            return _CheapHist
         case _:
             return Sink
