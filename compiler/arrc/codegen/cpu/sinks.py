@@ -55,7 +55,10 @@ class Sink:
 
 
 class _CheapHist(Sink):
-    """Unrolls the lanes, since counting them would cost as much as the updates do."""
+    """Unrolls the lanes, since counting them would cost as much as the updates do.
+
+    The `unroll` hint of `Code.count` would do nothing: the CPU's pipeline has no pass to heed it.
+    """
 
     def take(self, gang: Gang, point: Sequence[Laned]) -> None:
         lanes = gang.lanes
