@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 from arrc.diagnostics import CompileError, Error, RunError
 from arrc.values.kinds import Variant
-from arrkernel.program import Program, compile, load
+from arrkernel.api.program import Program, compile, load
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from arrc.runtime.threads import set_threads
     from arrkernel import ops
-    from arrkernel.traced import jit
+    from arrkernel.api.jit import jit
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,7 +35,7 @@ __all__ = [
 ]
 
 # Most sessions use none of these, so they are imported when first asked for.
-_HOMES = {"jit": "arrkernel.traced", "set_threads": "arrc.runtime.threads"}
+_HOMES = {"jit": "arrkernel.api.jit", "set_threads": "arrc.runtime.threads"}
 
 
 def __getattr__(name: str) -> Any:
@@ -52,6 +52,6 @@ def __dir__() -> list[str]:
 
 def load_ipython_extension(shell: InteractiveShell) -> None:
     """What `%load_ext arrkernel` calls."""
-    from arrkernel.magic import install
+    from arrkernel.notebook.magic import install
 
     install(shell)

@@ -9,7 +9,7 @@ from ipykernel.ipkernel import IPythonKernel
 from ipykernel.zmqshell import ZMQInteractiveShell
 
 import arrkernel
-from arrkernel.magic import ArrMagics, install
+from arrkernel.notebook.magic import ArrMagics, install
 
 _PYTHON = re.compile(r"\A(\s*)%%python[ \t]*(?:#.*)?(?=\r?\n|\Z)")
 _WRAPPER = re.compile(r"\s*%%(?:time|timeit|capture)\b.*\n")

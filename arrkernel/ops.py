@@ -4,8 +4,8 @@ An array of tuples is a tuple of arrays, and an array of rank 0 is a scalar. Pyt
 NumPy's ufuncs and `np.where` work on traced values too.
 """
 
-from arrc.embedded.operations.control import compute, cond, pipe, while_loop
-from arrc.embedded.operations.folds import (
+from arrc.tracing.ops.control import compute, cond, pipe, while_loop
+from arrc.tracing.ops.folds import (
     filter,
     fold,
     fold1,
@@ -20,7 +20,7 @@ from arrc.embedded.operations.folds import (
     scanr1,
     scanr_total,
 )
-from arrc.embedded.operations.shapes import (
+from arrc.tracing.ops.shapes import (
     All,
     backpermute,
     fill,
@@ -40,7 +40,7 @@ from arrc.embedded.operations.shapes import (
     zip,
     zip_with,
 )
-from arrc.embedded.operations.stencils import clamp, constant, mirror, stencil, stencil2, wrap
+from arrc.tracing.ops.stencils import clamp, constant, mirror, stencil, stencil2, wrap
 
 __all__ = [
     "All",

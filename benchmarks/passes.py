@@ -24,8 +24,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import arrkernel
-from arrkernel.blocks import Case, read_tests
-from arrkernel.function import Function
+from arrkernel.api.function import Function
+from arrkernel.command.test_blocks import Case, read_tests
 
 PASSES = ("simplify", "fuse", "migrate", "reuse-memory", "lower-allocations")
 SINGULARS = {"reads": "read", "blocks": "block"}

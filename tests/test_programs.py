@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from arrkernel.blocks import read_tests
-from arrkernel.testing import failures
+from arrkernel.command.test_blocks import read_tests
+from arrkernel.command.test_runner import failures
 
 ROOT = Path(__file__).with_name("programs")
 PROGRAMS = {path.relative_to(ROOT).as_posix(): path for path in sorted(ROOT.rglob("*.fut"))}

@@ -100,7 +100,7 @@ def ptx_text(function: Function, disable: Collection[str] = ()) -> str:
 
 
 def _cpu_code(function: Function, disable: Collection[str]) -> Host:
-    from arrc.codegen.cpu.kernel import CpuHost
+    from arrc.codegen.cpu.host import CpuHost
     from arrc.codegen.llvm import Module
     from arrc.codegen.unit import Unit
 
@@ -110,7 +110,7 @@ def _cpu_code(function: Function, disable: Collection[str]) -> Host:
 
 
 def gpu_code(function: Function, backend: str, disable: Collection[str] = ()) -> GpuHost:
-    from arrc.codegen.gpu.emulated import Emulated
+    from arrc.codegen.gpu.emulator.machine import Emulated
     from arrc.codegen.gpu.host import GpuHost
     from arrc.codegen.gpu.nvvm import Cuda
     from arrc.codegen.llvm import Module

@@ -18,7 +18,7 @@ LENGTH, BINS = 20_011, 7
 def _function() -> ir.Function:
     code, length = Builder(), Var(I64)
 
-    def addition(t: Scalar) -> ir.Block:
+    def addition(t: Scalar) -> ir.Body:
         return code.block([Var(t), Var(t)], lambda a, b: [code.apply(prims.ADD, a, b)])
 
     def body(xs: Var) -> list[Atom]:

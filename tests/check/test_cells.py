@@ -8,7 +8,7 @@ import pytest
 
 from arrc.check import check_cell, complete, describe, parse_type, show_symbol, show_type
 from arrc.check.core import Foreign
-from arrc.check.types import Arrow
+from arrc.check.types.nodes import Arrow
 from arrc.diagnostics import CompileError, Source
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from arrc.check.builtins import builtins
 from arrc.check.namespaces import Namespace
-from arrc.check.types import Symbol
+from arrc.check.types.nodes import Symbol
 from arrc.diagnostics import Unsupported
 from check.checking import assert_refused, check, refusal, signature
 

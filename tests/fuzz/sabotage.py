@@ -1,6 +1,6 @@
 """Deliberate faults in the compiler, which the fuzzer must find."""
 
-from arrc.codegen.gpu.emulated import Emulated
+from arrc.codegen.gpu.emulator.machine import Emulated
 from arrc.ir import nodes as ir
 from arrc.ir.traverse import walk
 from arrc.passes.fuse import merge

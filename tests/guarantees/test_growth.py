@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from arrkernel.flags import Flags
-from arrkernel.session import Session
+from arrkernel.notebook.flags import Flags
+from arrkernel.notebook.session import Session
 
 MEGABYTE = 2**20
 

@@ -9,8 +9,8 @@ import pytest
 
 import arrkernel
 from arrkernel import CompileError, RunError, Variant
-from arrkernel.flags import FlagError, parse_flags
-from arrkernel.session import Session
+from arrkernel.notebook.flags import FlagError, parse_flags
+from arrkernel.notebook.session import Session
 
 
 class Notebook(dict):

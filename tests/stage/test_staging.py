@@ -9,10 +9,10 @@ from arrc.check import check_cell, check_file
 from arrc.check.core import Foreign
 from arrc.diagnostics import CompileError, RunError, Source, Unsupported
 from arrc.ir import nodes as ir
-from arrc.ir.aliases import check_consumption
+from arrc.ir.analysis.aliases import check_consumption
 from arrc.ir.builder import Builder
 from arrc.ir.printer import show
-from arrc.ir.traverse import blocks_of, callees, walk
+from arrc.ir.traverse import bodies_of, callees, walk
 from arrc.ir.types import F32, I32, I64, Array, Var
 from arrc.ir.verify import verify
 from arrc.runtime.interpreter import Interpreted
@@ -41,7 +41,7 @@ def run(function, *args):
 
 
 def depth(block):
-    inner = (depth(b) for statement in block.statements for b in blocks_of(statement.op))
+    inner = (depth(b) for statement in block.statements for b in bodies_of(statement.op))
     return 1 + max(inner, default=0)
 
 

@@ -6,8 +6,8 @@ computed in time, and `consumption` that in-place updates are safe.
 """
 
 from arrc.check.editor import Help, complete, describe
-from arrc.check.notation import show_symbol, show_type
 from arrc.check.programs import Checked, Host, Scope, check_cell, check_file, parse_type
+from arrc.check.types.notation import show_symbol, show_type
 
 __all__ = [
     "Checked",

@@ -6,11 +6,11 @@ from functools import cache, partial
 
 from arrc import prelude
 from arrc.check.definitions import check_definition
-from arrc.check.modules import ModuleChecker
+from arrc.check.infer.operators import INFIX
+from arrc.check.modules.declarations import ModuleChecker
+from arrc.check.modules.signatures import Sealing
 from arrc.check.namespaces import Kind, Lazy, Member, Namespace, Signature
-from arrc.check.operators import INFIX
-from arrc.check.signatures import Sealing
-from arrc.check.types import PRIMS, Abbreviation
+from arrc.check.types.nodes import PRIMS, Abbreviation
 from arrc.syntax import tree
 
 

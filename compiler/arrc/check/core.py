@@ -34,7 +34,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
-from arrc.check.types import UNIT, Argument, Formula, Size, SizeVar, Stars, Symbol, Type
+from arrc.check.types.nodes import UNIT, Argument, Formula, Size, SizeVar, Stars, Symbol, Type
 from arrc.diagnostics import Span
 from arrc.ir.types import Number
 from arrc.syntax.tree import Attribute

@@ -7,23 +7,23 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from arrc.check import core
-from arrc.check.annotations import TypeReader, bind_params
-from arrc.check.causality import check_causality
-from arrc.check.consumption import check_consumption
+from arrc.check.consumption.uniqueness import check_consumption
 from arrc.check.errors import within_limits
-from arrc.check.foreign import trace_uses
-from arrc.check.infer import Inference
-from arrc.check.names import require_definable
+from arrc.check.infer.annotations import TypeReader, bind_params
+from arrc.check.infer.expressions import Inference
+from arrc.check.infer.foreign import trace_uses
+from arrc.check.infer.names import require_definable
 from arrc.check.namespaces import Kind, Namespace
-from arrc.check.notation import show_symbol
 from arrc.check.patterns import symbols
 from arrc.check.recursion import check_recursion
-from arrc.check.sizes import Recursion, Sizing
-from arrc.check.solver import Facts, Solver
-from arrc.check.substitution import finished, resolve, settle_types, substitute
-from arrc.check.types import HAS_FUNCTION, Arrow, Record, Stars, Symbol, Type, TypeName
-from arrc.check.unify import liftedness_of
-from arrc.check.witnesses import SizeName, free_sizes, value_sizes, witnesses
+from arrc.check.sizes.causality import check_causality
+from arrc.check.sizes.expressions import Recursion, Sizing
+from arrc.check.sizes.solver import Facts, Solver
+from arrc.check.sizes.witnesses import SizeName, free_sizes, value_sizes, witnesses
+from arrc.check.types.nodes import HAS_FUNCTION, Arrow, Record, Stars, Symbol, Type, TypeName
+from arrc.check.types.notation import show_symbol
+from arrc.check.types.substitution import finished, resolve, settle_types, substitute
+from arrc.check.types.unify import liftedness_of
 from arrc.diagnostics import CompileError, Span
 from arrc.syntax import tree
 from arrc.syntax.tree import Liftedness

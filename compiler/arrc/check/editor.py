@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from arrc.check.namespaces import Functor, Kind, Namespace, Signature
-from arrc.check.notation import is_operator, show_abbreviation, show_symbol
 from arrc.check.programs import Scope
-from arrc.check.types import Abbreviation, Symbol
+from arrc.check.types.nodes import Abbreviation, Symbol
+from arrc.check.types.notation import is_operator, show_abbreviation, show_symbol
 
 _KINDS = (Kind.VALUE, Kind.TYPE, Kind.SIGNATURE)
 

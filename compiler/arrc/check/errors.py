@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
-from arrc.check.notation import Notation
-from arrc.check.types import TooLarge, Type
+from arrc.check.types.nodes import TooLarge, Type
+from arrc.check.types.notation import Notation
 from arrc.diagnostics import CompileError, Span
 
 

@@ -8,8 +8,8 @@ from enum import StrEnum
 from typing import TypeAlias
 
 from arrc.check.errors import near
-from arrc.check.substitution import Replacements
-from arrc.check.types import Abbreviation, Symbol
+from arrc.check.types.nodes import Abbreviation, Symbol
+from arrc.check.types.substitution import Replacements
 from arrc.diagnostics import CompileError, Span, Unsupported
 from arrc.syntax import tree
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from arrc.check import core
-from arrc.check.notation import is_tuple
-from arrc.check.substitution import resolve
-from arrc.check.types import BOOL, Arrow, Stars, Sum, Symbol, Type, stars_at
+from arrc.check.types.nodes import BOOL, Arrow, Stars, Sum, Symbol, Type, stars_at
+from arrc.check.types.notation import is_tuple
+from arrc.check.types.substitution import resolve
 from arrc.diagnostics import CompileError, Span
 
 # Deciding whether patterns cover a type takes exponential time at worst.

@@ -10,13 +10,13 @@ from typing import Literal, Protocol, SupportsIndex
 from arrc.check import core
 from arrc.check.builtins import builtins
 from arrc.check.definitions import Cell, check_definition, check_type, name_sizes
-from arrc.check.formulas import size_of, value_of
-from arrc.check.imports import Files, Imported, Importer
-from arrc.check.modules import ModuleChecker
+from arrc.check.modules.declarations import ModuleChecker
+from arrc.check.modules.imports import Files, Imported, Importer
 from arrc.check.namespaces import Key, Kind, Member, Namespace
-from arrc.check.solver import Facts, paired_sizes
-from arrc.check.substitution import map_sizes
-from arrc.check.types import HAS_FUNCTION, I64, UNIT, Size, Symbol, Type, size_symbol
+from arrc.check.sizes.formulas import size_of, value_of
+from arrc.check.sizes.solver import Facts, paired_sizes
+from arrc.check.types.nodes import HAS_FUNCTION, I64, UNIT, Size, Symbol, Type, size_symbol
+from arrc.check.types.substitution import map_sizes
 from arrc.diagnostics import CompileError, Source, Span
 from arrc.syntax import tree
 from arrc.syntax.parser import parse_cell, parse_file, parse_specs

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from arrc.check import core, demands
+from arrc.check import core
+from arrc.check.infer import deferred
 from arrc.check.patterns import symbols
-from arrc.check.substitution import settle_types
-from arrc.check.unify import liftedness_of
+from arrc.check.types.substitution import settle_types
+from arrc.check.types.unify import liftedness_of
 from arrc.diagnostics import CompileError
 from arrc.syntax.tree import Liftedness
 
@@ -15,7 +16,7 @@ from arrc.syntax.tree import Liftedness
 def check_recursion(function: core.Lambda, calls: Mapping[core.Use, Sequence[core.Term]]) -> None:
     """`calls` has each use of the function in its own body, with the arguments that follow it."""
     what = "the result of a recursive function"
-    demands.at_most(Liftedness.SIZE_LIFTED, function.body.type, next(iter(calls)).span, what)
+    deferred.at_most(Liftedness.SIZE_LIFTED, function.body.type, next(iter(calls)).span, what)
     for position, param in enumerate(function.params):
         if liftedness_of(settle_types(param.type)) is not Liftedness.LIFTED:
             continue

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from arrc.codegen.emitter import NULL, Emitter
 from arrc.codegen.llvm import Value
-from arrc.codegen.views import Buffer, View
+from arrc.codegen.strided import Buffer, View
 from arrc.ir.types import Var
 
 

@@ -10,11 +10,11 @@ from typing import TypeAlias
 from arrc.codegen.llvm import BIT, POINTER, WORD, Code, Slot, Value, constant
 from arrc.codegen.records import MAX_REPORTED_VALUES, Cause, Record, Status
 from arrc.codegen.scalars import Scalars, register_type
+from arrc.codegen.strided import Buffer, View, row_major
 from arrc.codegen.unit import Unit
-from arrc.codegen.views import Buffer, View, row_major
 from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
-from arrc.ir.effects import bounds_message, can_refuse
+from arrc.ir.analysis.effects import bounds_message, can_refuse
 from arrc.ir.traverse import free_vars
 from arrc.ir.types import I64, Atom, Const, Memory, Scalar, Var
 
@@ -171,7 +171,7 @@ class Emitter(ABC):
 
     # Blocks
 
-    def block(self, block: ir.Block, receivers: Sequence[Var] = ()) -> list[Held]:
+    def block(self, block: ir.Body, receivers: Sequence[Var] = ()) -> list[Held]:
         """Runs a block whose parameters are bound. Owning `receivers` get a reference."""
         due = self.statements(block)
         self._hand_over(block.results, receivers, due)
@@ -179,7 +179,7 @@ class Emitter(ABC):
             self.release(self.handle(owner))
         return [self.get(result) for result in block.results]
 
-    def statements(self, block: ir.Block) -> list[Var]:
+    def statements(self, block: ir.Body) -> list[Var]:
         """Runs a block's statements, and gives the owners that still hold their references."""
         dying = self.unit.ownership.last_uses(block)
         for statement in block.statements:
@@ -196,7 +196,7 @@ class Emitter(ABC):
         atoms: Sequence[Atom],
         receivers: Sequence[Var],
         due: list[Var],
-        user: ir.Block | None = None,
+        user: ir.Body | None = None,
     ) -> None:
         """Gives owning receivers a reference: one that is `due` for release, if `user` allows."""
         ownership = self.unit.ownership
@@ -211,7 +211,7 @@ class Emitter(ABC):
             else:
                 self.retain(self.handle(atom))
 
-    def apply(self, block: ir.Block, args: Sequence[Value]) -> list[Value]:
+    def apply(self, block: ir.Body, args: Sequence[Value]) -> list[Value]:
         """Runs a block on scalars, and gives its scalar results."""
         self.bind(block.params, args)
         return [result for result in self.block(block) if isinstance(result, Value)]

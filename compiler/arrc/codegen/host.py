@@ -14,8 +14,8 @@ from arrc.codegen.emitter import NULL, TOO_MANY_BYTES, Emitter, Message, conjunc
 from arrc.codegen.llvm import BIT, POINTER, VOID, WORD, Code, Module, Value
 from arrc.codegen.records import Call, Header, Heap, Record
 from arrc.codegen.scalars import Scalars
+from arrc.codegen.strided import Buffer, View
 from arrc.codegen.unit import Unit
-from arrc.codegen.views import Buffer, View
 from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
 from arrc.ir.types import I64, U8, Atom

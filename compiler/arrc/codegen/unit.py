@@ -8,10 +8,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from arrc.codegen.ownership import Ownership
+from arrc.codegen.refcounts import Ownership
 from arrc.diagnostics import RunError, Span
 from arrc.ir import nodes as ir
-from arrc.ir.layout import find_strided, strided_arrays
+from arrc.ir.analysis.layout import find_strided, strided_arrays
 from arrc.ir.printer import output_name
 from arrc.ir.types import Scalar
 
@@ -40,7 +40,7 @@ class Unit:
         self.constants: list[NDArray[Any]] = []
         self._callees: dict[ir.Function, str] = {}
 
-    def adopt(self, block: ir.Block) -> None:
+    def adopt(self, block: ir.Body) -> None:
         """Analyses a block that a back end has made."""
         self.ownership.visit(block)
         find_strided(block, self.strided)

@@ -54,7 +54,7 @@ def result_types(op: ir.Op) -> tuple[Type, ...]:
             assert_never(op)
 
 
-def binds(block: ir.Block) -> set[Var]:
+def binds(block: ir.Body) -> set[Var]:
     """The variables that a block binds at its own level."""
     return {*block.params, *(r for statement in block.statements for r in statement.results)}
 
@@ -107,18 +107,18 @@ class Builder:
         finally:
             self.statements = outer
 
-    def block(self, params: Sequence[Var], body: Body) -> ir.Block:
+    def block(self, params: Sequence[Var], body: Body) -> ir.Body:
         with self.nested() as statements:
             results = body(*params)
-        return ir.Block(tuple(params), tuple(statements), tuple(results))
+        return ir.Body(tuple(params), tuple(statements), tuple(results))
 
-    def inline(self, block: ir.Block, args: Sequence[Atom]) -> tuple[Atom, ...]:
+    def inline(self, block: ir.Body, args: Sequence[Atom]) -> tuple[Atom, ...]:
         """Emits a copy of `block` applied to `args`."""
         copy = Substitution(dict(zip(block.params, args, strict=True)), renaming=True)
         self.statements.extend(map(copy.statement, block.statements))
         return copy.atoms(block.results)
 
-    def branch(self, condition: Atom, then: ir.Block, otherwise: ir.Block) -> tuple[Var, ...]:
+    def branch(self, condition: Atom, then: ir.Body, otherwise: ir.Body) -> tuple[Var, ...]:
         """An `If`. Sizes on which the branches do not visibly agree become extra results."""
         sizes: dict[tuple[Atom, Atom], Var] = {}
 
@@ -130,7 +130,7 @@ class Builder:
             for a, b in zip(then.results, otherwise.results, strict=True)
         ]
         then, otherwise = (
-            ir.Block((), block.statements, (*block.results, *(pair[side] for pair in sizes)))
+            ir.Body((), block.statements, (*block.results, *(pair[side] for pair in sizes)))
             for side, block in enumerate((then, otherwise))
         )
         self.add([*results, *sizes.values()], ir.If(condition, then, otherwise))
@@ -155,7 +155,7 @@ class Builder:
         after = [dim for value in block.results for dim in value.shape]
         fixed = {size: old for size, old, new in zip(sizes, before, after) if new in (size, old)}
         varying = [k for k, size in enumerate(sizes) if size not in fixed]
-        block = ir.Block(
+        block = ir.Body(
             (*block.params, *(sizes[k] for k in varying)),
             block.statements,
             (*block.results, *(after[k] for k in varying)),
@@ -168,7 +168,7 @@ class Builder:
     def parallel(
         self,
         space: Sequence[Atom],
-        body: ir.Block,
+        body: ir.Body,
         outputs: Sequence[ir.Output],
         rows: Sequence[tuple[Atom, ...]] | None = None,
         sequential: bool = False,
@@ -199,7 +199,7 @@ class Builder:
         block = self.block([Var(I64) for _ in space], body)
         return self.parallel(space, block, [ir.Map()] * len(block.results))
 
-    def hoist_sizes(self, block: ir.Block, shape: Sequence[Atom]) -> tuple[Atom, ...] | None:
+    def hoist_sizes(self, block: ir.Body, shape: Sequence[Atom]) -> tuple[Atom, ...] | None:
         """Recomputes here a shape that `block` computes by arithmetic on outer values alone."""
         needed = {dim for dim in shape if isinstance(dim, Var)}
         chain: list[ir.Statement] = []
@@ -211,4 +211,4 @@ class Builder:
                 needed.update(free_vars(statement))
         if not needed.isdisjoint(block.params):
             return None
-        return self.inline(ir.Block((), tuple(reversed(chain)), tuple(shape)), ())
+        return self.inline(ir.Body((), tuple(reversed(chain)), tuple(shape)), ())

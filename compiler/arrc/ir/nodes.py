@@ -1,6 +1,6 @@
 """One IR for every pass: first-order, monomorphic, in flat A-normal form.
 
-A `Block` binds parameters, runs statements and returns atoms. It serves as a function's body, a
+A `Body` binds parameters, runs statements and returns atoms. It serves as a function's body, a
 branch, a loop's body and a lambda. Each variable is bound exactly once. There are no tuples: a
 statement has several results, and an array of pairs is a pair of arrays.
 
@@ -61,7 +61,7 @@ class Statement:
 
 
 @dataclass(eq=False, slots=True)
-class Block:
+class Body:
     """Treated as immutable; `known_free` is the cache of `traverse.free_vars`."""
 
     params: tuple[Var, ...]
@@ -79,7 +79,7 @@ class Function:
     """
 
     name: str
-    body: Block
+    body: Body
     span: Span | None = None
 
     @property
@@ -270,8 +270,8 @@ class Place(Node):
 @dataclass(frozen=True, slots=True)
 class If(Node):
     condition: Atom
-    then: Block
-    otherwise: Block
+    then: Body
+    otherwise: Body
 
 
 @dataclass(frozen=True, slots=True)
@@ -285,7 +285,7 @@ class Loop(Node):
     count: Atom | None
     condition: int | None
     initial: tuple[Atom, ...]
-    body: Block
+    body: Body
 
     @property
     def counter(self) -> Var:
@@ -320,7 +320,7 @@ class Reduce(Node):
     With one axis it gives scalars, or arrays of rank 0 if they stay on the device.
     """
 
-    operator: Block
+    operator: Body
     neutral: tuple[Atom, ...]
     commutative: bool = False
     into: tuple[Var, ...] = ()
@@ -336,7 +336,7 @@ class Reduce(Node):
 class Scan(Node):
     """Inclusive prefixes along the last axis."""
 
-    operator: Block
+    operator: Body
     neutral: tuple[Atom, ...]
     into: tuple[Var, ...] = ()
 
@@ -388,7 +388,7 @@ class Hist(Node):
     The operator commutes.
     """
 
-    operator: Block
+    operator: Body
     neutral: tuple[Atom, ...]
     into: tuple[Var, ...]
     rank: int = 1
@@ -428,7 +428,7 @@ class Parallel(Node):
     """
 
     space: tuple[Atom, ...]
-    body: Block
+    body: Body
     outputs: tuple[Output, ...]
     sequential: bool = False
 

@@ -60,7 +60,7 @@ class Printer:
         yield f"def {self.name(function)} ({self.binders(function.body.params)})"
         yield from self.body(function.body, "return")
 
-    def body(self, block: ir.Block, word: str = "yield") -> Iterator[str]:
+    def body(self, block: ir.Body, word: str = "yield") -> Iterator[str]:
         for statement in block.statements:
             yield from _indent(self.statement(statement))
         yield f"  {word} {self.atoms(block.results)}".rstrip()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping, Seq
 from typing import Any, TypeVar
 
 from arrc.ir.nodes import (
-    Block,
+    Body,
     Call,
     Channel,
     Function,
@@ -22,17 +22,17 @@ from arrc.ir.types import Array, Atom, Type, Var
 N = TypeVar("N", bound=Node)
 
 
-def parts(node: Node) -> list[Var | Block]:
+def parts(node: Node) -> list[Var | Body]:
     """The variables that a node uses directly, and the blocks in it."""
-    found: list[Var | Block] = []
+    found: list[Var | Body] = []
     _collect([getattr(node, name) for name in node.__match_args__], found)
     return found
 
 
-def _collect(values: Iterable[Any], found: list[Var | Block]) -> None:
+def _collect(values: Iterable[Any], found: list[Var | Body]) -> None:
     for value in values:
         kind = type(value)
-        if kind is Var or kind is Block:
+        if kind is Var or kind is Body:
             found.append(value)
         elif kind is tuple:
             _collect(value, found)
@@ -40,49 +40,49 @@ def _collect(values: Iterable[Any], found: list[Var | Block]) -> None:
             _collect([getattr(value, name) for name in value.__match_args__], found)
 
 
-def map_parts(node: N, on_var: Callable[[Var], Atom], on_block: Callable[[Block], Block]) -> N:
+def map_parts(node: N, on_var: Callable[[Var], Atom], on_body: Callable[[Body], Body]) -> N:
     """The node with its variables and blocks replaced; the same object if none changes."""
-    mapped: N = _map(node, on_var, on_block)
+    mapped: N = _map(node, on_var, on_body)
     return mapped
 
 
-def _map(value: Any, on_var: Callable[[Var], Atom], on_block: Callable[[Block], Block]) -> Any:
+def _map(value: Any, on_var: Callable[[Var], Atom], on_body: Callable[[Body], Body]) -> Any:
     kind = type(value)
     if kind is Var:
         return on_var(value)
-    if kind is Block:
-        return on_block(value)
+    if kind is Body:
+        return on_body(value)
     if kind is tuple:
         old = value
     elif isinstance(value, Node):
         old = [getattr(value, name) for name in value.__match_args__]
     else:
         return value
-    new = [_map(item, on_var, on_block) for item in old]
+    new = [_map(item, on_var, on_body) for item in old]
     for before, after in zip(old, new):
         if before is not after:
             return tuple(new) if kind is tuple else kind(*new)
     return value
 
 
-def blocks_of(op: Op) -> list[Block]:
+def bodies_of(op: Op) -> list[Body]:
     if not isinstance(op, (If, Loop, Parallel)):
         return []
-    return [part for part in parts(op) if isinstance(part, Block)]
+    return [part for part in parts(op) if isinstance(part, Body)]
 
 
-def map_blocks(statement: Statement, on_block: Callable[[Block], Block]) -> Statement:
+def map_bodies(statement: Statement, on_body: Callable[[Body], Body]) -> Statement:
     if not isinstance(statement.op, (If, Loop, Parallel)):
         return statement
-    op = map_parts(statement.op, lambda var: var, on_block)
+    op = map_parts(statement.op, lambda var: var, on_body)
     return statement if op is statement.op else Statement(statement.results, op, statement.span)
 
 
-def walk(block: Block) -> Iterator[Statement]:
+def walk(block: Body) -> Iterator[Statement]:
     """Every statement at any depth, each before those inside it."""
     for statement in block.statements:
         yield statement
-        for inner in blocks_of(statement.op):
+        for inner in bodies_of(statement.op):
             yield from walk(inner)
 
 
@@ -100,10 +100,10 @@ def callees(function: Function) -> list[Function]:
     return list(found)
 
 
-def free_vars(code: Statement | Block) -> KeysView[Var]:
+def free_vars(code: Statement | Body) -> KeysView[Var]:
     """The variables used but not bound, in order of first use. Sizes in binders' types count."""
     if code.known_free is None:
-        code.known_free = _free_in_block(code) if isinstance(code, Block) else _free_in(code)
+        code.known_free = _free_in_body(code) if isinstance(code, Body) else _free_in(code)
     return code.known_free.keys()
 
 
@@ -122,7 +122,7 @@ def _free_sizes(binders: Sequence[Var]) -> dict[Var, None]:
     return {dim: None for dim in dims if isinstance(dim, Var) and dim not in binders}
 
 
-def _free_in_block(block: Block) -> dict[Var, None]:
+def _free_in_body(block: Body) -> dict[Var, None]:
     free, bound = _free_sizes(block.params), set(block.params)
     for statement in block.statements:
         for var in free_vars(statement):
@@ -139,7 +139,7 @@ def parallel_statement(
     assert isinstance(like.op, Parallel)
     values = tuple(value for channel in channels for value in channel.values)
     outputs = tuple(channel.output for channel in channels)
-    block = Block(like.op.body.params, tuple(body), values)
+    block = Body(like.op.body.params, tuple(body), values)
     results = tuple(result for channel in channels for result in channel.results)
     return Statement(
         results, Parallel(like.op.space, block, outputs, like.op.sequential), like.span
@@ -183,12 +183,12 @@ class Substitution:
         op = map_parts(statement.op, self.atom, self.block)
         return Statement(self.binders(statement.results), op, statement.span)
 
-    def block(self, block: Block) -> Block:
+    def block(self, block: Body) -> Body:
         params = self.binders(block.params)
         statements = tuple(map(self.statement, block.statements))
-        return Block(params, statements, self.atoms(block.results))
+        return Body(params, statements, self.atoms(block.results))
 
 
-def renamed(block: Block) -> Block:
+def renamed(block: Body) -> Body:
     """A copy of `block` that binds variables of its own."""
     return Substitution(renaming=True).block(block)

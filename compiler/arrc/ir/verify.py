@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from arrc.ir import nodes as ir
 from arrc.ir.builder import result_types
 from arrc.ir.printer import Printer, show
-from arrc.ir.traverse import blocks_of, callees, parts
+from arrc.ir.traverse import bodies_of, callees, parts
 from arrc.ir.types import BOOL, I64, Array, Atom, Scalar, Type, Var
 
 
@@ -66,12 +66,12 @@ class _Checker:
             self.use(binder.shape)
             self.require(all(dim.type is I64 for dim in binder.shape), "a size is not an i64")
 
-    def block(self, block: ir.Block) -> None:
+    def block(self, block: ir.Body) -> None:
         self.bind(block.params)
         for statement in block.statements:
             self.current = statement
             self.use(part for part in parts(statement.op) if isinstance(part, Var))
-            for inner in blocks_of(statement.op):
+            for inner in bodies_of(statement.op):
                 self.block(inner)
                 self.current = statement
             self.types(statement)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import reduce
 
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.effects import bounds_message, can_refuse, is_effect
 from arrc.ir.builder import Builder
-from arrc.ir.effects import bounds_message, can_refuse, is_effect
 from arrc.ir.prims import AND, LE, LT
-from arrc.ir.traverse import blocks_of, walk
+from arrc.ir.traverse import bodies_of, walk
 from arrc.ir.types import TRUE, ZERO, Atom
 
 
@@ -16,13 +16,13 @@ def is_checked(op: ir.Index | ir.Update) -> bool:
     return any(isinstance(subscript, ir.Checked) for subscript in op.subscripts)
 
 
-def has_effects(*blocks: ir.Block) -> bool:
+def has_effects(*blocks: ir.Body) -> bool:
     """Whether an assertion or a trace would be lost with these blocks."""
     return any(is_effect(statement.op) for block in blocks for statement in walk(block))
 
 
 def prints(statement: ir.Statement) -> bool:
-    return any(isinstance(s.op, ir.Trace) for s in walk(ir.Block((), (statement,), ())))
+    return any(isinstance(s.op, ir.Trace) for s in walk(ir.Body((), (statement,), ())))
 
 
 def may_fail(op: ir.Op) -> bool:
@@ -35,7 +35,7 @@ def may_fail(op: ir.Op) -> bool:
         case ir.Assert() | ir.Trace() | ir.Call() | ir.Loop(count=None):
             return True
         case _:
-            return any(may_fail(s.op) for block in blocks_of(op) for s in block.statements)
+            return any(may_fail(s.op) for block in bodies_of(op) for s in block.statements)
 
 
 def may_overwrite(op: ir.Op) -> bool:
@@ -43,7 +43,7 @@ def may_overwrite(op: ir.Op) -> bool:
     if isinstance(op, ir.Parallel):
         return any(output.into for output in op.outputs)
     if isinstance(op, (ir.If, ir.Loop)):
-        return any(may_overwrite(s.op) for block in blocks_of(op) for s in block.statements)
+        return any(may_overwrite(s.op) for block in bodies_of(op) for s in block.statements)
     return isinstance(op, ir.Update)
 
 

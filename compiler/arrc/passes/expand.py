@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.effects import is_effect
 from arrc.ir.builder import Builder
-from arrc.ir.effects import is_effect
-from arrc.ir.traverse import free_vars, map_blocks
+from arrc.ir.traverse import free_vars, map_bodies
 from arrc.ir.types import Atom, Var
 
 Expansion = Callable[[Builder, ir.Statement], None]
 
 
-def expand(block: ir.Block, expansion: Expansion) -> ir.Block:
+def expand(block: ir.Body, expansion: Expansion) -> ir.Body:
     """The block with what `expansion` emits for each statement, innermost first."""
     builder = Builder()
     for statement in block.statements:
         builder.span = statement.span
-        expansion(builder, map_blocks(statement, lambda inner: expand(inner, expansion)))
+        expansion(builder, map_bodies(statement, lambda inner: expand(inner, expansion)))
     return with_statements(block, builder.statements)
 
 
@@ -26,19 +26,19 @@ def expand_function(function: ir.Function, expansion: Expansion) -> ir.Function:
     return with_body(function, expand(function.body, expansion))
 
 
-def with_body(function: ir.Function, body: ir.Block) -> ir.Function:
+def with_body(function: ir.Function, body: ir.Body) -> ir.Function:
     return ir.Function(function.name, body, function.span)
 
 
-def with_statements(block: ir.Block, statements: Iterable[ir.Statement]) -> ir.Block:
+def with_statements(block: ir.Body, statements: Iterable[ir.Statement]) -> ir.Body:
     """The same object if nothing has changed, so that its cached free variables last."""
     new = tuple(statements)
-    return block if new == block.statements else ir.Block(block.params, new, block.results)
+    return block if new == block.statements else ir.Body(block.params, new, block.results)
 
 
 def needed_for(
     params: Sequence[Var], statements: Sequence[ir.Statement], results: Sequence[Atom]
-) -> ir.Block:
+) -> ir.Body:
     """A block of the effects among `statements`, and of those that `results` depend on."""
     needed = set(results)
     kept = []
@@ -46,4 +46,4 @@ def needed_for(
         if is_effect(statement.op) or not needed.isdisjoint(statement.results):
             kept.append(statement)
             needed.update(free_vars(statement))
-    return ir.Block(tuple(params), tuple(reversed(kept)), tuple(results))
+    return ir.Body(tuple(params), tuple(reversed(kept)), tuple(results))

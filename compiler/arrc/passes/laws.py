@@ -18,7 +18,7 @@ from arrc.diagnostics import Located, RunError, Span
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
 from arrc.ir.prims import BITCAST, BITS_OF_FLOAT, named
-from arrc.ir.traverse import map_blocks
+from arrc.ir.traverse import map_bodies
 from arrc.ir.types import F16, F32, F64, FALSE, I64, TRUE, Atom, Const, Var
 
 SAMPLES = 64
@@ -105,14 +105,14 @@ class _Tester(Builder):
     def fold(self, name: str, start: Atom, atoms: Iterable[Atom]) -> Atom:
         return functools.reduce(functools.partial(self.prim, name), atoms, start)
 
-    def rewritten(self, block: ir.Block, chosen: Atom, rounds: Sequence[Var] = ()) -> ir.Block:
+    def rewritten(self, block: ir.Body, chosen: Atom, rounds: Sequence[Var] = ()) -> ir.Body:
         """Operators are tested where `chosen` holds and each of `rounds` is 0 or a power of two."""
         with self.nested() as statements:
             sparse = (self.prim("==", self.prim("&", i, self.prim("-", i, 1)), 0) for i in rounds)
             chosen = self.fold("&", chosen, sparse)
             for statement in block.statements:
                 self.statement(statement, chosen)
-        return ir.Block(block.params, tuple(statements), block.results)
+        return ir.Body(block.params, tuple(statements), block.results)
 
     def statement(self, statement: ir.Statement, chosen: Atom) -> None:
         op = statement.op
@@ -126,13 +126,13 @@ class _Tester(Builder):
                 if isinstance(output, Operator):
                     self.test_site(op, output, slice(taken - len(output.neutral), taken), chosen)
 
-        def inner(block: ir.Block) -> ir.Block:
+        def inner(block: ir.Body) -> ir.Body:
             repeats = isinstance(op, ir.Loop | ir.Parallel)
             if repeats and block is not getattr(op, "body", None):
                 return block
             return self.rewritten(block, chosen, block.params[:1])
 
-        self.statements.append(map_blocks(statement, inner))
+        self.statements.append(map_bodies(statement, inner))
 
     def test_site(self, op: ir.Parallel, output: Operator, operands: slice, chosen: Atom) -> None:
         number = len(self.sites)
@@ -153,7 +153,7 @@ class _Tester(Builder):
         def samples() -> Value:
             return self.loop((), sample, Const(I64, SAMPLES))
 
-        self.branch(chosen, self.block((), samples), ir.Block((), (), ()))
+        self.branch(chosen, self.block((), samples), ir.Body((), (), ()))
 
     def pick(self, round: Atom, salt: int, size: Atom) -> Atom:
         """A scattered position below `size`, by multiplicative hashing."""

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from arrc.ir.aliases import check_consumption
+from arrc.ir.analysis.aliases import check_consumption
 from arrc.ir.nodes import Function
 from arrc.ir.verify import MalformedIR, verify
 from arrc.passes.fuse import fuse
 from arrc.passes.kernels import kernels
 from arrc.passes.memory.allocate import allocate
-from arrc.passes.memory.buffers import double_buffer
+from arrc.passes.memory.double_buffer import double_buffer
 from arrc.passes.memory.reuse import reuse_memory
 from arrc.passes.memory.schedule import lower_allocations
 from arrc.passes.migrate import migrate

@@ -7,7 +7,7 @@ import mmap
 import os
 from contextlib import AbstractContextManager, nullcontext
 
-from arrc.codegen.gpu.scheduler import DEADLOCK, POISON, Settings, scheduler_module
+from arrc.codegen.gpu.emulator.scheduler import DEADLOCK, POISON, Settings, scheduler_module
 from arrc.codegen.llvm import Module
 from arrc.codegen.records import Status
 from arrc.runtime.cpu import check_room

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from arrc.codegen.gpu.kernel import DeviceHost
+from arrc.codegen.gpu.launch import DeviceHost
 from arrc.codegen.records import Call, Cause, Heap, Status
 from arrc.diagnostics import RunError
 from arrc.runtime.cpu import data_address

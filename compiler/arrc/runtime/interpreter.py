@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from arrc.diagnostics import RunError
 from arrc.ir import nodes as ir
-from arrc.ir.effects import bounds_message
+from arrc.ir.analysis.effects import bounds_message
 from arrc.ir.prims import DomainError
 from arrc.ir.types import U8, Atom, Const, Scalar, Var
 from arrc.ir.verify import MalformedIR
@@ -102,9 +102,7 @@ class _Code:
         self.blank_frame: Frame = [None]
         self.parallel_depth = 0
         body = function.body
-        self.body = self.block(
-            ir.Block(function.sizes + body.params, body.statements, body.results)
-        )
+        self.body = self.block(ir.Body(function.sizes + body.params, body.statements, body.results))
 
     def call(self, tally: _Tally, args: Values) -> Values:
         frame = self.blank_frame.copy()
@@ -130,7 +128,7 @@ class _Code:
             return itemgetter(*slots)
         return itemgetter(slice(slots[0], slots[0] + 1) if slots else slice(0))
 
-    def block(self, block: ir.Block) -> Routine:
+    def block(self, block: ir.Body) -> Routine:
         params = self.binder(block.params)
         steps = [
             (

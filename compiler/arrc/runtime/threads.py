@@ -8,7 +8,7 @@ import os
 import threading
 from functools import cache
 
-from arrc.codegen.cpu.team import MAX_THREADS, team_module
+from arrc.codegen.cpu.threads.thread_pool import MAX_THREADS, team_module
 from arrc.runtime.jit import Library
 
 

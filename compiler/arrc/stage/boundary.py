@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
-from arrc.check import types as t
+from arrc.check.types import nodes as t
 from arrc.diagnostics import CompileError, Span
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
@@ -14,7 +14,7 @@ from arrc.ir.types import I64, ZERO, Atom, Const, Scalar, Var, array_of, as_var
 from arrc.stage.emitter import Emitter
 from arrc.stage.evaluator import Evaluator
 from arrc.stage.frames import Frame
-from arrc.stage.ownership import with_copies
+from arrc.stage.insert_copies import with_copies
 from arrc.stage.signature import Captured, Data, Parameter, Staged
 from arrc.stage.typed import Maker, Shape, data_of, type_of
 from arrc.stage.values import Function, Value, label, leaves
@@ -43,7 +43,7 @@ def splice(builder: Builder, function: ir.Function, args: Sequence[Atom]) -> tup
                 message = f"an argument of `{function.name}` has a size of ", found
                 builder.require(builder.apply(EQ, wanted, found), *message, ", not ", wanted)
     params = function.sizes + body.params
-    block = ir.Block(params, body.statements, body.results)
+    block = ir.Body(params, body.statements, body.results)
     return builder.inline(block, [given[param] for param in params])
 
 
@@ -73,7 +73,7 @@ class Boundary:
     def finish(self, name: str, result: Value, data: Data) -> Staged:
         values = [value for _, value in (*self._params, *self._captured.values())]
         params = tuple(map(as_var, leaves(*values)))
-        body = with_copies(ir.Block(params, tuple(self.e.statements), tuple(leaves(result))))
+        body = with_copies(ir.Body(params, tuple(self.e.statements), tuple(leaves(result))))
         return Staged(
             ir.Function(name, body, self.span),
             tuple(param for param, _ in self._params),

@@ -133,11 +133,11 @@ class Emitter(Builder):
 
     # Structured values
 
-    def capture(self, stage: Staging, *params: Var) -> tuple[ir.Block, Value]:
+    def capture(self, stage: Staging, *params: Var) -> tuple[ir.Body, Value]:
         """What `stage` emits, as a block, and the value whose leaves the block returns."""
         with self.nested() as statements:
             value = stage()
-        return ir.Block(params, tuple(statements), tuple(leaves(value))), value
+        return ir.Body(params, tuple(statements), tuple(leaves(value))), value
 
     def choose(self, condition: Atom, then: Staging, otherwise: Staging) -> Value:
         if isinstance(condition, Const):

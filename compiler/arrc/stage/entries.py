@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from arrc.check import types as t
+from arrc.check.types import nodes as t
 from arrc.stage.boundary import Boundary, Externals, arrows
 from arrc.stage.frames import Frame
 from arrc.stage.signature import Data, RecordOf, Staged

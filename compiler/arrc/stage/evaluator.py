@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arrc.check import core
-from arrc.check import types as t
+from arrc.check.types import nodes as t
 from arrc.diagnostics import Unsupported
 from arrc.ir import nodes as ir
 from arrc.ir.types import FALSE, I64, TRUE, ZERO, Atom, Const, Scalar, Var

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from arrc.check.core import Lambda, Witness
-from arrc.check.types import Argument, Param
+from arrc.check.types.nodes import Argument, Param
 from arrc.stage.values import Value, field_of, payload_of, shape_of
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from arrc.check.types import Symbol
+from arrc.check.types.nodes import Symbol
 from arrc.ir import nodes as ir
 from arrc.ir.traverse import free_vars, renamed, walk
 from arrc.ir.types import Var, as_var
@@ -59,5 +59,5 @@ class Outliner:
         variables = (*constants, *(var for statement in walk(block) for var in statement.results))
         if holds_function(result) or any(var.is_array for var in variables):
             return None
-        closed = renamed(ir.Block(block.params + constants, block.statements, block.results))
+        closed = renamed(ir.Body(block.params + constants, block.statements, block.results))
         return _Outlined(ir.Function(symbol.name, closed, symbol.span), constants, result)

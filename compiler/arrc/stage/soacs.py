@@ -22,7 +22,7 @@ def row(e: Emitter, array: Value, i: Atom) -> Value:
     return map_leaves(lambda leaf: e.index(leaf, i), array)
 
 
-def _body(e: Emitter, body: Body) -> tuple[ir.Block, Value]:
+def _body(e: Emitter, body: Body) -> tuple[ir.Body, Value]:
     i, inner = Var(I64), e.attributes - {"sequential_outer"}
     with e.under(inner | {"sequential"} if "sequential_inner" in inner else inner):
         return e.capture(lambda: body(i), i)
@@ -31,7 +31,7 @@ def _body(e: Emitter, body: Body) -> tuple[ir.Block, Value]:
 def _parallel(
     e: Emitter,
     count: Atom,
-    body: ir.Block,
+    body: ir.Body,
     outputs: Sequence[ir.Output],
     rows: Sequence[Shape] | None = None,
 ) -> tuple[Var, ...]:
@@ -50,7 +50,7 @@ def tabulate(e: Emitter, count: Atom, body: Body, declared: Declared | None = No
 
 
 def _sizes_outside(
-    e: Emitter, count: Atom, block: ir.Block, declared: Declared | None
+    e: Emitter, count: Atom, block: ir.Body, declared: Declared | None
 ) -> dict[Atom, Atom]:
     """For each size of the block's results, an equal one that is known before the block runs."""
     inner, sizes = binds(block), [size for result in block.results for size in result.shape]
@@ -62,7 +62,7 @@ def _sizes_outside(
         by_type = zip(sizes, (size for shape in declared() for size in shape), strict=True)
         found = {size: outer for size, outer in by_type if outer} | found
     if hidden := tuple(size for size in dict.fromkeys(sizes) if size not in found):
-        first_row = ir.Block(block.params, block.statements, hidden)
+        first_row = ir.Body(block.params, block.statements, hidden)
         measured = e.choose(
             e.equal(count, ZERO),
             lambda: tuple_of([ZERO] * len(hidden)),
@@ -72,7 +72,7 @@ def _sizes_outside(
     return {size: e.clamped_size(outer) for size, outer in found.items()}
 
 
-def _operator(e: Emitter, function: Value, neutral: Value) -> ir.Block:
+def _operator(e: Emitter, function: Value, neutral: Value) -> ir.Body:
     left, right = (map_leaves(lambda leaf: Var(leaf.type), neutral) for _ in "lr")
     params = map(as_var, leaves(left, right))
     return e.capture(lambda: call(function, left, right), *params)[0]

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import assert_never
 
-from arrc.check import types as t
-from arrc.check.substitution import represent
+from arrc.check.types import nodes as t
+from arrc.check.types.substitution import represent
 from arrc.ir.types import BOOL, Atom, Scalar
 from arrc.stage.frames import Deferred, Frame
 from arrc.stage.signature import Abstract, ArrayOf, Data, RecordOf, SumOf, field_order, tag_type

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from arrc.check.types import MAX_TYPE_PARTS, TooLarge
+from arrc.check.types.nodes import MAX_TYPE_PARTS, TooLarge
 from arrc.ir.types import FALSE, Atom, Const, Var
 from arrc.stage.signature import field_order
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from arrc.check.types import Named, Size, Symbol, Type, TypeName
+from arrc.check.types.nodes import Named, Size, Symbol, Type, TypeName
 from arrc.stage.boundary import arrows
 from arrc.stage.signature import Data
 from arrc.values.describe import describe

@@ -10,9 +10,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, assert_never
 
-from arrc.check import Scope, parse_type, types
+from arrc.check import Scope, parse_type
 from arrc.check.core import Foreign, SizeOf, Witness
-from arrc.check.types import Symbol, Type
+from arrc.check.types import nodes as types
+from arrc.check.types.nodes import Symbol, Type
 from arrc.ir.types import Scalar
 from arrc.stage.signature import Abstract, ArrayOf, Data, RecordOf, SumOf
 from arrc.values.leaves import read_leaf

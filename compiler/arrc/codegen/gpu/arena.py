@@ -13,13 +13,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from arrc.codegen.emitter import NULL
-from arrc.codegen.gpu.kernel import Kernel
+from arrc.codegen.gpu.launch import Kernel
 from arrc.codegen.gpu.machine import BLOCK
 from arrc.codegen.llvm import Value, ceil_div
 from arrc.codegen.records import Call, Cause, Record
-from arrc.codegen.views import Buffer
+from arrc.codegen.strided import Buffer
 from arrc.ir import nodes as ir
-from arrc.ir.traverse import blocks_of
+from arrc.ir.traverse import bodies_of
 from arrc.ir.types import Const
 
 STACK_BYTES = 512
@@ -54,19 +54,19 @@ class Arena:
         self._bytes = {False: self._code.word(0), True: self._code.word(0)}
         self._places: list[tuple[_Site, Value, Value]] = []
         self._in_operators = False
-        for block in blocks_of(op):
+        for block in bodies_of(op):
             for site in self._sites(block, 1, team is not None and block is op.body):
                 self._plan(site)
                 self._in_operators |= block is not op.body
 
-    def _sites(self, block: ir.Block, copies: int, of_team: bool) -> Iterator[_Site]:
+    def _sites(self, block: ir.Body, copies: int, of_team: bool) -> Iterator[_Site]:
         owners = self.kernel.host.unit.ownership.owners
         for statement in block.statements:
             op = statement.op
             if isinstance(op, ir.Alloc):
                 yield _Site(statement, op.extents, copies, of_team)
             carried = len(owners.intersection(op.state)) if isinstance(op, ir.Loop) else 0
-            for inner in blocks_of(op):
+            for inner in bodies_of(op):
                 in_step = of_team and not isinstance(op, ir.Parallel)
                 yield from self._sites(inner, copies + carried, in_step)
 

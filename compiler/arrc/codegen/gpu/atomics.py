@@ -17,7 +17,7 @@ _INSTRUCTIONS = {prims.ADD: "add", prims.AND: "and", prims.OR: "or", prims.XOR: 
 _INSTRUCTIONS |= {prims.MIN: "min", prims.MAX: "max"}
 
 
-def instructions(operator: ir.Block) -> list[str] | None:
+def instructions(operator: ir.Body) -> list[str] | None:
     """The atomic instruction for each component, if the hardware has one for all."""
     width, found = len(operator.results), []
     definitions: dict[Atom, ir.Op] = {r: s.op for s in operator.statements for r in s.results}
@@ -64,7 +64,7 @@ class Atomics:
                 lock = self.code.offset(self._locks, number & LOCK_COUNT - 1, INT)
             self._locked(output.operator, types, cells, values, lock)
 
-    def _swap(self, operator: ir.Block, t: Scalar, cell: Value, value: Value) -> None:
+    def _swap(self, operator: ir.Body, t: Scalar, cell: Value, value: Value) -> None:
         """A value narrower than 32 bits is swapped with the word that holds it."""
         code, raw_type, word_type = self.code, f"i{t.bits}", f"i{max(32, t.bits)}"
         before = code.cast("ptrtoint", cell, WORD) & 3 if t.bits < 32 else code.word(0)
@@ -81,7 +81,7 @@ class Atomics:
             code.jump_if(seen.get().eq(word), done)
 
     def _locked(
-        self, operator: ir.Block, types: Sequence[Scalar], cells: Values, new: Values, lock: Value
+        self, operator: ir.Body, types: Sequence[Scalar], cells: Values, new: Values, lock: Value
     ) -> None:
         code, free = self.code, self.code.constant(INT, 0)
         with code.forever() as done:

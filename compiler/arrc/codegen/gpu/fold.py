@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from arrc.codegen.emitter import Emitter
 from arrc.codegen.gpu.machine import WARP, WARPS
-from arrc.codegen.gpu.team import Team
+from arrc.codegen.gpu.subwarp import Team
 from arrc.codegen.llvm import WORD, Code, Value
 from arrc.codegen.records import Record
 from arrc.codegen.serial import start_values
@@ -15,7 +15,7 @@ from arrc.ir import nodes as ir
 from arrc.ir.types import I64, Atom, Scalar
 
 Values: TypeAlias = Sequence[Value]
-Attempt: TypeAlias = Callable[[ir.Block, Values], list[Value]]
+Attempt: TypeAlias = Callable[[ir.Body, Values], list[Value]]
 
 
 class Variables:

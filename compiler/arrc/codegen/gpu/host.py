@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from arrc.codegen.emitter import conjunction
+from arrc.codegen.gpu.access_patterns import has_output
 from arrc.codegen.gpu.arena import Arena
-from arrc.codegen.gpu.kernel import DeviceHost, Kernel
-from arrc.codegen.gpu.lookback import launch_lookback
+from arrc.codegen.gpu.kernels.matmul import as_product, fills_tiles, launch_product
+from arrc.codegen.gpu.kernels.nested import launch_nest, suits_teams
+from arrc.codegen.gpu.kernels.scan import launch_lookback
+from arrc.codegen.gpu.kernels.segmented import launch_segments
+from arrc.codegen.gpu.launch import DeviceHost, Kernel
 from arrc.codegen.gpu.machine import WARP
-from arrc.codegen.gpu.nests import launch_nest, suits_teams
-from arrc.codegen.gpu.products import as_product, fills_tiles, launch_product
-from arrc.codegen.gpu.segments import launch_segments
-from arrc.codegen.gpu.survey import has_output
 from arrc.codegen.serial import run_serially
-from arrc.codegen.views import product
+from arrc.codegen.strided import product
 from arrc.ir import nodes as ir
 
 # A warp scans a segment of this length about as soon as a block could.

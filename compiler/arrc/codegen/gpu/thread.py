@@ -6,18 +6,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from arrc.codegen.emitter import Emitter, report
+from arrc.codegen.gpu.access_patterns import has_output, may_stop, streams
 from arrc.codegen.gpu.atomics import Atomics
 from arrc.codegen.gpu.fold import Fold, Values, Variables
 from arrc.codegen.gpu.machine import Machine
-from arrc.codegen.gpu.survey import has_output, may_stop, streams
-from arrc.codegen.gpu.team import Team
+from arrc.codegen.gpu.subwarp import Team
 from arrc.codegen.gpu.tile import Binner, Work, sweep, tile_shape
 from arrc.codegen.llvm import BIT, INT, Code, Value
 from arrc.codegen.records import Cause, Status
 from arrc.codegen.scalars import Scalars, register_type
 from arrc.codegen.serial import finish, if_inside, run_serially
+from arrc.codegen.strided import Buffer, View
 from arrc.codegen.unit import Unit
-from arrc.codegen.views import Buffer, View
 from arrc.ir import nodes as ir
 from arrc.ir.types import Const
 
@@ -85,7 +85,7 @@ class Thread(DeviceCode):
         yield
         self.team, self.rounds = former
 
-    def attempt(self, block: ir.Block, args: Values) -> list[Value]:
+    def attempt(self, block: ir.Body, args: Values) -> list[Value]:
         if not any(map(may_stop, block.statements)):
             return self.apply(block, args)
         code, outer, after = self.code, self.abandon, self.code.label()

@@ -13,13 +13,13 @@ from functools import reduce
 from typing import TypeAlias
 
 from arrc.codegen.emitter import Emitter, conjunction
+from arrc.codegen.gpu.access_patterns import dependents, is_read, streams, unrolled_size
 from arrc.codegen.gpu.fold import Attempt, Fold, Values, Variables, is_ordered
-from arrc.codegen.gpu.survey import dependents, is_read, streams, unrolled_size
-from arrc.codegen.gpu.team import Team
+from arrc.codegen.gpu.subwarp import Team
 from arrc.codegen.llvm import INT, WORD, Value, vector
 from arrc.codegen.scalars import memory_type, register_type
 from arrc.codegen.serial import put, scatter
-from arrc.codegen.views import View
+from arrc.codegen.strided import View
 from arrc.ir import nodes as ir
 from arrc.ir.traverse import walk
 from arrc.ir.types import Atom, Var
@@ -115,7 +115,7 @@ class Tile:
         work.thread.bind(body.params[:-1], self.outer)
         loaded = self._load([self._row(read) for read in reads.values()])
         rest = tuple(s for s in body.statements if not (s.results and s.results[0] in reads))
-        block = ir.Block((body.params[-1], *reads), rest, body.results)
+        block = ir.Body((body.params[-1], *reads), rest, body.results)
         scalars = [result for result in body.results if not result.is_array]
         for point, elements in zip(self.points, loaded):
             results = Variables(code, [code.constant(register_type(r.scalar), 0) for r in scalars])

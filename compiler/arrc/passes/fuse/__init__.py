@@ -9,13 +9,13 @@ bodies brings their inner operations together.
 from __future__ import annotations
 
 from arrc.ir import nodes as ir
-from arrc.ir.traverse import map_blocks
+from arrc.ir.traverse import map_bodies
 from arrc.passes.expand import with_body, with_statements
 from arrc.passes.fuse.filters import fuse_filters
 from arrc.passes.fuse.flattened import nest_flattened
 from arrc.passes.fuse.inline import inline_arrays
 from arrc.passes.fuse.merge import merge_operations
-from arrc.passes.simplify.prune import prune
+from arrc.passes.simplify.dead_code import prune
 
 MAX_ROUNDS = 4
 
@@ -24,11 +24,11 @@ def fuse(function: ir.Function) -> ir.Function:
     return with_body(function, _fuse(function.body))
 
 
-def _fuse(block: ir.Block) -> ir.Block:
+def _fuse(block: ir.Body) -> ir.Body:
     for _ in range(MAX_ROUNDS):
         merged = merge_operations(block)
         block = inline_arrays(nest_flattened(fuse_filters(merged)))
         if block is merged:
             break
         block = prune(block)[0]
-    return with_statements(block, (map_blocks(s, _fuse) for s in block.statements))
+    return with_statements(block, (map_bodies(s, _fuse) for s in block.statements))

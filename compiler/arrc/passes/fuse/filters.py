@@ -17,7 +17,7 @@ from arrc.passes.fuse.reads import Accesses, replace_reads, uses_beyond_own_row
 MAX_TEST_STATEMENTS = 64
 
 
-def fuse_filters(block: ir.Block) -> ir.Block:
+def fuse_filters(block: ir.Body) -> ir.Body:
     """The consumer's body runs where the filter's test holds, and elsewhere has no effect."""
     if not any(map(_filter_of, block.statements)):
         return block
@@ -67,12 +67,12 @@ def _fused(
         return None
     rows = dict(zip(arrays, elements))
     inner = replace_reads(op.body.statements, rows, lambda _, read: rows[read.array])
-    then = ir.Block((), tuple(inner), op.body.results)
+    then = ir.Body((), tuple(inner), op.body.results)
     if op.body.params[0] in free_vars(then):
         return None
     builder = Builder(consumer.span)
-    values = builder.branch(test, then, ir.Block((), (), tuple(_without_effect(op))))
-    guarded = ir.Parallel((), ir.Block((), (), values), op.outputs)
+    values = builder.branch(test, then, ir.Body((), (), tuple(_without_effect(op))))
+    guarded = ir.Parallel((), ir.Body((), (), values), op.outputs)
     channels = list(guarded.channels(consumer.results))
     maps = [channel for channel in channels if isinstance(channel.output, ir.Map)]
     others = [channel for channel in channels if not isinstance(channel.output, ir.Map)]

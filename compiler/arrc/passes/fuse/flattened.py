@@ -13,7 +13,7 @@ from arrc.passes.expand import with_statements
 from arrc.passes.fuse.reads import mapped_by, replace_reads, uses_beyond_own_row
 
 
-def nest_flattened(block: ir.Block) -> ir.Block:
+def nest_flattened(block: ir.Body) -> ir.Body:
     if not any(isinstance(statement.op, ir.Reshape) for statement in block.statements):
         return block
     builder = Builder()

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from arrc.ir import nodes as ir
 from arrc.ir import prims as p
 from arrc.ir.builder import Builder
-from arrc.ir.traverse import blocks_of, free_vars, parts, walk
+from arrc.ir.traverse import bodies_of, free_vars, parts, walk
 from arrc.ir.types import I64, Atom, Var
 from arrc.passes.checks import assert_in_bounds, has_effects, may_fail
 from arrc.passes.expand import needed_for
 from arrc.passes.fuse.reads import Accesses, mapped_by, replace_reads
-from arrc.passes.views import joined_row, reshaped
+from arrc.passes.index_maps import joined_row, reshaped
 
 # Costs, in additions: of reading an element, of storing one in a new array, of a loop or a nest.
 READ, STORE, HEAVY = 4, 12, 1000
@@ -26,14 +26,14 @@ MAX_RECIPE_STATEMENTS = 64
 _ONE_TO_ONE = (p.ADD, p.SUB, p.MUL, p.NEG)
 
 
-def inline_arrays(block: ir.Block) -> ir.Block:
+def inline_arrays(block: ir.Body) -> ir.Body:
     candidates = _candidates(block)
     uses = _Uses(block, candidates).found if candidates else {}
     if not uses:
         return block
     accesses = Accesses(block)
     ends = {o: k for k, s in enumerate(block.statements) for o in accesses.overwrites(s)}
-    recipes: dict[Var, ir.Block] = {}
+    recipes: dict[Var, ir.Body] = {}
 
     def read(builder: Builder, op: ir.Index) -> Atom:
         positions = [s for s in assert_in_bounds(builder, op) if not isinstance(s, ir.Node)]
@@ -49,10 +49,10 @@ def inline_arrays(block: ir.Block) -> ir.Block:
                 sources = accesses.reads(recipe)
                 if all(ends.get(origin, use.last + 1) > use.last for origin in sources):
                     recipes[array] = recipe
-    return ir.Block(block.params, tuple(statements), block.results) if recipes else block
+    return ir.Body(block.params, tuple(statements), block.results) if recipes else block
 
 
-def _candidates(block: ir.Block) -> set[Atom]:
+def _candidates(block: ir.Body) -> set[Atom]:
     found: set[Atom] = set()
     for statement in block.statements:
         match op := statement.op:
@@ -80,7 +80,7 @@ class _Use:
 class _Uses:
     """`found` has the candidates that are used only by reading single elements."""
 
-    def __init__(self, block: ir.Block, candidates: set[Atom]) -> None:
+    def __init__(self, block: ir.Body, candidates: set[Atom]) -> None:
         self.candidates = candidates
         self.found: dict[Atom, _Use] = {}
         self.definitions: dict[Atom, ir.Op] = {}
@@ -106,7 +106,7 @@ class _Uses:
                 use.repeated |= not self.reads_once(op, around)
         elif not isinstance(op, ir.Apply):
             self.reject([part for part in parts(op) if isinstance(part, Var)])
-        for block in blocks_of(op):
+        for block in bodies_of(op):
             inside = around if isinstance(op, ir.If) else None
             self.axes.update(dict.fromkeys(block.params))
             if isinstance(op, ir.Parallel) and block is op.body and around is not None:
@@ -157,7 +157,7 @@ class _Uses:
         return around is not None and around <= covered
 
 
-def _recipe(statement: ir.Statement, array: Var) -> ir.Block | None:
+def _recipe(statement: ir.Statement, array: Var) -> ir.Body | None:
     """The element of `array` as a function of its position, unless it needs a whole row."""
     index = [Var(I64) for _ in array.shape]
     builder = Builder(statement.span)
@@ -177,7 +177,7 @@ def _recipe(statement: ir.Statement, array: Var) -> ir.Block | None:
     (value,) = next(c.values for c in op.channels(statement.results) if array in c.results)
     steps = list(needed_for((), op.body.statements, [value]).statements)
     if not value.is_array:
-        return ir.Block(op.body.params, tuple(steps), (value,))
+        return ir.Body(op.body.params, tuple(steps), (value,))
     assert isinstance(value, Var)
     if steps and isinstance(maker := steps[-1].op, ir.Parallel):
         channel = next(c for c in maker.channels(steps[-1].results) if value in c.results)
@@ -186,7 +186,7 @@ def _recipe(statement: ir.Statement, array: Var) -> ir.Block | None:
         row = builder.block(index[1:], lambda *at: [builder.index(value, *at)])
     if row is None or _cost(steps) > 2 * READ:
         return None
-    return ir.Block((*op.body.params, *row.params), (*steps, *row.statements), row.results)
+    return ir.Body((*op.body.params, *row.params), (*steps, *row.statements), row.results)
 
 
 def _cost(statements: Sequence[ir.Statement]) -> int:
@@ -204,7 +204,7 @@ def _cost(statements: Sequence[ir.Statement]) -> int:
     return total
 
 
-def _pays(recipe: ir.Block, use: _Use, maker: ir.Statement, array: Var) -> bool:
+def _pays(recipe: ir.Body, use: _Use, maker: ir.Statement, array: Var) -> bool:
     if sum(1 for _ in walk(recipe)) > MAX_RECIPE_STATEMENTS:
         return False
     cost, left_behind = _cost(recipe.statements), 0

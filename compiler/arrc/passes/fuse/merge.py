@@ -38,7 +38,7 @@ class _Group:
     above: int = 0
 
 
-def merge_operations(block: ir.Block) -> ir.Block:
+def merge_operations(block: ir.Body) -> ir.Body:
     if sum(isinstance(statement.op, ir.Parallel) for statement in block.statements) < 2:
         return block
     dependencies = Dependencies(block)
@@ -52,9 +52,7 @@ def merge_operations(block: ir.Block) -> ir.Block:
         statements[positions[-1]] = _join([block.statements[k] for k in positions])
     statements = [statements[k] for k in dependencies.order(places)]
     used = {*block.results, *(var for statement in statements for var in free_vars(statement))}
-    return ir.Block(
-        block.params, tuple(_without_unused(s, used) for s in statements), block.results
-    )
+    return ir.Body(block.params, tuple(_without_unused(s, used) for s in statements), block.results)
 
 
 class _Planner:

@@ -6,8 +6,8 @@ import heapq
 from collections.abc import Mapping, Sequence
 
 from arrc.ir import nodes as ir
-from arrc.ir.effects import is_effect, is_total
-from arrc.ir.traverse import blocks_of, free_vars
+from arrc.ir.analysis.effects import is_effect, is_total
+from arrc.ir.traverse import bodies_of, free_vars
 from arrc.ir.types import Atom, Var
 from arrc.passes.checks import has_effects
 from arrc.passes.fuse.reads import Accesses
@@ -20,7 +20,7 @@ class Dependencies:
     statement follows its `constraints`: the last assertion, and the readers of what it overwrites.
     """
 
-    def __init__(self, block: ir.Block) -> None:
+    def __init__(self, block: ir.Body) -> None:
         self.statements = block.statements
         self.makers: dict[Atom, int] = {}
         self.constraints: list[list[int]] = []
@@ -33,7 +33,7 @@ class Dependencies:
                 before += readers.get(origin, ())
             for origin in accesses.reads(statement):
                 readers.setdefault(origin, []).append(k)
-            if is_effect(op) or (isinstance(op, (ir.If, ir.Loop)) and has_effects(*blocks_of(op))):
+            if is_effect(op) or (isinstance(op, (ir.If, ir.Loop)) and has_effects(*bodies_of(op))):
                 last_effect = [k]
             self.constraints.append(before)
             self.makers.update(dict.fromkeys(statement.results, k))

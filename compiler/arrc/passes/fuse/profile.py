@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from arrc.ir import nodes as ir
-from arrc.ir.traverse import blocks_of, free_vars, walk
+from arrc.ir.traverse import bodies_of, free_vars, walk
 from arrc.ir.types import Atom, Var
 
 # Independent operations are joined up to this many outputs, for the sake of registers.
@@ -91,7 +91,7 @@ def _inner(op: ir.Parallel) -> ir.Parallel | None:
 
 
 def _depth(op: ir.Op) -> int:
-    inner = (_depth(s.op) for block in blocks_of(op) for s in block.statements)
+    inner = (_depth(s.op) for block in bodies_of(op) for s in block.statements)
     return isinstance(op, (ir.Parallel, ir.Loop)) + max(inner, default=0)
 
 

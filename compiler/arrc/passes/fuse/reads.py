@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Set
 
 from arrc.ir import nodes as ir
-from arrc.ir.aliases import NONE, Aliases
+from arrc.ir.analysis.aliases import NONE, Aliases
 from arrc.ir.builder import Builder
-from arrc.ir.traverse import Substitution, blocks_of, free_vars, map_parts, parts, walk
+from arrc.ir.traverse import Substitution, bodies_of, free_vars, map_parts, parts, walk
 from arrc.ir.types import MEMORY, Atom, Var
 from arrc.passes.checks import may_overwrite
 
@@ -18,7 +18,7 @@ _OUTSIDE = Var(MEMORY)
 class Accesses:
     """The memory that the statements of a block read and overwrite. None, if none overwrites."""
 
-    def __init__(self, block: ir.Block) -> None:
+    def __init__(self, block: ir.Body) -> None:
         overwrites = any(may_overwrite(statement.op) for statement in block.statements)
         self._aliases = Aliases(block) if overwrites else None
         self._outside = free_vars(block) if overwrites else NONE
@@ -26,7 +26,7 @@ class Accesses:
     def _named(self, origins: Iterable[Var]) -> Set[Var]:
         return {_OUTSIDE if origin in self._outside else origin for origin in origins}
 
-    def reads(self, code: ir.Statement | ir.Block) -> Set[Var]:
+    def reads(self, code: ir.Statement | ir.Body) -> Set[Var]:
         return self._named(self._aliases.reads(code)) if self._aliases else NONE
 
     def overwrites(self, statement: ir.Statement) -> Set[Var]:
@@ -46,7 +46,7 @@ def uses_beyond_own_row(op: ir.Parallel) -> set[Atom]:
     own = [(first,) for index in op.body.params[:1] for first in (index, ir.Checked(index))]
     found: set[Atom] = {*op.body.results}
     for part in (part for output in op.outputs for part in parts(output)):
-        found.update(free_vars(part) if isinstance(part, ir.Block) else [part])
+        found.update(free_vars(part) if isinstance(part, ir.Body) else [part])
     for statement in walk(op.body):
         inner = statement.op
         if isinstance(inner, ir.Apply):
@@ -55,7 +55,7 @@ def uses_beyond_own_row(op: ir.Parallel) -> set[Atom]:
             found.update(part for part in parts(inner)[2:] if isinstance(part, Var))
         else:
             found.update(part for part in parts(inner) if isinstance(part, Var))
-            found.update(result for block in blocks_of(inner) for result in block.results)
+            found.update(result for block in bodies_of(inner) for result in block.results)
     return found
 
 
@@ -71,10 +71,10 @@ def replace_reads(
     """
     builder, substitution = Builder(), names or Substitution()
 
-    def inside(block: ir.Block) -> ir.Block:
+    def inside(block: ir.Body) -> ir.Body:
         params = substitution.binders(block.params)
         replaced = replace_reads(block.statements, arrays, read, substitution)
-        return ir.Block(params, tuple(replaced), substitution.atoms(block.results))
+        return ir.Body(params, tuple(replaced), substitution.atoms(block.results))
 
     for statement in statements:
         op, builder.span = statement.op, statement.span

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
-from arrc.ir.traverse import blocks_of, map_blocks, walk
+from arrc.ir.traverse import bodies_of, map_bodies, walk
 from arrc.ir.types import Array, Var
 from arrc.passes.expand import expand, with_body, with_statements
 from arrc.passes.kernels.arrays import Fills
@@ -38,23 +38,23 @@ def kernels(function: ir.Function, gpu: bool) -> ir.Function:
     return with_body(function, _launches(body, fills) if gpu else body)
 
 
-def _inner_results(block: ir.Block) -> set[tuple[Var, ...]]:
+def _inner_results(block: ir.Body) -> set[tuple[Var, ...]]:
     """Identifies the statements that stand inside a parallel operation."""
     found: set[tuple[Var, ...]] = set()
     for statement in block.statements:
-        for inner in blocks_of(statement.op):
+        for inner in bodies_of(statement.op):
             is_kernel = isinstance(statement.op, ir.Parallel)
             found |= {s.results for s in walk(inner)} if is_kernel else _inner_results(inner)
     return found
 
 
-def _launches(block: ir.Block, fills: Fills) -> ir.Block:
+def _launches(block: ir.Body, fills: Fills) -> ir.Body:
     """Prepares the parallel operations that the host starts on a GPU."""
     builder = Builder()
     for statement in block.statements:
         builder.span, op = statement.span, statement.op
         if not isinstance(op, ir.Parallel):
-            builder.statements.append(map_blocks(statement, lambda b: _launches(b, fills)))
+            builder.statements.append(map_bodies(statement, lambda b: _launches(b, fills)))
             continue
         on_device = {
             result: Var(Array(result.scalar, ()), result.name)

@@ -11,8 +11,8 @@ from dataclasses import replace
 from functools import reduce
 
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.effects import is_total
 from arrc.ir.builder import Builder, binds
-from arrc.ir.effects import is_total
 from arrc.ir.prims import AND, LE, LT, MUL, OR
 from arrc.ir.traverse import Substitution, parallel_statement, renamed
 from arrc.ir.types import FALSE, I64, Array, Atom, Const, Var
@@ -44,8 +44,8 @@ def emit_versions(builder: Builder, statement: ir.Statement, op: ir.Parallel, fi
             test = distribution.test()
             if (starved := test.results[0]) != FALSE:
                 results = Substitution(renaming=True).binders(statement.results)
-                nested = ir.Block((), (ir.Statement(results, op, statement.span),), results)
-                distributed = ir.Block((), tuple(distribution.statements), other.results)
+                nested = ir.Body((), (ir.Statement(results, op, statement.span),), results)
+                distributed = ir.Body((), tuple(distribution.statements), other.results)
                 builder.statements += test.statements
                 builder.add(statement.results, ir.If(starved, distributed, nested))
                 return
@@ -95,7 +95,7 @@ class _Distribution(Builder):
         self.finish()
         return True
 
-    def test(self) -> ir.Block:
+    def test(self) -> ir.Body:
         """Whether to run this version. The inner sizes may come from statements of the body."""
         builder = Builder(self.span)
         builder.statements += [s for s in self.statements if is_total(s.op)]

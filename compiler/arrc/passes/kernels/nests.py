@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.effects import is_total
 from arrc.ir.builder import Builder, binds
-from arrc.ir.effects import is_total
 from arrc.ir.prims import EQ, OR
-from arrc.ir.traverse import Substitution, blocks_of, free_vars, parts
+from arrc.ir.traverse import Substitution, bodies_of, free_vars, parts
 from arrc.ir.types import ZERO, Array, Atom, Var, as_var
 from arrc.passes.expand import needed_for
 from arrc.passes.kernels.arrays import Fills
@@ -33,7 +33,7 @@ def repeat_cost(statement: ir.Statement) -> float:
         case ir.Reshape(array, shape) if len(shape) == len(array.shape):
             return 0
         case ir.If():
-            return sum(repeat_cost(s) for block in blocks_of(op) for s in block.statements)
+            return sum(repeat_cost(s) for block in bodies_of(op) for s in block.statements)
         case _:
             return math.inf
 
@@ -80,19 +80,19 @@ class Nest:
     channels: list[ir.Channel]
     values: tuple[Atom, ...]
 
-    def pointwise(self) -> ir.Block | None:
+    def pointwise(self) -> ir.Body | None:
         """The body that gives one element of each row, if all rows are maps of scalars."""
         if not all(_maps_scalars(channel) for channel in self.channels):
             return None
         element = Substitution({c.results[0]: c.values[0] for c in self.channels})
-        return ir.Block(self.params, tuple(self.statements), element.atoms(self.values))
+        return ir.Body(self.params, tuple(self.statements), element.atoms(self.values))
 
 
 def _maps_scalars(channel: ir.Channel) -> bool:
     return isinstance(channel.output, ir.Map) and not channel.values[0].is_array
 
 
-def perfect_nest(body: ir.Block, fills: Fills) -> Nest | None:
+def perfect_nest(body: ir.Body, fills: Fills) -> Nest | None:
     body = _rows_as_operations(body, fills)
     local = binds(body)
     invariant, shared, inner = [], [], []
@@ -124,7 +124,7 @@ def perfect_nest(body: ir.Block, fills: Fills) -> Nest | None:
     return nest
 
 
-def _rows_as_operations(body: ir.Block, fills: Fills) -> ir.Block:
+def _rows_as_operations(body: ir.Body, fills: Fills) -> ir.Body:
     """The body with a parallel operation behind every row that it makes, or merely returns."""
     builder = Builder()
     made: dict[Atom, Atom] = {}
@@ -164,7 +164,7 @@ def join(builder: Builder, statement: ir.Statement, fills: Fills) -> bool:
     outer.update({r: Var(Array(r.scalar, (*op.space, *r.shape)), r.name) for r in unused})
     run_once(builder, nest.invariant, op.space)
     values = tuple(value for channel in nest.channels for value in channel.values)
-    body = ir.Block(nest.params, tuple(nest.statements), values)
+    body = ir.Body(nest.params, tuple(nest.statements), values)
     outputs = tuple(channel.output for channel in nest.channels)
     builder.add([outer[r] for r in inner], ir.Parallel(op.space + nest.space, body, outputs))
     return True

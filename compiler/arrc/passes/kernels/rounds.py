@@ -63,4 +63,4 @@ class Rounds:
         """The row at `position`, or else the neutral one."""
         b, neutral = self.builder, self.output.neutral
         row = b.block((), lambda: [b.index(array, position) for array in arrays])
-        return b.add([Var(z.type) for z in neutral], ir.If(exists, row, ir.Block((), (), neutral)))
+        return b.add([Var(z.type) for z in neutral], ir.If(exists, row, ir.Body((), (), neutral)))

@@ -136,7 +136,7 @@ def _pointwise(
     statements: Sequence[ir.Statement],
     values: Sequence[Atom],
     fills: Fills,
-) -> ir.Block | None:
+) -> ir.Body | None:
     """The part of the body that gives `values`, for one element of each row, if it allows that."""
     nest = perfect_nest(renamed(needed_for(op.body.params, statements, values)), fills)
     point = nest.pointwise() if nest else None
@@ -180,7 +180,7 @@ def _stored(op: ir.Parallel, channel: ir.Channel) -> list[ir.Channel]:
     ]
 
 
-def _reader(builder: Builder, arrays: Sequence[Var]) -> ir.Block:
+def _reader(builder: Builder, arrays: Sequence[Var]) -> ir.Body:
     return builder.block(
         indices(arrays[-1].shape),
         lambda *index: [builder.index(array, *index[: len(array.shape)]) for array in arrays],
@@ -190,7 +190,7 @@ def _reader(builder: Builder, arrays: Sequence[Var]) -> ir.Block:
 def _interchange(
     builder: Builder,
     space: tuple[Atom, ...],
-    point: ir.Block,
+    point: ir.Body,
     output: ir.Output,
     results: tuple[Var, ...],
     fills: Fills,
@@ -206,7 +206,7 @@ def _interchange(
     if isinstance(output, ir.Hist):
         neutral = (fills.scalar(z) or _first_element(builder, z) for z in output.neutral)
         output = replace(output, neutral=tuple(neutral))
-    body = ir.Block(point.params, point.statements, values)
+    body = ir.Body(point.params, point.statements, values)
     builder.add(results, ir.Parallel(space + row, body, (output,)))
 
 
@@ -223,7 +223,7 @@ def with_positions(
 def _by_columns(
     builder: Builder,
     space: tuple[Atom, ...],
-    point: ir.Block,
+    point: ir.Body,
     output: ir.Reduce | ir.Scan,
     results: tuple[Var, ...],
     fills: Fills,
@@ -232,7 +232,7 @@ def _by_columns(
 
     def column(*position: Var) -> Sequence[Var]:
         neutral = tuple(fills.element(builder, z, position) for z in output.neutral)
-        body = ir.Block(point.params[:1], point.statements, point.results)
+        body = ir.Body(point.params[:1], point.statements, point.results)
         return builder.parallel(space, body, [replace(output, neutral=neutral)])
 
     body = builder.block(point.params[1:], column)
@@ -250,4 +250,4 @@ def _first_element(builder: Builder, row: Atom) -> Atom:
         lambda a, b: builder.apply(AND, a, b), [builder.apply(LT, ZERO, n) for n in row.shape]
     )
     first = builder.block((), lambda: [builder.index(row, *(ZERO for _ in row.shape))])
-    return builder.branch(filled, first, ir.Block((), (), (Const(row.scalar, 0),)))[0]
+    return builder.branch(filled, first, ir.Body((), (), (Const(row.scalar, 0),)))[0]

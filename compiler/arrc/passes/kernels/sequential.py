@@ -143,4 +143,4 @@ def _within(builder: Builder, array: Var, position: Sequence[Atom]) -> Atom:
 def _when(
     builder: Builder, condition: Atom, change: Callable[[], Sequence[Atom]], old: Sequence[Var]
 ) -> tuple[Var, ...]:
-    return builder.branch(condition, builder.block((), change), ir.Block((), (), tuple(old)))
+    return builder.branch(condition, builder.block((), change), ir.Body((), (), tuple(old)))

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.storage import Homes, is_view
 from arrc.ir.prims import ADD, SUB
-from arrc.ir.traverse import blocks_of, parts, walk
+from arrc.ir.traverse import bodies_of, parts, walk
 from arrc.ir.types import Atom, Const, Var
-from arrc.passes.memory.homes import Homes, is_view
 
 # The leading positions that are known of an access.
 Path = tuple[Atom, ...]
@@ -34,7 +34,7 @@ class Accesses:
         self.mapped: set[Var] = set()
         self.point: Path = ()
         self._written: set[Var] = set()
-        statements = list(walk(ir.Block((), (statement,), ())))
+        statements = list(walk(ir.Body((), (statement,), ())))
         for each in statements:
             for array, known in _accesses(each):
                 self.by_home.setdefault(homes.of(array), []).append((array, known))
@@ -80,7 +80,7 @@ def _accesses(statement: ir.Statement) -> Iterator[tuple[Var, Path]]:
     if isinstance(op, ir.Apply) or is_view(statement):
         return
     known = leading_positions(op.subscripts) if isinstance(op, ir.Index) else ()
-    for used in (*parts(op), *(result for block in blocks_of(op) for result in block.results)):
+    for used in (*parts(op), *(result for block in bodies_of(op) for result in block.results)):
         if isinstance(used, Var) and used.is_array:
             yield used, known
 

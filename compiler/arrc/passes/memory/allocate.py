@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.layout import strided_arrays
 from arrc.ir.builder import Builder
-from arrc.ir.layout import strided_arrays
 from arrc.ir.traverse import Substitution
 from arrc.ir.types import Var
 from arrc.passes.expand import expand, expand_function, with_body
 from arrc.passes.kernels.arrays import fill
 from arrc.passes.memory.destinations import Destinations
-from arrc.passes.memory.in_place import build_in_place, needs_dense
 from arrc.passes.memory.schedule import lift_allocations
+from arrc.passes.memory.short_circuit import build_in_place, needs_dense
 
 
 def allocate(function: ir.Function) -> ir.Function:
@@ -42,7 +42,7 @@ def _densify(function: ir.Function) -> ir.Function:
         for r in body.results
     )
     return with_body(
-        function, ir.Block(body.params, (*body.statements, *builder.statements), results)
+        function, ir.Body(body.params, (*body.statements, *builder.statements), results)
     )
 
 
@@ -69,4 +69,4 @@ def _place(function: ir.Function) -> ir.Function:
 
     body = expand(function.body, place)
     body = Substitution(synonyms).block(body) if synonyms else body
-    return with_body(function, ir.Block(body.params, (*constants, *body.statements), body.results))
+    return with_body(function, ir.Body(body.params, (*constants, *body.statements), body.results))

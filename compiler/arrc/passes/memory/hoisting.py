@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
 from arrc.ir.prims import LT, NOT
-from arrc.ir.traverse import blocks_of, free_vars
+from arrc.ir.traverse import bodies_of, free_vars
 from arrc.ir.types import I64, ONE, Atom, Const, Var
 from arrc.passes.memory.sizes import is_affordable
 
@@ -17,9 +17,9 @@ from arrc.passes.memory.sizes import is_affordable
 class Scope:
     """A branch's side or a loop's body: `inner`, in the statement at `position` of `outer`."""
 
-    outer: ir.Block
+    outer: ir.Body
     position: int
-    inner: ir.Block
+    inner: ir.Body
     depth: int
 
     @property
@@ -75,12 +75,12 @@ class Site:
 class Sites:
     """`found` has the allocations that can leave a loop; `bound` says where variables are."""
 
-    def __init__(self, body: ir.Block) -> None:
+    def __init__(self, body: ir.Body) -> None:
         self.depths: dict[Atom, int] = {}
-        self.bound: dict[Var, tuple[ir.Block, int]] = {}
+        self.bound: dict[Var, tuple[ir.Body, int]] = {}
         self.found = list(self._visit(body, (), 0))
 
-    def _visit(self, block: ir.Block, scopes: tuple[Scope, ...], depth: int) -> Iterator[Site]:
+    def _visit(self, block: ir.Body, scopes: tuple[Scope, ...], depth: int) -> Iterator[Site]:
         for position, binders in enumerate([block.params, *(s.results for s in block.statements)]):
             for var in binders:
                 self.depths[var], self.bound[var] = depth, (block, position - 1)
@@ -88,7 +88,7 @@ class Sites:
             op = statement.op
             if isinstance(op, ir.Alloc) and (site := self._site(statement, op, position, scopes)):
                 yield site
-            for inner in blocks_of(op):
+            for inner in bodies_of(op):
                 inside = (*scopes, Scope(block, position, inner, depth))
                 yield from self._visit(
                     inner, () if isinstance(op, ir.Parallel) else inside, depth + 1

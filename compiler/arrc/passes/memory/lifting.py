@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from arrc.ir import nodes as ir
-from arrc.ir.effects import is_effect
+from arrc.ir.analysis.effects import is_effect
+from arrc.ir.analysis.storage import Homes
 from arrc.ir.traverse import free_vars
 from arrc.ir.types import Atom, Var
-from arrc.passes.memory.homes import Homes
 
 
 class Lifting:

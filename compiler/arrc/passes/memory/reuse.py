@@ -11,12 +11,12 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.storage import Homes
 from arrc.ir.builder import binds
-from arrc.ir.traverse import Substitution, free_vars, map_blocks
+from arrc.ir.traverse import Substitution, free_vars, map_bodies
 from arrc.ir.types import Var
 from arrc.passes.expand import with_body, with_statements
 from arrc.passes.memory.accesses import Accesses
-from arrc.passes.memory.homes import Homes
 from arrc.passes.memory.scratch import use_rows_as_scratch
 from arrc.passes.memory.sizes import EqualSizes, is_affordable
 
@@ -49,7 +49,7 @@ class _Scan:
 
     def __init__(
         self,
-        body: ir.Block,
+        body: ir.Body,
         homes: Homes,
         hosts: dict[Var, Var],
         equal: EqualSizes,
@@ -64,7 +64,7 @@ class _Scan:
         self.mentioned_at: dict[Var, int] = {}
         self.accesses = cache(partial(Accesses, homes=homes))
 
-    def run(self, lent: list[_Block]) -> ir.Block:
+    def run(self, lent: list[_Block]) -> ir.Body:
         kinds = (ir.Alloc, ir.If, ir.Loop, ir.Parallel)
         if not any(isinstance(statement.op, kinds) for statement in self.body.statements):
             return self.body
@@ -94,11 +94,11 @@ class _Scan:
         is_kernel = isinstance(statement.op, ir.Parallel)
         in_loop = not is_kernel and (self.in_loop or isinstance(statement.op, ir.Loop))
 
-        def scan(inner: ir.Block) -> ir.Block:
+        def scan(inner: ir.Body) -> ir.Body:
             nested = _Scan(inner, self.homes, self.hosts, EqualSizes(self.equal), in_loop)
             return nested.run([] if is_kernel else self.vacant)
 
-        return map_blocks(statement, scan)
+        return map_bodies(statement, scan)
 
     def with_final_sizes(self, statements: list[ir.Statement]) -> Iterator[ir.Statement]:
         for statement in statements:
@@ -178,7 +178,7 @@ class _Scan:
                 else:
                     self.settle(memory, alloc, position)
         body = with_statements(loop.body, (s for s in loop.body.statements if s not in lifted))
-        return map_blocks(statement, lambda _: body), list(lifted)
+        return map_bodies(statement, lambda _: body), list(lifted)
 
     def overwrites_itself(self, loop: ir.Loop, state: Var, memory: Var) -> bool:
         """Whether the next state, which is made in `memory`, can be written over this one."""

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.effects import is_total
+from arrc.ir.analysis.storage import Homes
 from arrc.ir.builder import Builder, binds
-from arrc.ir.effects import is_total
-from arrc.ir.traverse import Substitution, free_vars, map_blocks
+from arrc.ir.traverse import Substitution, free_vars, map_bodies
 from arrc.ir.types import Atom, Var
 from arrc.passes.expand import expand, with_body, with_statements
-from arrc.passes.memory.homes import Homes
 
 
 def lift_allocations(function: ir.Function) -> ir.Function:
@@ -16,8 +16,8 @@ def lift_allocations(function: ir.Function) -> ir.Function:
     return with_body(function, _lift(_out_of_branches(function.body)))
 
 
-def _lift(block: ir.Block) -> ir.Block:
-    statements = [map_blocks(statement, _lift) for statement in block.statements]
+def _lift(block: ir.Body) -> ir.Body:
+    statements = [map_bodies(statement, _lift) for statement in block.statements]
     sizes: set[Var] = set()
     rising: set[ir.Statement] = set()
     for statement in reversed(statements):
@@ -38,7 +38,7 @@ def _lift(block: ir.Block) -> ir.Block:
     return with_statements(block, sorted(statements, key=order.__getitem__))
 
 
-def _out_of_branches(block: ir.Block) -> ir.Block:
+def _out_of_branches(block: ir.Body) -> ir.Body:
     """Where both sides of a branch allocate a result alike, one block before it serves both."""
     homes = Homes()
     replaced: list[Var] = []
@@ -57,7 +57,7 @@ def _out_of_branches(block: ir.Block) -> ir.Block:
                     builder.statements.append(kept)
                     homes.lend(dropped.results[0], kept.results[0])
                     replaced.append(dropped.results[0])
-            statement = map_blocks(
+            statement = map_bodies(
                 statement,
                 lambda b: with_statements(b, (s for s in b.statements if s not in lifted)),
             )
@@ -69,7 +69,7 @@ def _out_of_branches(block: ir.Block) -> ir.Block:
     return Substitution(final).block(block) if final else block
 
 
-def _allocations(block: ir.Block) -> dict[Atom, ir.Statement]:
+def _allocations(block: ir.Body) -> dict[Atom, ir.Statement]:
     """The block's allocations whose sizes come from outside it."""
     local = binds(block)
     return {
@@ -84,7 +84,7 @@ def lower_allocations(function: ir.Function) -> ir.Function:
     return with_body(function, _lower(function.body))
 
 
-def _lower(block: ir.Block) -> ir.Block:
+def _lower(block: ir.Body) -> ir.Body:
     waiting: dict[Var, ir.Statement] = {}
     statements: list[ir.Statement] = []
     for statement in block.statements:
@@ -93,5 +93,5 @@ def _lower(block: ir.Block) -> ir.Block:
             continue
         if waiting:
             statements += [waiting.pop(var) for var in free_vars(statement) if var in waiting]
-        statements.append(map_blocks(statement, _lower))
+        statements.append(map_bodies(statement, _lower))
     return with_statements(block, (*statements, *waiting.values()))

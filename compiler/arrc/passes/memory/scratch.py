@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.layout import strided_arrays
+from arrc.ir.analysis.storage import Homes
 from arrc.ir.builder import Builder
-from arrc.ir.layout import strided_arrays
 from arrc.ir.traverse import walk
 from arrc.ir.types import Var
 from arrc.passes.expand import expand_function
 from arrc.passes.memory.accesses import Accesses
-from arrc.passes.memory.homes import Homes
 
 
 def use_rows_as_scratch(function: ir.Function, homes: Homes) -> ir.Function:
@@ -41,7 +41,7 @@ def use_rows_as_scratch(function: ir.Function, homes: Homes) -> ir.Function:
     return expand_function(function, move) if rows else function
 
 
-def _guests(body: ir.Block, row: Var, taken: dict[Var, ir.Index], homes: Homes) -> list[Var]:
+def _guests(body: ir.Body, row: Var, taken: dict[Var, ir.Index], homes: Homes) -> list[Var]:
     """Blocks whose arrays are like `row`, each dead before the next, or the row, is written."""
     lifetimes, guests = homes.lifetimes(body), []
     successor, deadline = row, lifetimes.first[homes.of(row)]

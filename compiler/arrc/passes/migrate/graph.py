@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 from arrc.ir import nodes as ir
-from arrc.ir.traverse import blocks_of, free_vars, parts
+from arrc.ir.traverse import bodies_of, free_vars, parts
 from arrc.ir.types import Atom, Const, Var
 from arrc.passes.migrate.statements import (
     Mobility,
@@ -34,7 +34,7 @@ class Graph:
     `sinks` gives the reason why the host needs a value, in words.
     """
 
-    def __init__(self, block: ir.Block, mobility: Mobility) -> None:
+    def __init__(self, block: ir.Body, mobility: Mobility) -> None:
         self.mobility = mobility
         self.users: dict[Vertex, list[Vertex]] = {}
         self.sources: dict[Vertex, float] = {}
@@ -61,7 +61,7 @@ class Graph:
             if isinstance(operand, Var):
                 self.sinks.setdefault(operand, why)
 
-    def block(self, block: ir.Block, weight: int) -> None:
+    def block(self, block: ir.Body, weight: int) -> None:
         for statement in block.statements:
             for result in statement.results:
                 self.require(result.shape, "size")
@@ -122,7 +122,7 @@ class Graph:
         for result in statement.results:
             if not result.is_array:
                 self.flow([statement], result)
-        blocks = blocks_of(statement.op)
+        blocks = bodies_of(statement.op)
         inside = [inner for block in blocks for inner in host_statements(block)]
         reads, saved = sum(map(is_read, inside)), 0
         if isinstance(statement.op, ir.Loop):

@@ -12,11 +12,11 @@ from dataclasses import dataclass, field, replace
 
 from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
-from arrc.ir.aliases import Aliases
+from arrc.ir.analysis.aliases import Aliases
+from arrc.ir.analysis.effects import is_total
 from arrc.ir.builder import Builder
-from arrc.ir.effects import is_total
 from arrc.ir.prims import LT
-from arrc.ir.traverse import Substitution, free_vars, map_blocks, map_parts
+from arrc.ir.traverse import Substitution, free_vars, map_bodies, map_parts
 from arrc.ir.types import I64, TRUE, Array, Atom, Const, Var
 from arrc.passes.checks import assert_in_bounds, is_checked, may_overwrite
 from arrc.passes.kernels.arrays import Fills
@@ -28,7 +28,7 @@ REPEAT_BUDGET = 32
 READ_COST = 2
 
 
-def move_to_device(body: ir.Block, migration: Migration) -> ir.Block:
+def move_to_device(body: ir.Body, migration: Migration) -> ir.Body:
     return _Block(_Scalars(migration, Aliases(body)), None).rewrite(body, ())
 
 
@@ -56,7 +56,7 @@ class _Thread:
         values = self.names.atoms((*self.boxes, *self.arrays))
         outputs: list[ir.Output] = [ir.Map() for _ in self.boxes]
         outputs += [ir.InPlace((array,)) for array in self.arrays.values()]
-        op = ir.Parallel((), ir.Block((), tuple(self.code.statements), values), tuple(outputs))
+        op = ir.Parallel((), ir.Body((), tuple(self.code.statements), values), tuple(outputs))
         return ir.Statement((*self.boxes.values(), *self.arrays), op, self.code.span)
 
 
@@ -120,14 +120,14 @@ class _Scalars:
             names.replacements[var] = own = Var(var.type, var.name)
             code.statements.append(ir.Statement((own,), op, formula.span if formula else code.span))
 
-    def inside_kernel(self, block: ir.Block, code: Builder) -> ir.Block:
+    def inside_kernel(self, block: ir.Body, code: Builder) -> ir.Body:
         names = Substitution()
         with code.nested() as fetches:
             self.fetch(free_vars(block), code, names)
         if not fetches:
             return block
         block = names.block(block)
-        return ir.Block(block.params, (*fetches, *block.statements), block.results)
+        return ir.Body(block.params, (*fetches, *block.statements), block.results)
 
 
 class _Block(Builder):
@@ -139,7 +139,7 @@ class _Block(Builder):
         self.waiting: _Thread | None = None
         self.launches: dict[int, _Thread] = {}
 
-    def rewrite(self, block: ir.Block, boxed: Sequence[bool]) -> ir.Block:
+    def rewrite(self, block: ir.Body, boxed: Sequence[bool]) -> ir.Body:
         """The results that are marked in `boxed` are returned in boxes."""
         for statement in block.statements:
             self.span = statement.span
@@ -148,7 +148,7 @@ class _Block(Builder):
         self.launch()
         for position, thread in self.launches.items():
             self.statements[position] = thread.statement()
-        return ir.Block(block.params, tuple(self.statements), results)
+        return ir.Body(block.params, tuple(self.statements), results)
 
     def statement(self, statement: ir.Statement) -> None:
         op, scalars = statement.op, self.scalars
@@ -233,7 +233,7 @@ class _Block(Builder):
         )
         if known:
             runs, first = known
-            skipped = ir.Block((), (), (first,))
+            skipped = ir.Body((), (), (first,))
             self.add([result], ir.If(runs, self.block((), lambda: [self.emit(read)]), skipped))
         else:
             self.add([result], read)
@@ -275,7 +275,7 @@ class _Block(Builder):
             self.control(statement, op)
         elif isinstance(op, ir.Parallel):
             self.statements.append(
-                map_blocks(statement, lambda b: self.scalars.inside_kernel(b, self))
+                map_bodies(statement, lambda b: self.scalars.inside_kernel(b, self))
             )
         else:
             self.statements.append(statement)
@@ -284,7 +284,7 @@ class _Block(Builder):
         """A branch or loop on the host, of which some results or state may be on the device."""
         boxed = [self.statuses.get(r, Status.HOST) is not Status.HOST for r in statement.results]
 
-        def inner(block: ir.Block) -> ir.Block:
+        def inner(block: ir.Body) -> ir.Body:
             return _Block(self.scalars, self.span).rewrite(block, boxed)
 
         def in_boxes(variables: Sequence[Var]) -> list[Var]:
@@ -300,7 +300,7 @@ class _Block(Builder):
             if any(boxed):
                 self.launch()
             params = (op.counter, *in_boxes(op.state))
-            body = inner(ir.Block(params, op.body.statements, op.body.results))
+            body = inner(ir.Body(params, op.body.statements, op.body.results))
             new = replace(op, initial=initial, body=body)
         self.add(in_boxes(statement.results), new)
         for result in statement.results:

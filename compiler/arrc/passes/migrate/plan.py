@@ -6,7 +6,7 @@ import enum
 from dataclasses import dataclass, field
 
 from arrc.ir import nodes as ir
-from arrc.ir.traverse import blocks_of
+from arrc.ir.traverse import bodies_of
 from arrc.ir.types import Var
 from arrc.passes.migrate.cut import minimum_cut
 from arrc.passes.migrate.graph import Graph, Vertex
@@ -49,7 +49,7 @@ def plan(function: ir.Function) -> Migration:
         # A branch that stays is a problem of its own, with all its operands on the host.
         for statement in graph.movable_branches:
             if statement not in migration.moved:
-                blocks += blocks_of(statement.op)
+                blocks += bodies_of(statement.op)
     return migration
 
 

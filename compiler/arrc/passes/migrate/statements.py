@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from arrc.ir import nodes as ir
-from arrc.ir.traverse import blocks_of, walk
+from arrc.ir.traverse import bodies_of, walk
 from arrc.ir.types import Atom, Var
 
 
@@ -17,12 +17,12 @@ def is_write(statement: ir.Statement) -> bool:
     return isinstance(statement.op, ir.Update) and not statement.op.value.is_array
 
 
-def host_statements(block: ir.Block) -> Iterator[ir.Statement]:
+def host_statements(block: ir.Body) -> Iterator[ir.Statement]:
     """Every statement that is not inside a kernel."""
     for statement in block.statements:
         yield statement
         if not isinstance(statement.op, ir.Parallel):
-            for inner in blocks_of(statement.op):
+            for inner in bodies_of(statement.op):
                 yield from host_statements(inner)
 
 
@@ -31,10 +31,10 @@ def count_reads(function: ir.Function) -> int:
     return sum(map(is_read, host_statements(function.body)))
 
 
-def certain_reads(block: ir.Block) -> int:
+def certain_reads(block: ir.Body) -> int:
     """The reads that are made whichever way the branches go."""
     return sum(
-        min(map(certain_reads, blocks_of(s.op))) if isinstance(s.op, ir.If) else is_read(s)
+        min(map(certain_reads, bodies_of(s.op))) if isinstance(s.op, ir.If) else is_read(s)
         for s in block.statements
     )
 
@@ -62,7 +62,7 @@ class Mobility:
                     )
                 return self._callees[function]
             case ir.If() | ir.Loop():
-                return all(self._fits_a_thread(s) for b in blocks_of(op) for s in b.statements)
+                return all(self._fits_a_thread(s) for b in bodies_of(op) for s in b.statements)
             case _:
                 return is_write(statement)
 
@@ -107,7 +107,7 @@ class _Homes:
                 self.join(statement, op.initial, op.body.results)
 
     def join(self, statement: ir.Statement, *sides: tuple[Atom, ...]) -> None:
-        for block in blocks_of(statement.op):
+        for block in bodies_of(statement.op):
             for inner in block.statements:
                 self.follow(inner)
         for result, a, b in zip(statement.results, *sides):
@@ -117,7 +117,7 @@ class _Homes:
 
 def sizes_within(statement: ir.Statement) -> Iterator[Atom]:
     """The sizes of the spaces and arrays of a kernel, at any depth."""
-    for inner in walk(ir.Block((), (statement,), ())):
+    for inner in walk(ir.Body((), (statement,), ())):
         if isinstance(inner.op, ir.Parallel):
             yield from inner.op.space
         for result in inner.results:

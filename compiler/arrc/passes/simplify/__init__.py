@@ -7,15 +7,28 @@ A round goes down the program, rewriting each statement in the light of those be
 from __future__ import annotations
 
 from arrc.ir.nodes import Function
-from arrc.passes.simplify import algebra, bounds, control, hoist, indexing, parallel, reductions
+from arrc.passes.simplify import (
+    algebra,
+    bounds,
+    control,
+    indexing,
+    loop_invariant,
+    parallel,
+    reductions,
+)
 from arrc.passes.simplify.context import Rule
-from arrc.passes.simplify.prune import prune
+from arrc.passes.simplify.dead_code import prune
 from arrc.passes.simplify.rewrite import Rewriter
 
 MAX_ROUNDS = 6
 
 SCALAR_RULES: tuple[Rule, ...] = (*algebra.RULES, *bounds.RULES, *indexing.RULES, *control.RULES)
-ALL_RULES: tuple[Rule, ...] = (*SCALAR_RULES, *parallel.RULES, *reductions.RULES, *hoist.RULES)
+ALL_RULES: tuple[Rule, ...] = (
+    *SCALAR_RULES,
+    *parallel.RULES,
+    *reductions.RULES,
+    *loop_invariant.RULES,
+)
 
 
 def simplify(function: Function, keep_kernels: bool = False) -> Function:

@@ -6,7 +6,7 @@ import math
 
 from arrc.ir import nodes as ir
 from arrc.ir import prims as p
-from arrc.ir.effects import can_refuse
+from arrc.ir.analysis.effects import can_refuse
 from arrc.ir.types import BOOL, FALSE, TRUE, Atom, Const, Scalar, Var
 from arrc.passes.simplify.context import Context, Rewrite, Rules
 

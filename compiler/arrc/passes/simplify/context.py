@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from arrc.ir import nodes as ir
-from arrc.ir.aliases import Aliases
+from arrc.ir.analysis.aliases import Aliases
 from arrc.ir.builder import Builder
 from arrc.ir.prims import Prim
-from arrc.ir.traverse import blocks_of, walk
+from arrc.ir.traverse import bodies_of, walk
 from arrc.ir.types import Atom, Const, Var
-from arrc.passes.simplify.facts import Facts
+from arrc.passes.simplify.ranges import Facts
 
 
 class Bound(enum.Enum):
@@ -96,7 +96,7 @@ class Context(Builder):
         return ir.Same(view) if self.is_stable(result, source) else ir.Copy(view)
 
 
-def _stable_arrays(body: ir.Block) -> dict[Atom, bool] | None:
+def _stable_arrays(body: ir.Body) -> dict[Atom, bool] | None:
     """For each array, whether its memory is never overwritten. None if that is true of all."""
     aliases = Aliases(body)
     if not aliases.consumed:
@@ -109,7 +109,7 @@ def _stable_arrays(body: ir.Block) -> dict[Atom, bool] | None:
             for param, *ends in zip(statement.op.state, statement.op.initial, statement.results):
                 if not overwritten.isdisjoint(aliases.origins_of(ends)):
                     overwritten.add(param)
-        params = (param for block in blocks_of(statement.op) for param in block.params)
+        params = (param for block in bodies_of(statement.op) for param in block.params)
         for var in (*statement.results, *params):
             if var.is_array:
                 stable[var] = overwritten.isdisjoint(aliases.origins(var))

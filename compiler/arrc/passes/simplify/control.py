@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from arrc.ir import nodes as ir
-from arrc.ir.effects import can_refuse
+from arrc.ir.analysis.effects import can_refuse
 from arrc.ir.prims import NOT, SELECT
 from arrc.ir.types import FALSE, Atom, Const, Var
 from arrc.passes.checks import has_effects
@@ -47,7 +47,7 @@ def branch_to_select(op: ir.If, ctx: Context) -> Rewrite:
     return BOUND
 
 
-def _may_leave(found: dict[int, Atom], ctx: Context, *blocks: ir.Block) -> dict[int, Atom]:
+def _may_leave(found: dict[int, Atom], ctx: Context, *blocks: ir.Body) -> dict[int, Atom]:
     """Those of the results that may be bound without the statement.
 
     An assertion lasts only while a result of its block is needed, so then only sizes may.
@@ -76,7 +76,7 @@ def same_in_both_branches(op: ir.If, ctx: Context) -> Rewrite:
     if not (same := _may_leave(same, ctx, op.then, op.otherwise)):
         return None
     results = _bind_early(ctx.statement.results, same, ctx)
-    sides = (ir.Block((), b.statements, _without(b.results, same)) for b in (op.then, op.otherwise))
+    sides = (ir.Body((), b.statements, _without(b.results, same)) for b in (op.then, op.otherwise))
     ctx.add(results, ir.If(op.condition, *sides))
     return BOUND
 
@@ -120,6 +120,6 @@ def invariant_state(op: ir.Loop, ctx: Context) -> Rewrite:
     state = _bind_early(op.state, fixed, ctx)
     results = _bind_early(ctx.statement.results, fixed, ctx)
     condition = None if op.condition is None else state.index(op.state[op.condition])
-    body = ir.Block((op.counter, *state), op.body.statements, _without(op.body.results, fixed))
+    body = ir.Body((op.counter, *state), op.body.statements, _without(op.body.results, fixed))
     ctx.add(results, ir.Loop(op.count, condition, _without(op.initial, fixed), body))
     return BOUND

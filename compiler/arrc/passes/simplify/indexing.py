@@ -6,8 +6,8 @@ from arrc.ir import nodes as ir
 from arrc.ir.prims import EQ, SELECT, SUB
 from arrc.ir.types import I64, Atom, Const, Var
 from arrc.passes.checks import assert_in_bounds, is_checked
+from arrc.passes.index_maps import compose, reshaped, whole
 from arrc.passes.simplify.context import Context, Rewrite, Rules
-from arrc.passes.views import compose, reshaped, whole
 
 RULES = rule = Rules()
 

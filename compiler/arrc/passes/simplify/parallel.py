@@ -11,11 +11,11 @@ from functools import wraps
 from typing import TypeAlias
 
 from arrc.ir import nodes as ir
-from arrc.ir.traverse import Substitution, blocks_of, free_vars, parallel_statement, walk
+from arrc.ir.traverse import Substitution, bodies_of, free_vars, parallel_statement, walk
 from arrc.ir.types import I64, ZERO, Atom, Const, Var, as_var
 from arrc.passes.checks import has_effects
+from arrc.passes.index_maps import joined_row, whole
 from arrc.passes.simplify.context import BOUND, Context, Rewrite, Rules
-from arrc.passes.views import joined_row, whole
 
 RULES = rule = Rules()
 
@@ -102,7 +102,7 @@ def unroll(op: ir.Parallel, ctx: Context) -> Rewrite:
 
 
 def _walks_literal(op: ir.Parallel, count: int, ctx: Context) -> bool:
-    statements = [statement for block in blocks_of(op) for statement in walk(block)]
+    statements = [statement for block in bodies_of(op) for statement in walk(block)]
     return (
         count * len(statements) <= MAX_COPIED_STATEMENTS
         and not any(isinstance(s.op, (ir.Parallel, ir.Loop)) for s in statements)
@@ -202,7 +202,7 @@ def map_of_concat(op: ir.Parallel, ctx: Context) -> Rewrite:
                 ctx.add(statement.results, ir.Parallel((join.count,), row, (ir.Map(),)))
             else:
                 statements.append(statement)
-    body = ir.Block(op.body.params, tuple(statements), op.body.results)
+    body = ir.Body(op.body.params, tuple(statements), op.body.results)
     return ir.Parallel(op.space, body, op.outputs, op.sequential)
 
 
@@ -285,9 +285,9 @@ def scatter_of_concats(op: ir.Parallel, ctx: Context) -> Rewrite:
         copies = []
         for k in range(len(lengths)):
             parts = Substitution({array: join.arrays[k] for array, join in joins.items()})
-            copy = ir.Block((), (), ctx.inline(parts.block(op.body), [position]))
+            copy = ir.Body((), (), ctx.inline(parts.block(op.body), [position]))
             copies.append(list(ir.Parallel((), copy, op.outputs).channels(())))
     values = tuple(v for channels in zip(*copies) for c in channels for v in c.values)
     outputs = tuple(ir.Scatter(o.into, o.rank, o.writes * len(lengths)) for o in scatters)
-    body = ir.Block((position,), tuple(statements), values)
+    body = ir.Body((position,), tuple(statements), values)
     return ir.Parallel(lengths[:1], body, outputs, op.sequential)

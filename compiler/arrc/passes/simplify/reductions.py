@@ -75,7 +75,7 @@ def count_only(op: ir.Parallel, ctx: Context) -> Rewrite:
             else:
                 outputs.append(channel.output)
                 values += channel.values
-    body = ir.Block(op.body.params, (*op.body.statements, *added), tuple(values))
+    body = ir.Body(op.body.params, (*op.body.statements, *added), tuple(values))
     return ir.Parallel(op.space, body, tuple(outputs), op.sequential)
 
 
@@ -90,7 +90,7 @@ def mark_commutative(op: ir.Parallel, ctx: Context) -> Rewrite:
     return None if outputs == op.outputs else replace(op, outputs=outputs)
 
 
-def commutes(operator: ir.Block) -> bool:
+def commutes(operator: ir.Body) -> bool:
     """Whether swapping the operands provably gives the same results.
 
     The operator is run on symbols, both ways round. If it compares two integer components, as an
@@ -125,7 +125,7 @@ _HOLDS_FOR = {p.LT: (-1,), p.LE: (-1, 0), p.EQ: (0,), p.NE: (-1, 1)}
 
 
 def _run(
-    operator: ir.Block,
+    operator: ir.Body,
     operands: Sequence[Var],
     orders: dict[tuple[Var, Var], int],
     terms: dict[Hashable, int],

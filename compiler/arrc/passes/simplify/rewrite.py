@@ -6,12 +6,12 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 
 from arrc.ir import nodes as ir
-from arrc.ir.effects import can_refuse
+from arrc.ir.analysis.effects import can_refuse
 from arrc.ir.prims import MAX
 from arrc.ir.traverse import Substitution, free_vars, map_parts
 from arrc.ir.types import Atom, Const, Var
 from arrc.passes.simplify.context import BOUND, Context, Rule
-from arrc.passes.simplify.sharing import Available, key_of
+from arrc.passes.simplify.cse import Available, key_of
 
 # Rules may fire this often for each statement met in the input, and so cannot run for ever.
 STEPS_PER_STATEMENT = 40
@@ -53,7 +53,7 @@ class Rewriter:
         self.rewriting = False
         self.steps = 0
 
-    def body(self) -> ir.Block:
+    def body(self) -> ir.Body:
         for param in self.function.body.params:
             self.facts.admit_argument(param)
         return self.block(self.function.body, repeated=False)
@@ -62,10 +62,10 @@ class Rewriter:
 
     def block(
         self,
-        block: ir.Block,
+        block: ir.Body,
         repeated: bool = True,
         enter: Callable[[tuple[Var, ...]], None] | None = None,
-    ) -> ir.Block:
+    ) -> ir.Body:
         """`enter` is given the parameters, and states what is known inside."""
         if id(block.statements) in self.finished and self.is_current(block):
             return block
@@ -84,9 +84,9 @@ class Rewriter:
         statements = tuple(frame.statements)
         if statements:
             self.finished[id(statements)] = statements
-        return ir.Block(params, statements, self.names.atoms(block.results))
+        return ir.Body(params, statements, self.names.atoms(block.results))
 
-    def is_current(self, block: ir.Block) -> bool:
+    def is_current(self, block: ir.Body) -> bool:
         return self.names.replacements.keys().isdisjoint(free_vars(block))
 
     def binders(self, old: tuple[Var, ...]) -> tuple[Var, ...]:

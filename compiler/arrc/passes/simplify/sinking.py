@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from arrc.ir import nodes as ir
-from arrc.ir.traverse import free_vars, map_blocks
+from arrc.ir.traverse import free_vars, map_bodies
 from arrc.ir.types import Atom
 from arrc.passes.checks import is_checked, may_overwrite
 
@@ -38,13 +38,13 @@ def take_over_copies(
 def sink(statements: Sequence[ir.Statement], results: Sequence[Atom]) -> list[ir.Statement] | None:
     """Work that only one branch uses moves into it, unless an array is overwritten on the way."""
     # The one branch that uses a variable, or None if there is another use.
-    users: dict[Atom, ir.Block | None] = dict.fromkeys(results)
-    arrivals: dict[ir.Block, list[ir.Statement]] = {}
-    cut_off: set[ir.Block] = set()
-    open_branches: list[ir.Block] = []
+    users: dict[Atom, ir.Body | None] = dict.fromkeys(results)
+    arrivals: dict[ir.Body, list[ir.Statement]] = {}
+    cut_off: set[ir.Body] = set()
+    open_branches: list[ir.Body] = []
     kept: list[ir.Statement] = []
 
-    def use(variables: Iterable[Atom], branch: ir.Block | None) -> None:
+    def use(variables: Iterable[Atom], branch: ir.Body | None) -> None:
         for var in variables:
             users[var] = branch if users.get(var, branch) is branch else None
 
@@ -71,12 +71,12 @@ def sink(statements: Sequence[ir.Statement], results: Sequence[Atom]) -> list[ir
     if not arrivals:
         return None
 
-    def receive(block: ir.Block) -> ir.Block:
+    def receive(block: ir.Body) -> ir.Body:
         if block not in arrivals:
             return block
-        return ir.Block((), (*reversed(arrivals[block]), *block.statements), block.results)
+        return ir.Body((), (*reversed(arrivals[block]), *block.statements), block.results)
 
-    return [map_blocks(statement, receive) for statement in reversed(kept)]
+    return [map_bodies(statement, receive) for statement in reversed(kept)]
 
 
 def _may_sink(op: ir.Op) -> bool:

@@ -1,0 +1,1 @@
+"""Compiled programs and functions, as Python calls them."""

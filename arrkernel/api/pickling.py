@@ -1,0 +1,57 @@
+"""Pickles a definition with all that it uses, so that it runs where its files and cells are not."""
+
+from __future__ import annotations
+
+import io
+import pickle
+from typing import Any
+
+from arrc.check.core import Foreign
+from arrc.check.types.nodes import PRIMS, Prim, Symbol
+
+
+def pack(roots: list[Symbol]) -> tuple[bytes, list[object]]:
+    """The code, and the Python values in it, which are left for the caller's kind of pickler.
+
+    Symbols are written one after another, so a long chain of definitions needs no deep recursion.
+    """
+    symbols: list[Symbol] = []
+    numbers: dict[Symbol, int] = {}
+    values: list[object] = []
+
+    class Packer(pickle.Pickler):
+        def persistent_id(self, part: Any) -> Any:
+            if type(part) is Symbol:
+                if numbers.setdefault(part, len(symbols)) == len(symbols):
+                    symbols.append(part)
+                return "symbol", numbers[part]
+            if type(part) is Foreign:
+                values.append(part.value)
+                return "foreign", len(values) - 1, part.type
+            return ("prim", part.scalar) if type(part) is Prim else None
+
+    packer = Packer(code := io.BytesIO())
+    packer.dump(roots)
+    for symbol in symbols:  # which grows as they are met
+        packer.dump([getattr(symbol, name) for name in Symbol.__slots__])
+    return code.getvalue(), values
+
+
+def unpack(code: bytes, values: list[object]) -> list[Symbol]:
+    symbols: list[Symbol] = []
+
+    class Unpacker(pickle.Unpickler):
+        def persistent_load(self, reference: Any) -> Any:
+            kind, key, *rest = reference
+            if kind == "symbol":
+                if key == len(symbols):
+                    symbols.append(object.__new__(Symbol))
+                return symbols[key]
+            return PRIMS[key] if kind == "prim" else Foreign(values[key], *rest)
+
+    unpacker = Unpacker(io.BytesIO(code))
+    roots: list[Symbol] = unpacker.load()
+    for symbol in symbols:
+        for name, value in zip(Symbol.__slots__, unpacker.load()):
+            setattr(symbol, name, value)
+    return roots

@@ -1,0 +1,225 @@
+"""Futhark programs and their functions, as Python calls them."""
+
+from __future__ import annotations
+
+import inspect
+import keyword
+import os
+import re
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from arrc import driver
+from arrc.check import check_file, show_symbol
+from arrc.check.core import Foreign
+from arrc.check.types.nodes import Record, Symbol
+from arrc.diagnostics import CompileError, Located, Source, Span
+from arrc.stage import is_polymorphic, parameters_of, stage_function
+from arrc.stage.signature import Data, Staged
+from arrc.syntax.limits import MAX_SOURCE_CHARACTERS
+from arrc.values.generic import deciding_types, parameter_types
+from arrc.values.held import held_by
+from arrc.values.results import take_leaves
+from arrkernel.api.compile_cache import build_or_reuse
+from arrkernel.api.function import Function
+from arrkernel.api.pickling import pack, unpack
+from arrkernel.api.progress import Progress
+from arrkernel.api.routine import Build, Routine, Target
+
+
+class Captures:
+    """Gathers the data that staged code reads: a notebook's, and that of `jit` functions."""
+
+    def __init__(self) -> None:
+        self._borrowed: dict[Hashable, tuple[Any, ...]] = {}
+
+    def external(self, symbol: Symbol, arguments: Sequence[Data]) -> Staged:
+        assert isinstance(symbol.origin, Foreign) and isinstance(symbol.origin.value, Function)
+        staged, leaves = symbol.origin.value._spliceable(arguments)
+        rest = iter(leaves)
+        self._borrowed |= {each.binding: take_leaves(each.data, rest) for each in staged.captured}
+        return staged
+
+    def leaves(self, staged: Staged) -> list[Any]:
+        found: list[Any] = []
+        for each in staged.captured:
+            key = each.binding
+            found += held_by(key).leaves if isinstance(key, Symbol) else self._borrowed[key]
+        return found
+
+
+class Compiled(Function):
+    """A top-level function of a file or a cell. It is compiled once for each set of types."""
+
+    def __init__(self, symbol: Symbol, target: Target, build: Build = build_or_reuse) -> None:
+        doc = "\n\n".join(filter(None, [show_symbol(symbol), symbol.doc]))
+        super().__init__(symbol.name, _signature(symbol), doc, target)
+        self._symbol, self._build = symbol, build
+        self._polymorphic = is_polymorphic(symbol)
+        self._routines: dict[object, Routine] = {}
+
+    def _routine_for(self, args: Sequence[Any]) -> Routine:
+        if not self._polymorphic:
+            return self._latest or self._routine(None)
+        # Finding a value's type is slow, and for arrays and numbers this much tells them apart.
+        key = tuple([(a.dtype, a.ndim) if type(a) is np.ndarray else type(a) for a in args])
+        if (routine := self._routines.get(key)) is None:
+            routine = self._routine(deciding_types(self._symbol, args))
+            if all(map(_is_simple, args)):
+                self._routines[key] = routine
+        return routine
+
+    def _routine(self, arguments: tuple[Data | None, ...] | None) -> Routine:
+        if arguments not in self._routines:
+            staged, captured = Progress().step(
+                f"translating `{self.__name__}`", lambda: self._spliceable(arguments)
+            )
+            routine = Routine(staged, self._target, captured, self._build)
+            self._routines.setdefault(arguments, routine)
+        return self._routines[arguments]
+
+    def _routine_to_show(self) -> Routine:
+        return super()._routine_to_show() if self._polymorphic else self._routine(None)
+
+    def _spliceable(self, arguments: Sequence[Data | None] | None) -> tuple[Staged, list[Any]]:
+        captures = Captures()
+        arguments = arguments if self._polymorphic else None
+        staged = stage_function(self._symbol, arguments, externals=captures.external)
+        return staged, captures.leaves(staged)
+
+    def _foreign(self) -> Symbol:
+        return self._symbol
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle_function, (*pack([self._symbol]), self._target)
+
+    def __repr__(self) -> str:
+        return f"<{show_symbol(self._symbol)}>"
+
+
+def _is_simple(value: object) -> bool:
+    if type(value) is np.ndarray:
+        return value.dtype.kind in "biuf"
+    return type(value) in (bool, int, float) or isinstance(value, np.number | np.bool_)
+
+
+def _signature(symbol: Symbol) -> inspect.Signature:
+    """Python's spelling of the parameters. Trailing ones of type `()` may be left out."""
+    names: list[str] = []
+    for number, given in enumerate(parameters_of(symbol), 1):
+        name = (given or f"arg{number}").replace("'", "_")
+        name = name if name.isidentifier() else f"arg{number}"
+        while keyword.iskeyword(name) or name in names:
+            name += "_"
+        names.append(name)
+    types = parameter_types(symbol)
+    while types and isinstance(types[-1], Record) and not types[-1].fields:
+        types.pop()
+    kind, required = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
+    return inspect.Signature(
+        [
+            inspect.Parameter(name, kind, default=required if k < len(types) else ())
+            for k, name in enumerate(names)
+        ]
+    )
+
+
+def _unpickle_function(code: bytes, values: list[object], target: Target) -> Compiled:
+    return Compiled(unpack(code, values)[0], target)
+
+
+class Program:
+    """A checked file. Its top-level functions are attributes and items: `p.main`, `p["main"]`.
+
+    A top-level value is a function of no arguments. Iterating gives the names.
+    """
+
+    def __init__(self, symbols: Mapping[str, Symbol], target: Target, build: Build) -> None:
+        self.__symbols, self.__target, self.__build = symbols, target, build
+        self.__functions: dict[str, Compiled] = {}
+
+    def __getitem__(self, name: str) -> Compiled:
+        if name not in self.__functions:
+            function = Compiled(self.__symbols[name], self.__target, self.__build)
+            vars(self)[name] = self.__functions.setdefault(name, function)
+        return self.__functions[name]
+
+    def __getattr__(self, name: str) -> Compiled:
+        if name not in self:
+            raise AttributeError(f"the program has no `{name}`; it defines {', '.join(self)}")
+        return self[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.__symbols
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.__symbols)
+
+    def __dir__(self) -> list[str]:
+        return list(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle_program, (list(self), *pack([*self.__symbols.values()]), self.__target)
+
+    def __repr__(self) -> str:
+        lines = [f"<program on {self.__target.backend}", *map(show_symbol, self.__symbols.values())]
+        return "\n  ".join(lines) + ">"
+
+
+def _unpickle_program(
+    names: list[str], code: bytes, values: list[object], target: Target
+) -> Program:
+    return Program(dict(zip(names, unpack(code, values))), target, build_or_reuse)
+
+
+def compile(source: str, backend: str = "auto", disable: str | Iterable[str] = ()) -> Program:
+    """Checks Futhark source and compiles its entry points. Imports start at the current folder.
+
+    `backend` is `auto`, `cuda`, `cpu`, `cuda-emu` or `interp`; `disable` names passes to leave out.
+    """
+    if not isinstance(source, str):
+        raise TypeError(
+            f"the source must be a str, not {type(source).__name__}; `load` reads files"
+        )
+    return _program(Source("<source>", source), Path.cwd(), Target.of(backend, disable))
+
+
+def load(
+    path: str | os.PathLike[str], backend: str = "auto", disable: str | Iterable[str] = ()
+) -> Program:
+    """As `compile`, for a `.fut` file. Imports start at its folder.
+
+    `NAME=VALUE` lines in a `.fut.tuning` file beside it set its `#[param(NAME)]` expressions.
+    """
+    file = Path(path).expanduser()
+    try:
+        with file.open(encoding="utf-8-sig") as stream:
+            text = stream.read(MAX_SOURCE_CHARACTERS + 1)  # the parser refuses what is too long
+    except UnicodeDecodeError:
+        raise CompileError(f"{file} is not text in UTF-8", None, "Save it as UTF-8.") from None
+    source = Source(str(file), text, tuning=tuple(_tuning(Path(f"{file}.tuning"))))
+    return _program(source, file.parent, Target.of(backend, disable))
+
+
+def _tuning(file: Path) -> Iterator[tuple[str, int]]:
+    text = file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else ""
+    for line in re.finditer(r"\S.*", text):
+        setting = re.fullmatch(r"([^\s=]+)\s*=\s*([0-9]{1,18})\s*", line[0])
+        if setting is None:
+            span = Span(Source(str(file), text), *line.span())
+            raise CompileError("expected `NAME=VALUE`, with a number of up to 18 digits", span)
+        yield setting[1], int(setting[2])
+
+
+def _program(source: Source, folder: Path, target: Target) -> Program:
+    try:
+        checked = Progress().step("checking the program", lambda: check_file(source, folder))
+        program = Program(checked.values | checked.entries, target, driver.build)
+        for name in checked.entries:
+            program[name]._routine(None).compile()
+    except Located as error:
+        raise error.with_traceback(None) from None  # it points at the program instead
+    return program

@@ -1,0 +1,105 @@
+"""A function at fixed types: it turns Python's arguments into a call of native code."""
+
+from __future__ import annotations
+
+import operator
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from arrc import driver
+from arrc.ir.nodes import Function
+from arrc.passes import pipeline
+from arrc.runtime.executable import Counts, Executable
+from arrc.stage.signature import Staged
+from arrc.values.arguments import LeafReader, fill_unused, plain_reader, read_value
+from arrc.values.leaves import read_leaf
+from arrc.values.results import result_builder
+from arrkernel.api.device_arrays import read_device_leaf
+from arrkernel.api.progress import Progress
+
+Build: TypeAlias = Callable[[Function, str, tuple[str, ...]], Executable]
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """What to compile for. It is pickled as it was asked for, so `auto` chooses anew elsewhere."""
+
+    requested: str
+    backend: str
+    disable: tuple[str, ...]
+
+    @staticmethod
+    def of(backend: str = "auto", disable: str | Iterable[str] = ()) -> Target:
+        names = disable.replace(",", " ").split() if isinstance(disable, str) else list(disable)
+        pipeline.check_names(names)
+        return Target(backend, driver.resolve_backend(backend), tuple(sorted(set(names))))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Target.of, (self.requested, self.disable)
+
+    @property
+    def leaf_reader(self) -> LeafReader:
+        return read_device_leaf if self.backend == "cuda" else read_leaf
+
+
+class Routine:
+    """`captured` holds the leaves of `staged.captured`. Native code is made when first needed."""
+
+    def __init__(
+        self,
+        staged: Staged,
+        target: Target,
+        captured: Sequence[Any] = (),
+        build: Build | None = None,
+    ) -> None:
+        self.staged, self.target, self._build = staged, target, build or driver.build
+        params = staged.function.body.params
+        # What a cell on another back end has left may have to be fetched from the device.
+        self.captured = [
+            target.leaf_reader(leaf, param.scalar, len(param.shape), f"`{param.name}`")
+            for leaf, param in zip(captured, params[len(params) - len(captured) :])
+        ]
+        self._executable: Executable | None = None
+        self._lock = threading.Lock()
+        self._names = [
+            f"argument {f'`{param.name}`' if param.name else number} of `{staged.function.name}`"
+            for number, param in enumerate(staged.params, 1)
+        ]
+        readers = [
+            reader
+            for param, what in zip(staged.params, self._names)
+            if (reader := plain_reader(param.data, what, target.leaf_reader))
+        ]
+        self._plain_readers = readers if len(readers) == len(staged.params) else None
+        self._build_result = result_builder(staged.result)
+
+    def compile(self, progress: Progress | None = None) -> Executable:
+        function, backend, disable = self.staged.function, self.target.backend, self.target.disable
+        with self._lock:
+            if self._executable is None:
+                self._executable = (progress or Progress()).step(
+                    f"compiling `{function.name}` for {backend}",
+                    lambda: self._build(function, backend, disable),
+                )
+            return self._executable
+
+    def run(self, args: Sequence[Any]) -> tuple[Any, Counts]:
+        """Calls the function with one Python value for each parameter."""
+        if self._plain_readers is None:
+            leaves = self._read(args)
+        else:
+            leaves = [*map(operator.call, self._plain_readers, args), *self.captured]
+        results, counts = (self._executable or self.compile())(leaves)
+        return self._build_result(results), counts
+
+    def run_instead(self, function: Function) -> None:
+        """Runs a variant of a function that has no parameters, on the same captured data."""
+        self._build(function, self.target.backend, self.target.disable)(self.captured)
+
+    def _read(self, args: Sequence[Any]) -> list[Any]:
+        leaves = []
+        for arg, param, what in zip(args, self.staged.params, self._names):
+            leaves += read_value(arg, param.data, what, self.target.leaf_reader)
+        return fill_unused(leaves + self.captured, self.staged.function.body.params)

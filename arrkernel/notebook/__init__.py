@@ -1,0 +1,1 @@
+"""Cells, their magics and an editor's requests."""

@@ -1,0 +1,146 @@
+"""Decides what a cell's free names mean: Python's binding or a cell's, whichever came last."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, MutableMapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from arrc.check import Scope
+from arrc.check.core import Foreign
+from arrc.check.types.nodes import Symbol
+from arrc.diagnostics import CompileError
+from arrc.stage.signature import Data, leaf_types
+from arrc.values.arguments import LeafReader, read_value
+from arrc.values.describe import describe, looks_like_data
+from arrc.values.held import Held, integer_of, type_of
+from arrc.values.leaves import is_table, read_leaf
+from arrkernel.api.function import Function
+
+_UNBOUND = object()
+
+
+@dataclass(frozen=True, slots=True)
+class _Claim:
+    """A cell bound a name when Python's value for it was `python`.
+
+    If that is the cell's own value and Python can change it in place, `shared` is its type.
+    """
+
+    python: object
+    shared: Data | None = None
+
+
+class Names:
+    """The names that cells have bound, beside Python's `namespace`."""
+
+    def __init__(self, namespace: MutableMapping[str, Any]) -> None:
+        self.namespace = namespace
+        self._claims: dict[str, _Claim] = {}
+        self._taken_back: set[str] = set()
+
+    def claim(self, name: str, shared: Data | None = None) -> None:
+        self._claims[name] = _Claim(self.namespace.get(name, _UNBOUND), shared)
+
+    def claim_on(self, name: str) -> _Claim | None:
+        claim = self._claims.get(name)
+        return claim if claim and claim.python is self.namespace.get(name, _UNBOUND) else None
+
+    def release_rebound(self) -> list[str]:
+        """Gives up, and returns, the names that Python has since rebound or deleted."""
+        lost = [name for name in self._claims if self.claim_on(name) is None]
+        for name in lost:
+            del self._claims[name]
+        self._taken_back.update(lost)
+        return lost
+
+    def hides_prelude(self, name: str) -> bool:
+        """Once a cell has hidden a prelude name, Python's later bindings of it count too."""
+        return name in self._taken_back and name in self.namespace
+
+    def python_data(self) -> list[str]:
+        return [
+            name
+            for name, value in list(self.namespace.items())
+            if name[:1] != "_" and (isinstance(value, Function) or looks_like_data(value))
+        ]
+
+
+class PythonHost:
+    """Answers the checker's questions about one cell. `inputs` are the names that `-i` gives."""
+
+    def __init__(
+        self,
+        names: Names,
+        scope: Scope | None,
+        local_names: Mapping[str, Any] = {},
+        inputs: Collection[str] = (),
+        leaf_reader: LeafReader = read_leaf,
+    ) -> None:
+        self._names, self._scope, self._inputs = names, scope, inputs
+        self._locals = {} if local_names is names.namespace else local_names
+        self._leaf_reader = leaf_reader
+        self.hints: dict[str, str] = {}  # for an error at a line that has one of these words
+
+    def has(self, name: str) -> bool:
+        return name in self._locals or name in self._names.namespace
+
+    def lookup(
+        self, name: str, hides: Literal["nothing", "prelude", "cell"]
+    ) -> Foreign | Symbol | None:
+        if not self.has(name):
+            return None
+        value = (self._locals if name in self._locals else self._names.namespace)[name]
+        claim = None if name in self._locals else self._names.claim_on(name)
+        if name not in self._inputs:
+            if claim and claim.shared is None:
+                return None
+            if hides == "prelude" and not self._names.hides_prelude(name):
+                if looks_like_data(value):
+                    self.hints[name] = (
+                        f"`{name}` is the prelude's here; for Python's, use `%%arr -i {name}`."
+                    )
+                return None
+        known = claim.shared if claim and isinstance(value, np.ndarray) else None
+        try:
+            return self.foreign(name, value, known)
+        except (TypeError, ValueError) as error:
+            raise CompileError(str(error)) from None
+
+    def foreign(self, name: str, value: Any, known: Data | None = None) -> Foreign | Symbol:
+        if isinstance(value, Function):
+            return value._foreign()
+        if type(value) in (int, float):
+            return Foreign(value)
+        what = f"`{name}`"
+        if is_table(value):
+            value = value[[label for label in value if self._is_usable(value, label, what)]]
+        data = known or describe(value, what)
+        leaves = [
+            np.zeros((0,) * rank, scalar.dtype)[()] if leaf is None else leaf
+            for leaf, (scalar, rank) in zip(
+                read_value(value, data, what, self._leaf_reader), leaf_types(data)
+            )
+        ]
+        held = Held(data, tuple(leaves))
+        try:
+            return held.as_origin(type_of(held, self._scope))
+        except CompileError:
+            raise TypeError(f"{what} has an abstract type that is not in scope here") from None
+
+    def _is_usable(self, table: Any, label: object, what: str) -> bool:
+        """A table's other columns are left out, since most cells need only some."""
+        try:
+            describe(table[label], f"The column `{label}` of {what} was left out, since it")
+        except (TypeError, ValueError) as error:
+            self.hints[str(label)] = str(error)
+            return False
+        return True
+
+    def integer(self, symbol: Symbol) -> int | None:
+        return integer_of(symbol)
+
+    def names(self) -> Iterable[str]:
+        return self._names.python_data()

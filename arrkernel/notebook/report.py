@@ -1,0 +1,55 @@
+"""What `--stats` and `--check` print."""
+
+from __future__ import annotations
+
+import textwrap
+
+from arrc.runtime.executable import Counts, KernelCount
+from arrkernel.api.routine import Routine
+
+
+def law_report(routine: Routine | None) -> str:
+    """Runs a cell's code again, with tests of its operators."""
+    from arrc.passes.laws import find_counterexamples
+
+    if routine is None:
+        return "check: the cell computes nothing, so there is no data to test operators on"
+    count, broken = find_counterexamples(routine.staged.function, routine.run_instead)
+    if broken:
+        return "\n".join(f"check: {problem}" for problem in broken)
+    return f"check: {count} operator{'s' * (count != 1)} tested; all is well"
+
+
+def stats_table(backend: str, compile_time: float, counts: Counts) -> str:
+    rows = {
+        "backend": backend,
+        "compile": _duration(compile_time),
+        "transfer": _duration(counts.transfer_time),
+        "run": _duration(counts.run_time),
+        "device reads": f"{counts.device_reads:,}",
+        "allocations": f"{counts.allocations:,}",
+        "peak memory": _size(counts.peak_bytes),
+        "kernels": f"{counts.kernels:,}",
+    }
+    lines = [f"{name:<13}{value:>12}" for name, value in rows.items()]
+    width = max((len(kernel.description) for kernel in counts.by_kernel), default=0)
+    return "\n".join(lines + [_kernel_row(kernel, width) for kernel in counts.by_kernel])
+
+
+def _kernel_row(kernel: KernelCount, width: int) -> str:
+    row = f"{kernel.count:>7,} × {kernel.description:<{width}}"
+    if (span := kernel.span) is None:
+        return row.rstrip()
+    line = span.source.text.split("\n")[span.line - 1]
+    return f"{row}  {span.source.name}:{span.line}  {textwrap.shorten(line, 60, placeholder=' …')}"
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{1e3 * seconds:.2f} ms"
+
+
+def _size(count: int) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= scale:
+            return f"{count / scale:.1f} {unit}"
+    return f"{count} B"

@@ -1,0 +1,1 @@
+"""Uniqueness typing: checks that in-place updates are safe."""

@@ -1,0 +1,1 @@
+"""Name resolution and Hindley-Milner type inference, which ignores sizes."""

@@ -1,0 +1,206 @@
+"""From a type as it is written to the type that it means."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from arrc.check import core
+from arrc.check.errors import plural, quote, require_distinct
+from arrc.check.namespaces import Kind, Namespace
+from arrc.check.sizes.witnesses import value_sizes
+from arrc.check.types.nodes import (
+    Abbreviation,
+    Argument,
+    Array,
+    Arrow,
+    Named,
+    Param,
+    Record,
+    Size,
+    SizeVar,
+    Stars,
+    Sum,
+    Symbol,
+    Type,
+    TypeName,
+    size_symbol,
+    starred,
+)
+from arrc.check.types.substitution import expand
+from arrc.diagnostics import CompileError
+from arrc.syntax import tree
+from arrc.syntax.tree import Liftedness
+
+MAX_CONSTRUCTORS = 255
+
+
+def bind_params(
+    params: Sequence[tree.SizeParam | tree.TypeParam], names: Namespace, born: int = 0
+) -> tuple[Param, ...]:
+    """Adds type and size parameters to a namespace."""
+    require_distinct((p for p in params if isinstance(p, tree.SizeParam)), "sizes")
+    require_distinct((p for p in params if isinstance(p, tree.TypeParam)), "type parameters")
+    bound: list[Param] = []
+    for param in params:
+        if isinstance(param, tree.SizeParam):
+            size = names.members[Kind.VALUE, param.name] = size_symbol(param.name, param.span)
+            bound.append(size)
+        else:
+            name = TypeName(param.name, param.liftedness, born=born)
+            names.members[Kind.TYPE, param.name] = Abbreviation(
+                Named(name), (), (), name.liftedness
+            )
+            bound.append(name)
+    return tuple(bound)
+
+
+@dataclass(frozen=True, slots=True)
+class _Read:
+    type: Type
+    stars: Stars = False
+    liftedness: Liftedness = Liftedness.UNLIFTED
+
+
+class TypeReader:
+    """Reads one type. `size_term` elaborates an expression that must be an i64.
+
+    A size that is left out is `loose` until the nearest function result hides it. One in a
+    function's parameter cannot be hidden, and is `unbound`. `liftedness` is that of the whole.
+    """
+
+    def __init__(self, size_term: Callable[[tree.Exp, Namespace], core.Term]) -> None:
+        self.size_term = size_term
+        self.loose: list[Symbol] = []
+        self.unbound: list[Symbol] = []
+        self.liftedness = Liftedness.UNLIFTED
+        self._formulas: list[tuple[SizeVar, core.Term]] = []
+        self._binders: list[tree.Ident | tree.SizeParam] = []
+
+    def annotation(self, text: tree.TypeExp, names: Namespace) -> core.Annotation:
+        read = self._type(text, names)
+        self.liftedness = read.liftedness
+        anonymous = (*self.unbound, *self.loose)
+        return core.Annotation(text.span, read.type, read.stars, anonymous, tuple(self._formulas))
+
+    def _type(self, text: tree.TypeExp, names: Namespace) -> _Read:
+        match text:
+            case tree.NamedType():
+                return self._named(text, names)
+            case tree.ArrayType():
+                size, element = self._size(text.size, names), self._type(text.element, names)
+                if element.liftedness:
+                    risk = "functions" if element.liftedness is Liftedness.LIFTED else "sizes"
+                    shown = quote(text.element.span)
+                    raise CompileError(
+                        f"an array cannot have elements of the lifted type {shown}",
+                        text.span,
+                        f"That type may hide {risk}, but all elements must be data of one shape.",
+                    )
+                return _Read(Array(size, element.type))
+            case tree.TupleType():
+                return self._record(_numbered(text.items), names)
+            case tree.RecordType():
+                require_distinct((name for name, _ in text.fields), "fields")
+                return self._record(((name.name, type) for name, type in text.fields), names)
+            case tree.SumType():
+                return self._sum(text, names)
+            case tree.UniqueType():
+                inner = self._type(text.type, names)
+                return _Read(inner.type, starred(True, inner.type), inner.liftedness)
+            case tree.FunctionType():
+                return self._function(text, names)
+            case tree.ExistentialType():
+                return self._existential(text, names)
+
+    def _size(self, text: tree.Size, names: Namespace) -> Size:
+        if text.exp is None:
+            self.loose.append(size_symbol("d", text.span))
+            return self.loose[-1]
+        term = self.size_term(text.exp, names)
+        if isinstance(term, core.Use) and not (term.symbol.origin or term.symbol.params):
+            return term.symbol
+        placeholder = SizeVar(0, text.span, "this size")
+        self._formulas.append((placeholder, term))
+        return placeholder
+
+    def _named(self, text: tree.NamedType, names: Namespace) -> _Read:
+        meaning = names.follow(Kind.TYPE, text.name.parts, text.name.span)
+        assert isinstance(meaning, Abbreviation)
+        if len(text.args) != len(meaning.params):
+            takes = plural(len(meaning.params), "argument")
+            message = f"type {quote(text.name.span)} takes {takes}, but has {len(text.args)}"
+            raise CompileError(message, text.span)
+        args: list[Argument] = []
+        liftedness = meaning.liftedness
+        for param, arg in zip(meaning.params, text.args):
+            if isinstance(param, Symbol) != isinstance(arg, tree.Size):
+                needed = "a size in brackets" if isinstance(param, Symbol) else "a type"
+                message = f"the parameter `{param.name}` of {quote(text.name.span)} needs {needed}"
+                raise CompileError(message, arg.span)
+            if isinstance(arg, tree.Size):
+                args.append(self._size(arg, names))
+            else:
+                read = self._type(arg, names)
+                args.append(read.type)
+                liftedness = max(liftedness, read.liftedness)
+        type, hidden = expand(meaning, tuple(args))
+        self.loose += hidden
+        return _Read(type, False, liftedness)
+
+    def _record(self, fields: Iterable[tuple[str, tree.TypeExp]], names: Namespace) -> _Read:
+        read = {name: self._type(field, names) for name, field in fields}
+        return _combined(Record({name: field.type for name, field in read.items()}), read)
+
+    def _sum(self, text: tree.SumType, names: Namespace) -> _Read:
+        require_distinct((name for name, _ in text.constructors), "constructors")
+        if len(text.constructors) > MAX_CONSTRUCTORS:
+            raise CompileError(f"a sum type has at most {MAX_CONSTRUCTORS} constructors", text.span)
+        read, payloads = {}, {}
+        for name, payload in text.constructors:
+            items = read[name.name] = self._record(_numbered(payload), names)
+            assert isinstance(items.type, Record)
+            payloads[name.name] = tuple(items.type.fields.values())
+        return _combined(Sum(payloads), read)
+
+    def _function(self, text: tree.FunctionType, names: Namespace) -> _Read:
+        outside, depth = len(self.loose), len(self._binders)
+        param = self._type(text.param, names)
+        self.unbound += self.loose[outside:]
+        del self.loose[outside:]
+        binder = None
+        if text.name:
+            self._binders.append(text.name)
+            require_distinct(self._binders, "parameters")
+            binder = Symbol(text.name.name, text.name.span, param.type)
+            names = Namespace(names, {(Kind.VALUE, binder.name): binder})
+        result = self._type(text.result, names)
+        hidden = tuple(self.loose[outside:])
+        del self.loose[outside:], self._binders[depth:]
+        arrow = Arrow(param.type, result.type, binder, hidden, bool(param.stars), result.stars)
+        return _Read(arrow, False, Liftedness.LIFTED)
+
+    def _existential(self, text: tree.ExistentialType, names: Namespace) -> _Read:
+        depth, names = len(self._binders), Namespace(names)
+        self._binders += text.sizes
+        require_distinct(self._binders, "sizes")
+        sizes = [size for size in bind_params(text.sizes, names) if isinstance(size, Symbol)]
+        self.loose += sizes
+        read = self._type(text.type, names)
+        del self._binders[depth:]
+        witnessed = set(value_sizes(read.type))
+        for size in sizes:
+            if size not in witnessed:
+                message = f"the existential size `{size.name}` is not the size of an array"
+                raise CompileError(message, size.span, "It could not be read off a value.")
+        return _Read(read.type, read.stars, max(read.liftedness, Liftedness.SIZE_LIFTED))
+
+
+def _numbered(items: Sequence[tree.TypeExp]) -> Iterable[tuple[str, tree.TypeExp]]:
+    return ((str(k), item) for k, item in enumerate(items))
+
+
+def _combined(type: Type, components: dict[str, _Read]) -> _Read:
+    stars = {name: each.stars for name, each in components.items() if each.stars}
+    liftedness = max((each.liftedness for each in components.values()), default=Liftedness.UNLIFTED)
+    return _Read(type, stars or False, liftedness)

@@ -1,0 +1,95 @@
+"""Values from Python whose type depends on how a cell uses them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Protocol, runtime_checkable
+
+from arrc.check import core
+from arrc.check.errors import Mismatch
+from arrc.check.types.nodes import (
+    HAS_FUNCTION,
+    HAS_NAME,
+    HAS_VARIABLE,
+    Arrow,
+    Size,
+    Symbol,
+    Type,
+    size_symbol,
+)
+from arrc.check.types.notation import Notation
+from arrc.check.types.substitution import map_sizes, settle_types
+from arrc.check.types.unify import Unifier, default_numbers
+from arrc.diagnostics import CompileError
+
+
+@runtime_checkable
+class Traced(Protocol):
+    """A Python function that has a type once the types of its arguments are known."""
+
+    @property
+    def _cell_arity(self) -> int: ...
+
+    def _type_at(self, params: Sequence[Type]) -> Type:
+        """The whole function's type. The result's sizes are hidden, or those of `params`."""
+
+
+def open_type(function: Traced, use: core.Use, types: Unifier) -> Type:
+    """The type of one use of a traced function, until `trace_uses` finds the real one."""
+    type: Type = types.fresh(use.span)
+    for _ in range(function._cell_arity):
+        type = Arrow(types.fresh(use.span), type)
+    return type
+
+
+def trace_uses(uses: Sequence[tuple[Traced, core.Use]], types: Unifier) -> None:
+    """Gives each use a symbol of its own. One function's result may be another's argument."""
+    waiting = list(uses)
+    while waiting:
+        ready = [each for each in waiting if not _contents(_params(*each)) & HAS_VARIABLE]
+        for function, use in ready or waiting[-1:]:
+            waiting.remove((function, use))
+            _trace(function, use, types)
+
+
+def _params(function: Traced, use: core.Use) -> list[Type]:
+    params, type = list[Type](), use.type
+    while isinstance(type, Arrow) and len(params) < function._cell_arity:
+        params.append(settle_types(type.param))
+        type = type.result
+    return params
+
+
+def _contents(types: Sequence[Type]) -> int:
+    contents = 0
+    for type in types:
+        contents |= type.contents
+    return contents
+
+
+def _trace(function: Traced, use: core.Use, types: Unifier) -> None:
+    name, sizes = use.symbol.name, list[Symbol]()
+    for param in _params(function, use):
+        default_numbers(param)
+    params = _params(function, use)
+    if _contents(params) & (HAS_VARIABLE | HAS_NAME | HAS_FUNCTION):
+        raise CompileError(
+            f"the Python function `{name}` needs arguments that are data of known types",
+            use.span,
+            f"Here its type is: {Notation(with_sizes=False).type(use.type)}",
+            "Add a type annotation to the argument.",
+        )
+
+    def named(_: Size) -> Size:
+        sizes.append(size_symbol("n", use.span))
+        return sizes[-1]
+
+    try:
+        type = function._type_at([map_sizes(param, named) for param in params])
+        types.unify(use.type, type)
+    except TypeError as error:
+        raise CompileError(str(error), use.span) from None
+    except Mismatch as mismatch:
+        message = f"the Python function `{name}` does not have the type that is needed here"
+        raise mismatch.error(message, use.span, use.type, type, Notation(False)) from None
+    use.symbol = Symbol(name, use.span, type, tuple(sizes), core.Foreign(function, type))

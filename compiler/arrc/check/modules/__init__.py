@@ -1,0 +1,1 @@
+"""The ML-style module system, and imports."""

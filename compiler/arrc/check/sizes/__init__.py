@@ -1,0 +1,1 @@
+"""Size inference and the causality check, once types are known."""

@@ -1,0 +1,143 @@
+"""Checks that each size is computed before a value is made whose type mentions it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from arrc.check import core
+from arrc.check.errors import place, quote
+from arrc.check.sizes.formulas import is_existential
+from arrc.check.sizes.witnesses import SizeName, free_sizes, names_in
+from arrc.check.types.nodes import HAS_SIZE, Arrow, Size, SizeVar, Symbol, Type
+from arrc.check.types.notation import Notation
+from arrc.check.types.substitution import parts
+from arrc.diagnostics import CompileError
+
+
+def check_causality(body: core.Term, made: Mapping[core.Node, Sequence[Symbol]]) -> None:
+    """`made` has the unknown sizes that each node computes."""
+    _Causality(made).visit(body)
+
+
+class _Causality:
+    def __init__(self, made: Mapping[core.Node, Sequence[Symbol]]) -> None:
+        self.made = made
+        self.known: dict[Symbol, None] = {}
+
+    def visit(self, term: core.Term) -> None:
+        match term:
+            case core.Use() | core.Hole():
+                self._require(term)
+            case core.Apply(is_section=True):
+                self._in_order([term.function, *term.args])
+            case core.Apply():
+                self._in_order([*reversed(term.args), term.function])
+            case core.Chain():
+                self.visit(term.first)
+                for link in term.links:
+                    self._in_order([link.operand, link.operator])
+                    self._learn(self.made.get(link, ()))
+            case core.Let():
+                for binding in term.bindings:
+                    self.visit(binding.value if isinstance(binding, core.Binding) else binding.body)
+                self.visit(term.body)
+            case core.Lambda():
+                for param in term.params:
+                    self._require(param)
+                self._apart(term.body)
+            case core.Construct():
+                self._in_order(term.payload)
+                self._require(term)
+            case core.MakeArray(items=()):
+                self._require(term)
+            case core.Match():
+                self.visit(term.subject)
+                self._in_any_order(body for _, body in term.cases)
+            case core.If():
+                self._in_order(branch.condition for branch in term.branches)
+                self._in_any_order([*(branch.body for branch in term.branches), term.otherwise])
+            case core.Loop():
+                self._in_order([term.initial, _controlling(term.form)])
+                self._apart(term.body)
+            case core.Section():
+                self._in_order([term.operator, term.operand])
+            case _:
+                self._in_any_order(_operands(term))
+        self._learn(self.made.get(term, ()))
+
+    def _learn(self, sizes: Iterable[Symbol]) -> None:
+        self.known.update(dict.fromkeys(sizes))
+
+    def _in_order(self, terms: Iterable[core.Term]) -> None:
+        for term in terms:
+            self.visit(term)
+
+    def _apart(self, term: core.Term) -> list[Symbol]:
+        """Visits a term, and gives the sizes that it computes instead of keeping them."""
+        before = len(self.known)
+        self.visit(term)
+        return [self.known.popitem()[0] for _ in range(len(self.known) - before)]
+
+    def _in_any_order(self, terms: Iterable[core.Term]) -> None:
+        self._learn([size for term in terms for size in self._apart(term)])
+
+    def _require(self, node: core.Node) -> None:
+        if not node.type.contents & HAS_SIZE:
+            return
+        late: list[tuple[SizeName, Symbol]] = [
+            (size, size)
+            for size in free_sizes(node.type)
+            if isinstance(size, Symbol) and size.unknown and size.born and size not in self.known
+        ]
+        late += (
+            (size, source)
+            for size in _outside_results(node.type)
+            if isinstance(size, SizeVar) and is_existential(size)
+            for source in names_in((size.original or size).existential)
+            if isinstance(source, Symbol) and source.unknown
+        )
+        for size, source in late:
+            notation = Notation()
+            raise CompileError(
+                f"{quote(node.span)} needs a size that is not computed yet",
+                node.span,
+                f"Its type is: {notation.type(node.type)}",
+                f"`{notation.size(size)}` {source.unknown}, {place(source.span)}.",
+                "Bind the expression that gives this size with `let` beforehand.",
+            )
+
+
+def _outside_results(type: Type) -> Iterable[Size]:
+    """The names in sizes that no function result in the type could hide."""
+    for part in [type.param] if isinstance(type, Arrow) else parts(type):
+        yield from _outside_results(part) if isinstance(part, Type) else names_in(part)
+
+
+def _controlling(form: core.For | core.ForIn | core.While) -> core.Term:
+    if isinstance(form, core.While):
+        return form.condition
+    return form.bound if isinstance(form, core.For) else form.array
+
+
+def _operands(term: core.Term) -> Iterable[core.Term]:
+    match term:
+        case core.MakeRecord():
+            yield from term.fields.values()
+        case core.MakeArray():
+            yield from term.items
+        case core.Range():
+            yield from (bound for bound in (term.start, term.second, term.end) if bound)
+        case core.Project():
+            yield term.record
+        case core.Index():
+            yield from (term.array, *core.subscript_terms(term.subscript))
+        case core.Update():
+            yield term.target
+            for change in term.changes:
+                yield from core.change_terms(change)
+        case core.Ascribe():
+            yield term.term
+        case core.Assert():
+            yield from (term.condition, term.body)
+        case core.Attributed():
+            yield term.body

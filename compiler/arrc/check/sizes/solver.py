@@ -1,0 +1,396 @@
+"""Unification of the sizes in types that are already known to agree in all else."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+from arrc.check.core import SizeOf
+from arrc.check.errors import Mismatch, place
+from arrc.check.sizes.formulas import (
+    canonical,
+    is_existential,
+    is_open,
+    same_size,
+    similar,
+    value_of,
+)
+from arrc.check.sizes.witnesses import SizeName, names_in
+from arrc.check.types.nodes import (
+    HAS_FUNCTION,
+    HAS_SIZE,
+    Argument,
+    Array,
+    Arrow,
+    Formula,
+    Named,
+    Param,
+    Record,
+    Size,
+    SizeVar,
+    Sum,
+    Symbol,
+    Type,
+    TypeName,
+    size_symbol,
+    starred,
+)
+from arrc.check.types.notation import Notation
+from arrc.check.types.substitution import (
+    Substitution,
+    map_parts,
+    map_sizes,
+    parts,
+    resolve_size,
+    settle_types,
+    substitute,
+)
+from arrc.diagnostics import Span
+
+_COERCE = "If they are equal, say so with a coercion, such as `xs :> [n]f32`."
+_SAME_FOR_ALL_CALLS = "That must be known before the function is called, and be the same each time."
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    """The values that sizes have when a cell starts, and which of them were taken as equal."""
+
+    value: Callable[[Symbol], int | None]
+    equalities: list[tuple[Size, Size]] = field(default_factory=list)
+
+
+def paired(one: Type, other: Type) -> Iterator[tuple[Argument, Argument]]:
+    """The corresponding parts of two types of one structure."""
+    match one, other:
+        case Array(), Array():
+            yield from ((one.size, other.size), (one.element, other.element))
+        case Record(), Record():
+            yield from ((type, other.fields[name]) for name, type in one.fields.items())
+        case Sum(), Sum():
+            for name, payload in one.constructors.items():
+                yield from zip(payload, other.constructors[name])
+        case (Named(), Named()) | (Arrow(), Arrow()):
+            yield from zip(parts(one), parts(other))
+
+
+def paired_sizes(one: Type, other: Type) -> Iterator[tuple[Size, Size]]:
+    """The corresponding sizes, in the order in which `map_sizes` meets those of the first type."""
+    if one.contents & HAS_SIZE:
+        for mine, theirs in paired(one, other):
+            if isinstance(mine, Type) and isinstance(theirs, Type):
+                yield from paired_sizes(mine, theirs)
+            elif not isinstance(mine, Type) and not isinstance(theirs, Type):
+                yield mine, theirs
+
+
+class Solver:
+    """The size variables of one definition.
+
+    A variable can stand only for names that are older than it is. Sizes that the program does not
+    name are exempt: whether they are known in time is for the causality check to say.
+    """
+
+    def __init__(self, facts: Facts | None = None) -> None:
+        self.facts = facts
+        self.now = 0
+        self.variables: list[SizeVar] = []
+        self.has_existentials = False
+        self.has_unknowns = False
+        # The sizes that the function types being compared bind, each with its counterpart.
+        self._bound: dict[SizeName, Symbol | None] = {}
+
+    def tick(self) -> int:
+        self.now += 1
+        return self.now
+
+    def variable(self, span: Span | None, why: str, absorbs: bool = False) -> SizeVar:
+        self.variables.append(SizeVar(self.tick(), span, why, absorbs, mention=self.now))
+        return self.variables[-1]
+
+    @contextmanager
+    def at_once(self) -> Iterator[None]:
+        """The variables that are made inside are all of one age."""
+        count, born = len(self.variables), self.tick()
+        yield
+        for variable in self.variables[count:]:
+            variable.born = min(variable.born, born)
+
+    def unknown(self, span: Span | None, why: str) -> Symbol:
+        self.has_unknowns = True
+        return size_symbol("d", span, why, self.tick())
+
+    def with_fresh_sizes(self, type: Type, span: Span, why: str, absorbs: bool = False) -> Type:
+        """A type from the first pass, with a new variable for each size."""
+        mention = self.tick()
+
+        def on_size(binders: tuple[Symbol, ...], _: Size) -> Size:
+            variable = self.variable(span, why, absorbs)
+            variable.binders, variable.mention = binders, mention
+            return variable
+
+        def on_type(binders: tuple[Symbol, ...], part: Type) -> Type:
+            if not part.contents & HAS_SIZE:
+                return part
+            if not isinstance(part, Arrow):
+                return map_parts(part, partial(on_type, binders), partial(on_size, binders))
+            param = on_type(binders, part.param)
+            binder = Symbol(part.binder.name if part.binder else "", span, param)
+            result = on_type((*binders, binder), part.result)
+            return Arrow(param, result, binder, (), part.consumes, part.fresh)
+
+        return on_type((), settle_types(type))
+
+    def instantiate(
+        self, symbol: Symbol, types: Iterable[Argument], span: Span, absorbs: bool = True
+    ) -> tuple[Type, tuple[Argument, ...]]:
+        """The type and arguments of one use, given the type arguments that the first pass found."""
+        given: dict[Param, Argument] = {}
+        pending = iter(types)
+        for param in symbol.params:
+            arg = next(pending, None)
+            if isinstance(arg, Type):
+                given[param] = settle_types(arg)
+            else:
+                why = f"the size `{param.name}` of `{symbol.name}`"
+                given[param] = self.variable(span, why, absorbs)
+        instance = _Instantiation(self, given, symbol, span, absorbs)
+        type = instance.type(symbol.type)
+        return type, tuple(map(instance.argument, symbol.params))
+
+    # Unification
+
+    def unify(self, expected: Type, actual: Type) -> None:
+        if expected is actual or not expected.contents & (HAS_SIZE | HAS_FUNCTION):
+            return
+        if isinstance(expected, Arrow) and isinstance(actual, Arrow):
+            self._functions(expected, actual)
+            return
+        for one, other in paired(expected, actual):
+            if isinstance(one, Type) and isinstance(other, Type):
+                self.unify(one, other)
+            elif not isinstance(one, Type) and not isinstance(other, Type):
+                self._whole_sizes(one, other)
+
+    def _functions(self, expected: Arrow, actual: Arrow) -> None:
+        if actual.consumes and not expected.consumes:
+            hint = "The function consumes an argument (marked `*`), which it must not do here."
+            raise Mismatch(lambda _: [hint, "Wrap it in one that passes it a `copy`."])
+        if starred(expected.fresh, expected.result) and not starred(actual.fresh, actual.result):
+            raise Mismatch(lambda _: ["The function's result must be marked `*`: free of aliases."])
+        self.unify(actual.param, expected.param)
+        if not expected.result.contents & HAS_SIZE:
+            self.unify(expected.result, actual.result)
+            return
+        # What the expected type hides can be anything, and what the actual one hides is unknown.
+        anything = {size: SizeVar(self.tick(), size.span, "") for size in expected.hidden}
+        why = "differs from one call of the function to the next"
+        unknown = {
+            size: size if size.unknown else size_symbol(size.name, size.span, why)
+            for size in actual.hidden
+        }
+        outside = self._bound
+        self._bound = outside | dict.fromkeys([*anything.values(), *unknown.values()])
+        for binder, other in ((expected.binder, actual.binder), (actual.binder, expected.binder)):
+            if binder:
+                self._bound[binder] = other
+        try:
+            self.unify(
+                substitute(expected.result, anything),
+                substitute(actual.result, unknown),
+            )
+        finally:
+            self._bound = outside
+        for hidden, variable in anything.items():
+            found = canonical(variable)
+            if is_open(found) and found.absorbs:
+                found.existential, self.has_existentials = hidden, True
+
+    def _whole_sizes(self, expected: Size, actual: Size) -> None:
+        try:
+            self._sizes(expected, actual)
+        except Mismatch:
+            if not self._equal_now(expected, actual):
+                raise
+
+    def _sizes(self, expected: Size, actual: Size) -> None:
+        expected, actual = canonical(expected), canonical(actual)
+        if expected == actual or (
+            isinstance(actual, Symbol) and self._bound.get(actual) == expected
+        ):
+            return
+        if isinstance(expected, Formula) and isinstance(actual, Formula):
+            if not similar(expected, actual):
+                raise self._mismatch(expected, actual)
+            for one, other in zip(expected.operands, actual.operands):
+                self._whole_sizes(one, other)
+        elif not any(
+            attempt(*sides)
+            for attempt in (self._link, self._link_to_binders, self._absorb)
+            for sides in ((expected, actual), (actual, expected))
+        ):
+            raise self._mismatch(expected, actual)
+
+    def _bound_in(self, size: Size) -> list[SizeName]:
+        return [name for name in names_in(size) if name in self._bound] if self._bound else []
+
+    def _link(self, variable: Size, size: Size) -> bool:
+        if not is_open(variable):
+            return False
+        if variable not in self._bound:
+            if self._bound_in(size):
+                return False
+            self._adopt(variable, size)
+        variable.solution = size
+        return True
+
+    def _adopt(self, variable: SizeVar, size: Size) -> None:
+        for name in map(canonical, names_in(size)):
+            assert isinstance(name, (Symbol, SizeVar))
+            if name is variable:
+                raise self._mismatch(variable, size, "A size cannot contain itself.")
+            if name.born > variable.born and isinstance(name, Symbol) and not name.unknown:
+                hint = f"`{name.name}` is not in scope where that size arises."
+                raise self._mismatch(variable, size, hint)
+            name.born = min(name.born, variable.born)
+
+    def _link_to_binders(self, variable: Size, size: Size) -> bool:
+        """Lets a variable in a function's result depend on that function's parameters."""
+        if not is_open(variable):
+            return False
+        own: dict[Param, Argument] = {}
+        for name in self._bound_in(size):
+            binder = name if name in variable.binders else self._bound[name]
+            if not isinstance(name, Symbol) or binder not in variable.binders:
+                return False
+            own[name] = binder
+        variable.solution = Substitution(own).size(size)
+        return True
+
+    def _absorb(self, variable: Size, size: Size) -> bool:
+        if not isinstance(variable, SizeVar) or not self._bound_in(size):
+            return False
+        if variable.absorbs and not is_existential(variable):
+            variable.existential, self.has_existentials = size, True
+        return is_existential(variable)
+
+    def _value(self, size: Size) -> int | None:
+        return value_of(size, self.facts.value) if self.facts else None
+
+    def _equal_now(self, one: Size, other: Size) -> bool:
+        """Whether the data that a cell starts with makes two sizes equal."""
+        if not self.facts or (not any(names_in(one)) and not any(names_in(other))):
+            return False
+        value = self._value(one)
+        if value is None or value != self._value(other):
+            return False
+        self.facts.equalities.append((resolve_size(one), resolve_size(other)))
+        return True
+
+    def _mismatch(self, expected: Size, actual: Size, *hints: str) -> Mismatch:
+        def explain(notation: Notation) -> Iterator[str]:
+            for variable, size in ((expected, actual), (actual, expected)):
+                if is_open(variable):
+                    yield f"`{notation.size(size)}` cannot be {variable.why}."
+                    advice = hints or (_SAME_FOR_ALL_CALLS,)
+                    break
+            else:
+                yield f"The sizes `{notation.size(expected)}` and `{notation.size(actual)}` differ."
+                advice = () if None not in map(self._value, (expected, actual)) else (_COERCE,)
+            for name in dict.fromkeys([*names_in(expected), *names_in(actual)]):
+                if isinstance(name, Symbol):
+                    yield from self._provenance(name, notation.name(name))
+            yield from advice
+
+        return Mismatch(explain)
+
+    def _provenance(self, size: Symbol, shown: str) -> Iterator[str]:
+        if (value := self._value(size)) is not None:
+            owner = size.origin.value.name if isinstance(size.origin, SizeOf) else None
+            yield f"`{shown}` is {value}" + (f": a length of `{owner}`." if owner else ".")
+        elif size.unknown:
+            yield f"`{shown}` {size.unknown}, {place(size.span)}."
+        elif isinstance(size.origin, SizeOf):
+            yield f"`{shown}` is a size of `{size.origin.value.name}`."
+        elif size.span and not size.span.source.library:
+            yield f"`{shown}` is bound {place(size.span)}."
+
+    # Branches
+
+    def join(self, one: Type, other: Type, span: Span, why: str) -> tuple[Type, list[Symbol]]:
+        """A type for values of either type, and the unknown sizes that it has where they differ."""
+        pairs = list(paired_sizes(one, other))
+        for pair in pairs:
+            self._try_to_agree(*pair)
+        differences: list[tuple[Size, Size, Symbol]] = []
+        others = (theirs for _, theirs in pairs)
+
+        def on_size(mine: Size) -> Size:
+            theirs = next(others)
+            if same_size(mine, theirs):
+                return mine
+            for left, right, unknown in differences:
+                if same_size(left, mine) and same_size(right, theirs):
+                    return unknown
+            differences.append((mine, theirs, self.unknown(span, why)))
+            return differences[-1][2]
+
+        return map_sizes(one, on_size), [unknown for _, _, unknown in differences]
+
+    def _try_to_agree(self, one: Size, other: Size) -> None:
+        """Solves a variable only with what is no younger than it."""
+        one, other = canonical(one), canonical(other)
+        if isinstance(one, Formula) and isinstance(other, Formula) and similar(one, other):
+            for pair in zip(one.operands, other.operands):
+                self._try_to_agree(*pair)
+            return
+        for variable, size in ((one, other), (other, one)):
+            if is_open(variable) and all(
+                name is not variable and name.born <= variable.born
+                for name in map(canonical, names_in(size))
+                if isinstance(name, (Symbol, SizeVar))
+            ):
+                self._link(variable, size)
+                return
+
+
+class _Instantiation(Substitution):
+    """Gives sizes to each type argument where it is first mentioned, and copies of them later."""
+
+    def __init__(
+        self,
+        solver: Solver,
+        given: dict[Param, Argument],
+        symbol: Symbol,
+        span: Span,
+        absorbs: bool,
+    ) -> None:
+        super().__init__(given)
+        self.given = given
+        self.solver, self.symbol, self.span, self.absorbs = solver, symbol, span, absorbs
+        self.sized: dict[Param, Type] = {}
+
+    def replace(self, type: Named) -> Type:
+        param, arg = type.name, self.given[type.name]
+        assert isinstance(arg, Type)
+        if not arg.contents & HAS_SIZE:
+            return arg
+        absorbs = self.absorbs and bool(param.liftedness)
+        if param not in self.sized:
+            why = f"a size in the type `{param.name}` of `{self.symbol.name}`"
+            self.sized[param] = self.solver.with_fresh_sizes(arg, self.span, why, absorbs)
+        elif absorbs:
+            return map_sizes(self.sized[param], partial(_copy, self.solver.tick()))
+        return self.sized[param]
+
+    def argument(self, param: Param) -> Argument:
+        arg = self.sized.get(param) or self.given[param]
+        if isinstance(param, TypeName) and isinstance(arg, Type) and param not in self.sized:
+            return map_sizes(arg, lambda _: None)
+        return arg
+
+
+def _copy(mention: int, original: Size) -> Size:
+    assert isinstance(original, SizeVar)
+    return SizeVar(original.born, original.span, original.why, original=original, mention=mention)

@@ -1,0 +1,1 @@
+"""The language's types: their representation, unification and notation."""

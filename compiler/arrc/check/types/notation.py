@@ -1,0 +1,201 @@
+"""Types, sizes and signatures as the language writes them."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+
+from arrc.check import core
+from arrc.check.types.nodes import (
+    FLOATS,
+    INTEGERS,
+    NUMBERS,
+    SIGNED,
+    Abbreviation,
+    Array,
+    Arrow,
+    Formula,
+    Named,
+    Param,
+    Prim,
+    Record,
+    Size,
+    SizeVar,
+    Stars,
+    Sum,
+    Symbol,
+    Type,
+    TypeName,
+    TypeVar,
+    starred,
+    stars_at,
+)
+from arrc.check.types.substitution import resolve, resolve_size
+from arrc.ir.types import Scalar
+
+_LIFTED_MARKS = ("", "~", "^")
+_CLASSES = {
+    NUMBERS: "number",
+    INTEGERS: "integer",
+    SIGNED: "signed integer",
+    FLOATS: "float",
+    INTEGERS | {Scalar.BOOL}: "integer or bool",
+}
+# A message shows this many parts of a type, and cuts the rest short.
+_MAX_SHOWN = 400
+
+
+def is_operator(name: str) -> bool:
+    return not (name[0].isalpha() or name[0] == "_")
+
+
+def is_tuple(fields: Mapping[str, object]) -> bool:
+    return len(fields) != 1 and all(str(k) in fields for k in range(len(fields)))
+
+
+def show_type(type: Type) -> str:
+    return Notation().type(type)
+
+
+def show_symbol(symbol: Symbol) -> str:
+    """As in a module type, without the `val`."""
+    notation = Notation()
+    name = f"({symbol.name})" if is_operator(symbol.name) else symbol.name
+    head = " ".join([name, *map(notation.param, symbol.params)])
+    return f"{head} : {notation.type(symbol.type)}"
+
+
+def show_abbreviation(name: str, abbreviation: Abbreviation) -> str:
+    notation, type = Notation(), abbreviation.type
+    keyword = "type" + _LIFTED_MARKS[abbreviation.liftedness]
+    head = " ".join([keyword, name, *map(notation.param, abbreviation.params)])
+    if isinstance(type, Named) and type.name.name.split(".")[-1] == name.split(".")[-1]:
+        return head
+    return f"{head} = {notation.hiding(abbreviation.hidden, type)}"
+
+
+class Notation:
+    """Gives different things different names, in all that it shows."""
+
+    def __init__(self, with_sizes: bool = True) -> None:
+        self.with_sizes = with_sizes
+        self.names: dict[object, str] = {}
+        self.shown = 0
+
+    def name(self, thing: Symbol | SizeVar | TypeName | TypeVar) -> str:
+        if thing not in self.names:
+            if isinstance(thing, (Symbol, TypeName)):
+                base = thing.name
+            else:
+                base = "d" if isinstance(thing, SizeVar) else "t"
+            taken = set(self.names.values())
+            numbered = (f"{base}{number}" for number in range(2, len(taken) + 2))
+            self.names[thing] = next(name for name in chain([base], numbered) if name not in taken)
+        return self.names[thing]
+
+    def param(self, param: Param) -> str:
+        if isinstance(param, Symbol):
+            return f"[{self.name(param)}]"
+        return f"'{_LIFTED_MARKS[param.liftedness]}{self.name(param)}"
+
+    def type(self, type: Type, stars: Stars = False) -> str:
+        type = resolve(type)
+        self.shown += 1
+        if self.shown > _MAX_SHOWN:
+            return "…"
+        if stars is True and starred(stars, type):
+            return "*" + self._operand(type, Arrow, Sum)
+        match type:
+            case Prim():
+                return str(type.scalar)
+            case Array():
+                return f"[{self.size(type.size)}]{self._operand(type.element, Arrow, Sum, Named)}"
+            case Record():
+                return self._record(type.fields, stars)
+            case Sum():
+                return self._sum(type.constructors)
+            case Named():
+                args = [
+                    self._operand(arg, Arrow, Sum, Named, Array)
+                    if isinstance(arg, Type)
+                    else f"[{self.size(arg)}]"
+                    for arg in type.args
+                ]
+                return " ".join([self.name(type.name), *args])
+            case Arrow():
+                if type.binder and type.binder.name and self.with_sizes:
+                    param = f"({self.name(type.binder)}: {self.type(type.param, type.consumes)})"
+                else:
+                    param = "*" * type.consumes + self._operand(type.param, Arrow, Sum)
+                return f"{param} -> {self.hiding(type.hidden, type.result, type.fresh)}"
+            case TypeVar():
+                return self._variable(type)
+
+    def hiding(self, hidden: Sequence[Symbol], type: Type, stars: Stars = False) -> str:
+        if not (hidden and self.with_sizes):
+            return self.type(type, stars)
+        return f"?{''.join(map(self.param, hidden))}.{self.type(type, stars)}"
+
+    def _operand(self, type: Type, *loose: builtins.type[Type]) -> str:
+        """In parentheses if it is of one of the `loose` kinds."""
+        type = resolve(type)
+        bare = not isinstance(type, loose) or (isinstance(type, Named) and not type.args)
+        if isinstance(type, TypeVar) and type.constructors:
+            bare = False
+        return self.type(type) if bare else f"({self.type(type)})"
+
+    def _record(self, fields: Mapping[str, Type], stars: Stars) -> str:
+        def field(name: str) -> str:
+            return self.type(fields[name], stars_at(stars, name))
+
+        if is_tuple(fields):
+            return f"({', '.join(field(str(k)) for k in range(len(fields)))})"
+        return "{" + ", ".join(f"{name}: {field(name)}" for name in fields) + "}"
+
+    def _sum(self, constructors: Mapping[str, Iterable[Type]]) -> str:
+        return " | ".join(
+            " ".join([f"#{name}", *(self._operand(t, Arrow, Sum, Named, Array) for t in payload)])
+            for name, payload in constructors.items()
+        )
+
+    def _variable(self, variable: TypeVar) -> str:
+        if variable.scalars:
+            return f"<{_CLASSES.get(variable.scalars, 'number or bool')}>"
+        if variable.fields:
+            fields = (f"{name}: {self.type(type)}" for name, type in variable.fields.items())
+            return "{" + ", ".join(fields) + ", …}"
+        if variable.constructors:
+            return f"{self._sum(variable.constructors)} | …"
+        return self.name(variable)
+
+    def size(self, size: Size) -> str:
+        size = resolve_size(size)
+        if size is None or not self.with_sizes:
+            return ""
+        if isinstance(size, Formula):
+            return self._formula(size)
+        if isinstance(size, SizeVar):
+            original = size.original or size
+            return "" if original.existential is None else self.name(original)
+        return str(size) if isinstance(size, int) else self.name(size)
+
+    def _formula(self, formula: Formula) -> str:
+        if formula.weight > _MAX_SHOWN:
+            return "…"
+        operands = []
+        for operand in map(resolve_size, formula.operands):
+            compound = isinstance(operand, Formula) and operand.operands
+            operands.append(f"({self.size(operand)})" if compound else self.size(operand) or "_")
+        match formula.head, operands:
+            case core.Use(symbol=symbol), _:
+                return symbol.name
+            case core.Apply(), [operator, left, right] if is_operator(operator.strip("(") or "_"):
+                return f"{left} {operator} {right}"
+            case core.Apply(), ["negate", value]:
+                return f"-{value}"
+            case core.Apply(), _:
+                return " ".join(operands)
+            case core.Project(field=field), [record]:
+                return f"{record}.{field}"
+        return " ".join(formula.head.span.text.split())

@@ -1,0 +1,241 @@
+"""A kernel on the CPU: the host cuts its space into chunks, and the team runs a task on each."""
+
+from __future__ import annotations
+
+from arrc.codegen.closure import Closure
+from arrc.codegen.cpu.schedule.plan import Plan, Planner, Sweep, Versions
+from arrc.codegen.cpu.schedule.tiling import joinable_axes
+from arrc.codegen.cpu.schedule.widths import op_has
+from arrc.codegen.cpu.schedule.work import work
+from arrc.codegen.cpu.threads.chunks import Copies, Relay, relayed_types
+from arrc.codegen.cpu.threads.thread import Thread
+from arrc.codegen.cpu.threads.thread_pool import LINE, Axis, Job, Piece
+from arrc.codegen.emitter import NULL, conjunction
+from arrc.codegen.host import Host
+from arrc.codegen.llvm import BIT, POINTER, VOID, WORD, Code, Module, Operand, Value
+from arrc.codegen.records import Record
+from arrc.codegen.serial import run_serially
+from arrc.codegen.strided import product
+from arrc.codegen.unit import Unit
+from arrc.ir import nodes as ir
+from arrc.ir.traverse import bodies_of, free_vars, walk
+from arrc.ir.types import Const
+
+CHUNK_WORK = 1 << 16  # About a microsecond of vector code.
+MAX_CHUNKS = 256
+ENOUGH_CHUNKS = 64  # With this many from the rows, rows are not cut.
+RELAYED_POINTS = 1 << 14  # A scan's or filter's chunk must stay in the cache.
+POINTS_PER_BIN = 256  # With this many, a copy of a histogram's bins costs nothing to speak of.
+INLINE_POINTS = 16
+
+
+class CpuHost(Host):
+    def __init__(self, unit: Unit, module: Module) -> None:
+        super().__init__(unit, module)
+        self.planner = Planner(unit)
+        if not _repeats(unit.function.body):
+            # Code that runs once for each call is not worth the time to optimise it.
+            self.code.attributes = "noinline optnone"
+
+    def launch(self, statement: ir.Statement, op: ir.Parallel) -> None:
+        if _is_tiny(op):
+            run_serially(self, statement, op)
+        else:
+            _Kernel(self, statement, op).launch()
+
+
+def _repeats(host: ir.Body) -> bool:
+    """Whether host code has a loop, or merges copies of an array."""
+    for op in (statement.op for statement in host.statements):
+        if isinstance(op, ir.Parallel):
+            if any(isinstance(o, (ir.Reduce, ir.Hist)) and o.into for o in op.outputs):
+                return True
+        elif isinstance(op, ir.Loop) or any(map(_repeats, bodies_of(op))):
+            return True
+    return False
+
+
+def _is_tiny(op: ir.Parallel) -> bool:
+    points = 1
+    for size in op.space:
+        points *= size.value if isinstance(size, Const) else INLINE_POINTS + 1
+    inside = (statement.op for block in bodies_of(op) for statement in walk(block))
+    return points <= INLINE_POINTS and not any(
+        isinstance(o, (ir.Parallel, ir.Loop)) for o in inside
+    )
+
+
+class _Kernel:
+    """The job's record ends with the addresses of the baton and the copies, and the closure."""
+
+    def __init__(self, host: CpuHost, statement: ir.Statement, op: ir.Parallel) -> None:
+        self.host, self.statement, self.op = host, statement, op
+        self.channels = list(op.channels(statement.results))
+        self.copied = [c for c in self.channels if isinstance(c.output, (ir.Reduce, ir.Hist))]
+        self.relayed = relayed_types(self.channels)
+        self.plan = host.planner.plan(statement)
+        self.closure = Closure(host, free_vars(statement))
+        self.last_axis = Job.AXES + Axis.SIZE * (len(op.space) - 1)
+        self.extras = self.last_axis + Axis.SIZE
+
+    def copy_count(self, job: Record, output: ir.Output) -> Value:
+        return job.get(Job.CHUNKS if isinstance(output, ir.Hist) else self.last_axis + Axis.PIECES)
+
+    # The host's side
+
+    def launch(self) -> None:
+        host, code = self.host, self.host.code
+        words = self.extras + 1 + len(self.copied) + len(self.closure.values)
+        job = Record(code, code.stack(8 * words))
+        header: list[Operand] = [
+            self._task().address,
+            host.status.address,
+            bool(self.relayed),
+            1,
+            0,
+        ]
+        for word, value in enumerate(header):
+            job.set(word, value)
+        self._cut(job)
+        baton = self._baton()
+        scratch, copies = self._copies(job)
+        extras = (baton.address, *(each.data for each in copies), *self.closure.values)
+        for word, value in enumerate(extras, self.extras):
+            job.set(word, value)
+        sizes = host.values(self.op.space[: -1 if op_has(self.op, ir.Reduce) else None])
+        with code.when(conjunction([code.constant(BIT, 1), *(size > 0 for size in sizes)])):
+            code.call("arr_fork", VOID, job.address)
+        self._collect(job, scratch, copies)
+        word = 1
+        for channel in self.channels:
+            if isinstance(channel.output, ir.Filter):
+                host.held[channel.results[0]] = baton.get(word)
+            word += len(relayed_types([channel]))
+
+    def _cut(self, job: Record) -> None:
+        host, code = self.host, self.host.code
+        sizes = host.values(self.op.space)
+        if isinstance(self.plan, Sweep) and not self.plan.tile:
+            # The last index may run on into the next row, if that is the same address.
+            joined = joinable_axes(self.op, host.unit.strided)
+            sizes[-joined:] = [*[code.word(1)] * (joined - 1), product(code, sizes[-joined:])]
+        wanted = code.word(1)
+        if not self.op.sequential:
+            share = code.max(code.min(work(host, self.op) / CHUNK_WORK, MAX_CHUNKS), 1)
+            # Then a thread's share is the same part of an array in every kernel.
+            wanted = code.power_of_two_within(code.cast("fptosi", share, WORD))
+        for output in self.op.outputs:
+            if isinstance(output, ir.Hist):
+                per_bin = product(code, sizes) // (product(code, Copies.shape(host, output)) + 1)
+                one_each = code.min(code.call("arr_threads", WORD), per_bin // 2)
+                wanted = code.min(wanted, code.max(one_each, per_bin // POINTS_PER_BIN))
+        for axis, (size, granule) in enumerate(zip(sizes, self._granules(self.plan)), 1):
+            if axis == len(sizes) and op_has(self.op, ir.Reduce, ir.Scan, ir.Filter):
+                wanted = self._wanted_of_rows(job, size, wanted)
+            wanted = code.call("arr_cut", WORD, job.address, size, granule, wanted)
+
+    def _granules(self, plan: Plan) -> list[Value]:
+        code = self.host.code
+        if not isinstance(plan, Versions):
+            return [code.word(granule) for granule in plan.granules]
+        has_many = self.host.value(plan.size) >= plan.enough
+        pairs = zip(self._granules(plan.many), self._granules(plan.few))
+        return [code.select(has_many, many, few) for many, few in pairs]
+
+    def _wanted_of_rows(self, job: Record, size: Value, wanted: Value) -> Value:
+        """Into how many pieces to cut the axis along which an output carries something."""
+        code, chunks = self.host.code, job.get(Job.CHUNKS)
+        worthwhile = chunks < ENOUGH_CHUNKS
+        if self.relayed:
+            # The baton carries the totals of one row.
+            worthwhile &= chunks.eq(product(code, self.host.values(self.op.space[:-1])))
+            if not op_has(self.op, ir.Hist):
+                wanted = code.select(wanted > 1, code.max(wanted, size // RELAYED_POINTS), 1)
+        return code.select(worthwhile, wanted, 1)
+
+    def _baton(self) -> Record:
+        code = self.host.code
+        if not self.relayed:
+            return Record(code, NULL)
+        baton = Record(code, code.stack(8 * (LINE + len(self.relayed)), 64))
+        for word in range(1 + len(self.relayed)):
+            baton.set(word, 0)
+        return baton
+
+    def _copies(self, job: Record) -> tuple[Value, list[Copies]]:
+        """One block for all copies. Arrays have none unless several chunks write to them."""
+        host, code = self.host, self.host.code
+        outputs = [o for o in self.op.outputs if isinstance(o, (ir.Reduce, ir.Hist))]
+        if not outputs:
+            return NULL, []
+        ends = [code.word(0)]
+        for output in outputs:
+            count = self.copy_count(job, output)
+            if output.into:
+                count = code.select(count > 1, count, 0)
+            ends.append(ends[-1] + count * sum(Copies.part_bytes(host, output), code.word(0)))
+        scratch = code.call("malloc", POINTER, ends[-1] + 1)
+        host.fail_if(scratch.eq(NULL), self.statement.span, ["out of memory"])
+        return scratch, [Copies(host, o, code.offset(scratch, at)) for o, at in zip(outputs, ends)]
+
+    def _collect(self, job: Record, scratch: Value, copies: list[Copies]) -> None:
+        host, code = self.host, self.host.code
+        if not copies:
+            host.poll()
+            return
+        abandon, host.abandon, onward = host.abandon, code.label(), code.label()
+        host.poll()
+        for channel, each in zip(self.copied, copies):
+            count = self.copy_count(job, each.output)
+            if each.output.into:
+                with code.when(count > 1):
+                    each.deliver(count)
+            else:
+                host.bind(channel.results, [host.read(view) for view in each.merge(count)])
+        code.call("free", VOID, scratch)
+        code.jump(onward)
+        code.place(host.abandon)
+        code.call("free", VOID, scratch)
+        code.jump(abandon)
+        code.place(onward)
+        host.abandon = abandon
+
+    # The threads' side
+
+    def _task(self) -> Code:
+        module = self.host.code.module
+        name = f"kernel{len(self.host.unit.kernels) - 1}"
+        code = module.define(name, VOID, [POINTER, WORD, POINTER], "internal", "nounwind")
+        job, chunk, sides = (
+            Record(code, code.params[0]),
+            code.params[1],
+            Record(code, code.params[2]),
+        )
+        thread = Thread(self.host.planner, code, job.get(Job.STATUS, POINTER))
+        types = [POINTER] * (1 + len(self.copied)) + [value.type for value in self.closure.values]
+        extras = iter([job.get(word, type) for word, type in enumerate(types, self.extras)])
+        baton, copy_data = Record(code, next(extras)), [next(extras) for _ in self.copied]
+        self.closure.bind(thread, extras)
+        starts = range(0, Piece.SIZE * len(self.op.space), Piece.SIZE)
+        box = [(sides.get(at + Piece.START), sides.get(at + Piece.STOP)) for at in starts]
+        piece = sides.get(starts[-1] + Piece.NUMBER)
+
+        copies = []
+        for channel, data in zip(self.copied, copy_data):
+            assert isinstance(channel.output, (ir.Reduce, ir.Hist))
+            copies.append(each := Copies(thread, channel.output, data))
+            number = chunk if isinstance(each.output, ir.Hist) else piece
+            each.redirect(number, self.copy_count(job, each.output) > 1)
+        relay = Relay(thread, self.statement, box, baton)
+        relay.redirect_filters()
+        thread.run(self.statement, box, streams=not self.relayed)
+        for channel, each in zip(self.copied, copies):
+            if not each.output.into:
+                for view, result in zip(each.views(piece), channel.results):
+                    thread.write(view, thread.value(result))
+        if self.relayed:
+            rows_are_cut = job.get(self.last_axis + Axis.PIECES) > 1
+            with code.when(rows_are_cut | (box[-1][1] > 0) & op_has(self.op, ir.Filter)):
+                relay.hand_on(chunk)
+        thread.end()
+        return code

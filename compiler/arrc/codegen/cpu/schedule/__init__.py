@@ -1,0 +1,1 @@
+"""Chooses how each loop nest is ordered, split and vectorised."""

@@ -1,0 +1,74 @@
+"""Estimates how much work a parallel operation is, in additions, before it starts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from arrc.codegen.emitter import Emitter
+from arrc.codegen.llvm import DOUBLE, Value
+from arrc.ir import nodes as ir
+from arrc.ir.analysis.effects import is_total
+from arrc.ir.traverse import bodies_of, walk
+from arrc.ir.types import F64, Atom, Const
+
+UNKNOWN_ROUNDS = 256
+CALL_COST = 256
+CHEAP = 16
+HEAVIEST_OPERATOR = 64
+
+
+def work(host: Emitter, op: ir.Parallel) -> Value:
+    """A double, so that it cannot overflow."""
+    return _repeated(host, op.space, bodies_of(op), 2 * len(op.body.results))
+
+
+def _repeated(
+    host: Emitter, counts: Sequence[Atom | None], blocks: Sequence[ir.Body], overhead: int
+) -> Value:
+    code = host.code
+    statements = [statement for block in blocks for statement in block.statements]
+    total = code.constant(DOUBLE, overhead + sum(cost(s.op) for s in statements))
+    for op in (statement.op for statement in statements):
+        match op:
+            case ir.Parallel():
+                total += work(host, op)
+            case ir.Loop():
+                total += _repeated(host, [op.count], [op.body], 1)
+            case ir.If():
+                total += _repeated(host, [], bodies_of(op), 0)
+    for count in counts:
+        if count is not None and (isinstance(count, Const) or count in host.held):
+            total *= host.scalars.convert(host.value(count), count.scalar, F64)
+        else:
+            total *= UNKNOWN_ROUNDS
+    return total
+
+
+def cost(op: ir.Op) -> int:
+    """The work of an operation, without that of the blocks in it."""
+    match op:
+        case ir.Apply():
+            return op.prim.cost
+        case ir.Call():
+            return CALL_COST
+        case ir.Index() | ir.Update():
+            return 2
+        case _:
+            return 1
+
+
+def weight(block: ir.Body) -> int:
+    """The work of a block if everything in it ran once, which also measures its code."""
+    return sum(cost(statement.op) for statement in walk(block))
+
+
+def is_cheap(block: ir.Body) -> bool:
+    """Whether a block had better run for nothing than be jumped over."""
+    return all(is_total(statement.op) for statement in block.statements) and weight(block) <= CHEAP
+
+
+def combines_vectors(operator: ir.Body) -> bool:
+    """Whether an operator may be applied to any values, and is small enough to be repeated."""
+    return (
+        all(is_total(s.op) for s in operator.statements) and weight(operator) <= HEAVIEST_OPERATOR
+    )

@@ -1,0 +1,95 @@
+"""What a kernel's body does, as far as it decides the kernel's shape."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TypeGuard
+
+from arrc.codegen.emitter import Held
+from arrc.codegen.strided import View
+from arrc.ir import nodes as ir
+from arrc.ir.analysis.effects import can_refuse
+from arrc.ir.traverse import bodies_of, free_vars, walk
+from arrc.ir.types import Var
+
+
+def has_output(op: ir.Parallel, *kinds: type) -> bool:
+    return any(isinstance(output, kinds) for output in op.outputs)
+
+
+def may_stop(statement: ir.Statement) -> bool:
+    """Whether the statement can fail, or notice that the call has been stopped."""
+    match op := statement.op:
+        case ir.Apply():
+            return can_refuse(op)
+        case ir.Index(_, subscripts) | ir.Update(_, subscripts):
+            return any(isinstance(subscript, ir.Checked) for subscript in subscripts)
+        case ir.If():
+            return any(may_stop(s) for block in bodies_of(op) for s in block.statements)
+    return isinstance(op, (ir.Assert, ir.Call, ir.Loop, ir.Alloc, ir.Parallel))
+
+
+def unrolled_size(op: ir.Parallel) -> int | None:
+    """The statements that each point adds to unrolled code; None if it should not be unrolled."""
+    statements = [statement for block in bodies_of(op) for statement in walk(block)]
+    heavy = (ir.Loop, ir.Parallel, ir.Alloc, ir.Call, ir.Update)
+    return None if any(isinstance(s.op, heavy) for s in statements) else len(statements)
+
+
+def inner_operations(block: ir.Body) -> Iterator[ir.Parallel]:
+    """The outermost parallel operations in a block."""
+    for statement in block.statements:
+        if isinstance(statement.op, ir.Parallel):
+            yield statement.op
+        else:
+            for inner in bodies_of(statement.op):
+                yield from inner_operations(inner)
+
+
+def is_read(op: ir.Op) -> TypeGuard[ir.Index]:
+    return isinstance(op, ir.Index) and not ir.indexed_shape(op.array, op.subscripts)
+
+
+def streams(op: ir.Parallel) -> dict[Var, ir.Index]:
+    """The reads that can be made before the body runs, and that advance with the last axis."""
+    body, found, guarded = op.body, {}, False
+    sizes = dict(zip(body.params, op.space))
+    for statement in body.statements:
+        read = statement.op
+        if is_read(read) and read.subscripts.count(body.params[-1]) == 1:
+            uses = (var for var in free_vars(statement) if var not in sizes)
+            early = not may_stop(statement) and all(var in free_vars(body) for var in uses)
+            spans = zip(read.subscripts, read.array.shape)
+            inside = all(isinstance(s, Var) and sizes.get(s) == size for s, size in spans)
+            if early and (inside or not guarded):
+                found[statement.results[0]] = read
+        guarded |= may_stop(statement)
+    return found
+
+
+def dependents(block: ir.Body, sources: set[Var]) -> set[Var]:
+    """`sources`, and the variables at any depth of the block that are computed from them."""
+    reached = set(sources)
+    for statement in walk(block):
+        if not reached.isdisjoint(free_vars(statement)):
+            reached.update(statement.results)
+            if isinstance(statement.op, ir.Loop):
+                reached.update(statement.op.state)
+    return reached
+
+
+def reads_rows(block: ir.Body, row: Var, columns: set[Var], held: Mapping[Var, Held]) -> bool:
+    """Whether each `row` reads memory of its own, which is consecutive along one of `columns`.
+
+    Then neighbouring threads should take neighbouring columns, and otherwise neighbouring rows.
+    """
+    of_row, of_column = dependents(block, {row}), dependents(block, columns)
+    for statement in walk(block):
+        read = statement.op
+        if is_read(read) and read.subscripts and statement.results[0] in of_row:
+            view = held.get(read.array)
+            strides = [stride.known for stride in view.strides] if isinstance(view, View) else []
+            fastest = read.subscripts[strides.index(1) if 1 in strides else -1]
+            if not isinstance(fastest, ir.Slice) and ir.position(fastest) in of_column:
+                return True
+    return False

@@ -1,0 +1,172 @@
+"""Reductions shaped like a matrix product, with any body and operator, in shared-memory tiles.
+
+The last three axes are the rows, the columns and the depth. A block takes a square of results and
+each thread a small square of those, in registers. Slices of the operands pass through shared
+memory, and the next slice is fetched while the last is in use.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import product as pairs
+
+from arrc.codegen.gpu.access_patterns import may_stop, streams, unrolled_size
+from arrc.codegen.gpu.fold import Fold, Values, Variables
+from arrc.codegen.gpu.launch import DeviceHost, Kernel
+from arrc.codegen.gpu.machine import BLOCK
+from arrc.codegen.llvm import INT, WORD, Value, ceil_div, vector
+from arrc.codegen.scalars import memory_type
+from arrc.codegen.serial import finish
+from arrc.codegen.strided import product, unravel
+from arrc.ir import nodes as ir
+from arrc.ir.types import Var
+
+SIDE = 16  # A block is SIDE by SIDE threads.
+DEPTH = 8
+UNROLLED_STEPS = 2
+RESIDENT_BLOCKS = 2
+RUN = 4  # A thread's rows, and its columns, come in runs that one access fetches.
+MOST_OPERANDS, LARGEST_BODY = 4, 40
+
+
+@dataclass(frozen=True, slots=True)
+class Product:
+    """`left` are the reads that all columns share, and `right` those that all rows do."""
+
+    op: ir.Parallel
+    left: dict[Var, ir.Index]
+    right: dict[Var, ir.Index]
+    per_thread: int
+
+    @property
+    def tile(self) -> int:
+        return SIDE * self.per_thread
+
+
+def as_product(op: ir.Parallel) -> Product | None:
+    size = unrolled_size(op)
+    reduces = all(isinstance(output, ir.Reduce) for output in op.outputs)
+    if len(op.space) < 3 or not reduces or size is None or size > LARGEST_BODY:
+        return None
+    row, column, _ = op.body.params[-3:]
+    reads = streams(op)
+    left = {var: read for var, read in reads.items() if column not in read.subscripts}
+    right = {v: read for v, read in reads.items() if v not in left and row not in read.subscripts}
+    if not left or not right or len(left) + len(right) > MOST_OPERANDS:
+        return None
+    if any(map(may_stop, op.body.statements)):
+        return None
+    words = sum(1 + (atom.scalar.size > 4) for atom in (*left, *right, *op.body.results))
+    return Product(op, left, right, 2 * RUN if words <= 3 and size <= 8 else RUN)
+
+
+def tile_count(host: DeviceHost, nest: Product) -> Value:
+    *batch, rows, columns, _ = host.values(nest.op.space)
+    return product(host.code, batch) * ceil_div(rows, nest.tile) * ceil_div(columns, nest.tile)
+
+
+def fills_tiles(host: DeviceHost, nest: Product) -> Value:
+    """Whether the sizes make enough tiles, and those mostly full."""
+    rows, columns, depth = host.values(nest.op.space[-3:])
+    wide = host.code.min(rows, columns) > nest.tile // 4
+    return wide & (depth > 0) & (tile_count(host, nest) * 8 >= host.processors)
+
+
+class _Operand:
+    """One read's slice, of DEPTH by `tile` elements, along the rows or the columns (`axis`)."""
+
+    def __init__(self, kernel: Kernel, nest: Product, read: ir.Index, axis: int) -> None:
+        self.kernel, self.code, self.nest, self.read, self.axis = (
+            kernel,
+            kernel.code,
+            nest,
+            read,
+            axis,
+        )
+        self.type, self.size = memory_type(read.array.scalar), read.array.scalar.size
+        self._pitch = nest.tile + RUN
+        self._shared = kernel.shared(DEPTH * self._pitch * self.size)
+        steps = range(DEPTH * nest.tile // BLOCK)
+        self._fetched = [self.code.empty_slot(self.type) for _ in steps]
+        thread = kernel.thread_index
+        stride = kernel.thread.view(read.array).strides[
+            read.subscripts.index(nest.op.body.params[-1])
+        ]
+        if stride.known == 1:
+            self._cells = [(thread % DEPTH, thread // DEPTH + BLOCK // DEPTH * k) for k in steps]
+        else:
+            apart = BLOCK // nest.tile
+            self._cells = [(thread // nest.tile + apart * k, thread % nest.tile) for k in steps]
+
+    def _address(self, depth: Value, offset: Value) -> Value:
+        return self.code.offset(self._shared, depth * self._pitch + offset, self.type)
+
+    def fetch(self, corner: Values, start: Value) -> None:
+        """Reads this thread's part into registers. Past an edge it repeats the edge."""
+        code, thread, op = self.code, self.kernel.thread, self.nest.op
+        sizes = thread.values(op.space)
+        for slot, (depth, offset) in zip(self._fetched, self._cells):
+            point = [*corner, code.min(start + depth, sizes[-1] - 1)]
+            point[self.axis] = code.min(point[self.axis] + offset, sizes[self.axis] - 1)
+            thread.bind(op.body.params, point)
+            element = thread.subscript(thread.view(self.read.array), self.read.subscripts, None)
+            slot.set(code.load(self.type, element.data))
+
+    def share(self) -> None:
+        for slot, cell in zip(self._fetched, self._cells):
+            self.code.store(slot.get(), self._address(*cell))
+
+    def elements(self, depth: Value, offsets: Values) -> list[Value]:
+        code, scalars, found = self.code, self.kernel.thread.scalars, []
+        for offset in offsets[::RUN]:
+            address = self._address(depth, offset)
+            run = code.load(vector(self.type, RUN), address, min(16, RUN * self.size))
+            found += [code.extract(run, k) for k in range(RUN)]
+        return [scalars.from_memory(raw, self.read.array.scalar) for raw in found]
+
+
+def launch_product(host: DeviceHost, statement: ir.Statement, nest: Product) -> None:
+    op, tiles, kernel = nest.op, tile_count(host, nest), Kernel(host, statement)
+    code, thread, reads = kernel.code, kernel.thread, nest.left | nest.right
+    fold = Fold(thread, thread.attempt, list(op.channels(statement.results)))
+    rest = tuple(s for s in op.body.statements if not (s.results and s.results[0] in reads))
+    body = ir.Body((*op.body.params, *reads), rest, op.body.results)
+    left = [_Operand(kernel, nest, read, -3) for read in nest.left.values()]
+    right = [_Operand(kernel, nest, read, -2) for read in nest.right.values()]
+    *batch, rows, columns, depth = thread.values(op.space)
+    down, across = (
+        [own * RUN + k // RUN * SIDE * RUN + k % RUN for k in range(nest.per_thread)]
+        for own in (kernel.thread_index // SIDE, kernel.thread_index % SIDE)
+    )
+    cells = list(pairs(range(nest.per_thread), repeat=2))
+
+    with kernel.each_block(tiles) as number:
+        grid = [*batch, ceil_div(rows, nest.tile), ceil_div(columns, nest.tile)]
+        *outer, top, first = unravel(number, grid)
+        corner = [*outer, top := top * nest.tile, first := first * nest.tile]
+        totals = [Variables(code, fold.neutral) for _ in cells]
+        for operand in left + right:
+            operand.fetch(corner, code.word(0))
+        with code.count(0, depth, DEPTH) as start:
+            kernel.machine.barrier()
+            for operand in left + right:
+                operand.share()
+            kernel.machine.barrier()
+            for operand in left + right:
+                operand.fetch(corner, start + DEPTH)
+            steps = code.resize(code.min(depth - start, DEPTH), INT)
+            with code.count(0, steps, unroll=UNROLLED_STEPS) as short_step:
+                step = code.resize(short_step, WORD)
+                of_row = list(zip(*(operand.elements(step, down) for operand in left)))
+                of_column = list(zip(*(operand.elements(step, across) for operand in right)))
+                for total, (i, j) in zip(totals, cells):
+                    row, column = code.min(top + down[i], rows - 1), first + across[j]
+                    point = [*outer, row, code.min(column, columns - 1), start + step]
+                    results = thread.apply(body, [*point, *of_row[i], *of_column[j]])
+                    total.set(fold.combine(total.get(), results))
+        for total, (i, j) in zip(totals, cells):
+            row, column = top + down[i], first + across[j]
+            with code.when((row < rows) & (column < columns)):
+                for channel, values in fold.parts(total.get()):
+                    finish(thread, channel, [*outer, row, column], values)
+    kernel.launch(tiles, resident_blocks=RESIDENT_BLOCKS)

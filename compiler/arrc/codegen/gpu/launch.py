@@ -1,0 +1,171 @@
+"""One kernel and the host code that launches it, written side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from arrc.codegen.closure import Closure
+from arrc.codegen.emitter import NULL, Message
+from arrc.codegen.gpu.machine import BLOCK, SHARED_BYTES, Machine
+from arrc.codegen.gpu.thread import Thread
+from arrc.codegen.host import Host
+from arrc.codegen.llvm import BIT, BYTE, INT, POINTER, WORD, Module, Operand, Value
+from arrc.codegen.records import Call, Cause, Device, Record, Status
+from arrc.codegen.strided import View
+from arrc.codegen.unit import Unit
+from arrc.diagnostics import Span
+from arrc.ir import nodes as ir
+from arrc.ir.traverse import free_vars
+from arrc.ir.types import I64
+
+THREADS_PER_PROCESSOR = 2048
+MAX_BLOCKS = 1 << 30
+
+
+class DeviceHost(Host):
+    """Host code whose arrays are on a device. `kernels` names those in `device_module`."""
+
+    def __init__(self, unit: Unit, module: Module, machine: type[Machine]) -> None:
+        super().__init__(unit, module)
+        self.machine, self.device_module = machine, machine.new_module()
+        self.kernels: list[str] = []
+        self.device = self.record.inner(Call.DEVICE)
+        self.processors = self.device.get(Device.PROCESSORS)
+        self.resident_threads = self.processors * THREADS_PER_PROCESSOR
+
+    def drive(self, function: Device, *args: Operand) -> None:
+        """Calls the driver, and gives up if that or anything else has failed."""
+        error = self.code.call(self.device.get(function, POINTER), INT, *args)
+        stop = self.code.call("arr_check_device", BIT, self.record.address, error)
+        self.code.jump_if(stop, self.abandon, rarely=True)
+
+    def wait(self) -> None:
+        """An address may rest on an assertion in a kernel, so it is used only after this."""
+        stop = self.code.call("arr_wait", BIT, self.record.address)
+        self.code.jump_if(stop, self.abandon, rarely=True)
+
+    def read(self, element: View) -> Value:
+        buffer = self.code.stack(8)
+        self.wait()
+        self.drive(Device.READ, buffer, element.data, element.element.size)
+        self.record.add(Call.DEVICE_READS, 1)
+        return self.scalars.load(element.element, buffer)
+
+    def write(self, element: View, value: Value) -> None:
+        buffer = self.code.stack(8)
+        self.scalars.store(value, element.element, buffer)
+        self.wait()
+        self.drive(Device.WRITE, element.data, buffer, element.element.size)
+
+    def trace(self, op: ir.Trace) -> None:
+        self.wait()
+        super().trace(op)
+
+    def scratch(self, size: Value, span: Span | None) -> Value:
+        """Device memory for the next kernel alone. It is kept for those that follow."""
+        with self.code.when(size > self.device.get(Device.SCRATCH_BYTES), rarely=True):
+            grown = self.code.call(self.device.get(Device.GROW_SCRATCH, POINTER), INT, size)
+            message: Message = [
+                "out of memory: a kernel needs ",
+                (I64, size),
+                " or more bytes to work in",
+            ]
+            self.fail_if(grown.eq(0), span, message)
+        return self.device.get(Device.SCRATCH, POINTER)
+
+
+@dataclass(frozen=True, slots=True)
+class Region:
+    """A part of the scratch memory: its offset for the host, and its address for the kernel."""
+
+    offset: Value
+    address: Value
+
+
+class Kernel:
+    """`code` is the kernel's, and `host.code` the host's; `take` passes a value between them."""
+
+    def __init__(self, host: DeviceHost, statement: ir.Statement) -> None:
+        self.host, self.span = host, statement.span
+        self._number = len(host.kernels)
+        host.kernels.append(f"kernel{self._number}")
+        self.machine = machine = host.machine(host.device_module, host.kernels[-1])
+        self.code = code = machine.code
+        self._arguments = [NULL]
+        self._scratch = machine.parameter(POINTER)
+        self._scratch_bytes = self._shared_bytes = host.code.word(0)
+        self._cleared: list[tuple[Value, Value]] = []
+        status, locks = (self.of_device(word) for word in (Device.STATUS, Device.LOCKS))
+        self.thread = Thread(host.unit, machine, status, locks)
+        closure = Closure(host, free_vars(statement))
+        closure.bind(self.thread, map(self.take, closure.values))
+        self.thread_index = code.resize(machine.thread_index(), WORD)
+        self.block_index = code.resize(machine.block_index(), WORD)
+        self.is_first_thread = self.thread_index.eq(0)
+        self._skip_if_stopped()
+
+    def _skip_if_stopped(self) -> None:
+        """After a failure, arrays hold rubbish that no kernel may act on."""
+        code, stopped = self.code, self.code.slot(self.code.constant(BIT, 0))
+        with code.when(self.is_first_thread):
+            stopped.set(self.thread.status.get(Status.CAUSE, volatile=True).ne(Cause.NONE))
+        code.jump_if(self.machine.any_in_block(stopped.get()), self.thread.abandon, rarely=True)
+
+    def take(self, value: Value) -> Value:
+        if value.known is not None:
+            return self.code.constant(value.type, value.known)
+        if value.type == BIT:
+            return self.take(self.host.code.resize(value, BYTE)).ne(0)
+        self._arguments.append(value)
+        return self.machine.parameter(value.type)
+
+    def of_device(self, word: Device) -> Value:
+        return self.take(self.host.device.get(word, POINTER))
+
+    def shared(self, size: Operand) -> Value:
+        """The address of so many bytes of the block's shared memory."""
+        start, self._shared_bytes = self._shared_bytes, _aligned(self._shared_bytes + size)
+        return self.code.offset(self.machine.shared_memory(), self.take(start))
+
+    def fits_in_shared(self, size: Value) -> Value:
+        """For the host: whether there is still room for so many bytes."""
+        return size <= SHARED_BYTES - self._shared_bytes
+
+    def scratch(self, size: Value, cleared: bool = False) -> Region:
+        start, self._scratch_bytes = self._scratch_bytes, _aligned(self._scratch_bytes + size)
+        if cleared:
+            self._cleared.append((start, size))
+        return Region(start, self.code.offset(self._scratch, self.take(start)))
+
+    @contextmanager
+    def each_block(self, count: Value) -> Iterator[Value]:
+        """Shares `count` blocks' worth of work among the blocks that were launched."""
+        launched = self.code.resize(self.machine.block_count(), WORD)
+        with self.code.count(self.block_index, self.take(count), launched) as block:
+            yield block
+
+    def launch(self, blocks: Value, threads: int = BLOCK, resident_blocks: int = 1) -> Value:
+        """Ends the kernel, and launches it. Gives the host the address of the scratch memory."""
+        self.code.place(self.thread.abandon)
+        self.machine.end(resident_blocks)
+        host, code = self.host, self.host.code
+        if self._scratch_bytes.known != 0:
+            self._arguments[0] = host.scratch(self._scratch_bytes, self.span)
+        for start, size in self._cleared:
+            address = code.offset(self._arguments[0], start)
+            host.drive(Device.CLEAR, address, code.constant(BYTE, 0), size, NULL)
+        values, addresses = (Record(code, code.stack(8 * len(self._arguments))) for _ in range(2))
+        for k, argument in enumerate(self._arguments):
+            values.set(k, argument)
+            addresses.set(k, values.at(k))
+        sizes = (code.min(blocks, MAX_BLOCKS), 1, 1, threads, 1, 1, self._shared_bytes)
+        geometry = (code.resize(code.operand(size), INT) for size in sizes)
+        handle = host.record.inner(Call.KERNELS).get(self._number, POINTER)
+        host.drive(Device.LAUNCH, handle, *geometry, NULL, addresses.address, NULL)
+        return self._arguments[0]
+
+
+def _aligned(size: Value) -> Value:
+    return (size + 15) & -16

@@ -1,0 +1,64 @@
+"""Which arrays are dense: row-major without gaps, so that their shape gives their strides."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from arrc.ir import nodes as ir
+from arrc.ir.traverse import bodies_of
+from arrc.ir.types import ONE, ZERO, Atom, Var
+
+
+def strided_arrays(function: ir.Function) -> set[Var]:
+    """The arrays that are not known to be dense."""
+    strided: set[Var] = set()
+    find_strided(function.body, strided)
+    return strided
+
+
+def find_strided(block: ir.Body, strided: set[Var]) -> None:
+    """Adds the block's own arrays to `strided`."""
+
+    def inherit(targets: Iterable[Var], sources: Iterable[Atom]) -> bool:
+        new = [t for t, s in zip(targets, sources) if s in strided and t not in strided]
+        strided.update(target for target in new if target.shape)
+        return any(target.shape for target in new)
+
+    for statement in block.statements:
+        results, op = statement.results, statement.op
+        if isinstance(op, ir.Loop):
+            inherit(op.state, op.initial)
+        for inner in bodies_of(op):
+            find_strided(inner, strided)
+        match op:
+            case ir.Index(array, subscripts) if results[0].shape:
+                if array in strided or not is_contiguous(array, subscripts):
+                    strided.add(results[0])
+            case ir.Transpose():
+                strided.add(results[0])
+            case ir.Same(source) | ir.Update(source) | ir.Reshape(source):
+                inherit(results, [source])
+            case ir.If():
+                inherit(results, op.then.results)
+                inherit(results, op.otherwise.results)
+            case ir.Loop():
+                while inherit(op.state, op.body.results):
+                    find_strided(op.body, strided)
+                inherit(results, op.state)
+            case ir.Parallel():
+                for channel in op.channels(results):
+                    arrays = [result for result in channel.results if result.is_array]
+                    inherit(arrays, channel.output.into)
+
+
+def is_contiguous(array: Var, subscripts: tuple[ir.Subscript, ...]) -> bool:
+    """Positions, then at most one slice of step 1, then whole dimensions."""
+    sliced = False
+    for subscript, size in zip(subscripts, array.shape):
+        if sliced and subscript != ir.Slice(ZERO, size, ONE):
+            return False
+        if isinstance(subscript, ir.Slice):
+            if subscript.step != ONE:
+                return False
+            sliced = True
+    return True

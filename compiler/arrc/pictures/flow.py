@@ -1,0 +1,234 @@
+"""The `ir` view: data flow, with kernels, loops and branches as groups."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from arrc.diagnostics import Span
+from arrc.ir import nodes as ir
+from arrc.ir.printer import Printer, output_name
+from arrc.ir.traverse import bodies_of, callees, parts
+from arrc.ir.types import Atom, Var
+from arrc.pictures.diagram import Box, Diagram, Group, Item, Link, Paint, boxes, where
+from arrc.pictures.formulas import Formula, Formulas, is_formula, local_uses
+
+
+def flow_text(function: ir.Function) -> str:
+    printer = _LocatingPrinter()
+    return "\n\n".join("\n".join(printer.function(f)) for f in (*callees(function), function))
+
+
+class _LocatingPrinter(Printer):
+    def statement(self, statement: ir.Statement) -> Iterator[str]:
+        lines = super().statement(statement)
+        if bodies_of(statement.op) and (place := where([statement.span])):
+            yield f"{next(lines)}  -- {place}"
+        yield from lines
+
+
+def flow_diagram(function: ir.Function, title: str) -> Diagram:
+    return _Flow(title).function(function)
+
+
+def describe(op: ir.Parallel, nested: bool) -> str:
+    """What kind of thing a parallel operation is, where it stands."""
+    if op.sequential:
+        return "loop"
+    return "parallel" if nested else "kernel"
+
+
+class _Flow:
+    """`origins` holds the box that shows each variable; `items` is the group being filled."""
+
+    def __init__(self, title: str) -> None:
+        self.diagram = Diagram(title)
+        self.items = self.diagram.items
+        self.origins: dict[Var, Box] = {}
+        self.show = Formulas()
+        self.in_kernel = False
+
+    def function(self, function: ir.Function) -> Diagram:
+        for param in function.body.params:
+            self.box(Box(Paint.VALUE, self.show.binders([param])), (), [param])
+        self.block(function.body)
+        results = function.body.results
+        self.box(Box(Paint.VALUE, "result", [self.show.atom(r) for r in results]), results)
+        return self.diagram
+
+    def box(self, box: Box, operands: Iterable[Atom], results: Iterable[Var] = ()) -> Box:
+        self.items.append(box)
+        self.wire(box, operands, results)
+        return box
+
+    def wire(self, box: Box, operands: Iterable[Atom], results: Iterable[Var]) -> None:
+        for var in self.show.inputs(operands):
+            if var in self.origins:
+                self.diagram.connect(
+                    self.origins[var], box, Link.ARRAY if var.shape else Link.SCALAR
+                )
+        self.origins.update(dict.fromkeys(results, box))
+
+    def line(
+        self, text: str, span: Span | None, operands: Iterable[Atom], results: Iterable[Var] = ()
+    ) -> Box:
+        """Adds a line to the listing of scalar work that ends the current group."""
+        box = self.items[-1] if self.items else None
+        if not (isinstance(box, Box) and box.paint is Paint.FORMULA):
+            box = self.box(Box(Paint.FORMULA), ())
+        box.lines.append(text)
+        box.spans.append(span)
+        self.wire(box, operands, results)
+        return box
+
+    @contextmanager
+    def filling(self, items: list[Item]) -> Iterator[None]:
+        outer, self.items = self.items, items
+        yield
+        self.items = outer
+
+    def group(self, paint: Paint, heading: str, span: Span | None) -> list[Item]:
+        self.items.append(group := Group(paint, heading, span))
+        return group.items
+
+    def block(self, block: ir.Body) -> None:
+        uses = local_uses(block)
+        for statement in block.statements:
+            op, results = statement.op, statement.results
+            used = uses[results[0]] if len(results) == 1 else 0
+            if isinstance(op, ir.Parallel):
+                self.parallel(statement, op)
+            elif isinstance(op, ir.Loop):
+                self.loop(statement, op)
+            elif isinstance(op, ir.If):
+                self.branch(statement, op, used)
+            else:
+                operands = [part for part in parts(op) if isinstance(part, Var)]
+                formula = self.show.expression(op)
+                if is_formula(statement) or (self.in_kernel and isinstance(op, ir.Index)):
+                    self.scalar(statement, formula, operands, used)
+                else:
+                    heading = self.show.binders(results)
+                    box = Box(Paint.ARRAY, heading, [formula.text], [statement.span])
+                    self.box(box, operands, results)
+
+    def scalar(
+        self, statement: ir.Statement, formula: Formula, operands: Sequence[Atom], uses: int
+    ) -> None:
+        results = statement.results
+        if not (uses and self.show.fold(results[0], formula, operands, uses)):
+            target = f"{self.show.atoms(results)} = " if results else ""
+            self.line(target + formula.text, statement.span, operands, results)
+
+    def branch(self, statement: ir.Statement, op: ir.If, uses: int) -> None:
+        results, span = statement.results, statement.span
+        arms = [Group(Paint.FORMULA, word) for word in ("then", "else")]
+        for arm, block in zip(arms, bodies_of(op)):
+            with self.filling(arm.items):
+                self.block(block)
+        if len(results) == 1 and not (results[0].is_array or arms[0].items or arms[1].items):
+            operands = (op.condition, *op.then.results, *op.otherwise.results)
+            formula = self.show.conditional(*operands)
+            if len(formula.text) <= 72:
+                return self.scalar(statement, formula, operands, uses)
+        with self.filling(self.group(Paint.BRANCH, "branch", span)):
+            test = self.box(Box(Paint.CHOICE, f"if {self.show.atom(op.condition)}"), [op.condition])
+            join = Box(Paint.CHOICE, self.show.binders(results) or "end")
+            for arm, block in zip(arms, bodies_of(op)):
+                with self.filling(arm.items):
+                    for result, value in zip(results, block.results):
+                        self.line(
+                            f"{self.show.name(result)} = {self.show.atom(value)}", None, [value]
+                        )
+                if inside := boxes(arm.items):
+                    self.items.append(arm)
+                    self.diagram.connect(test, inside[0], Link.SCALAR)
+                    self.diagram.connect(inside[-1], join, _link(results))
+            self.box(join, (), results)
+        return None
+
+    def loop(self, statement: ir.Statement, op: ir.Loop) -> None:
+        show = self.show
+        show.name_indices([op.counter] if op.count else [])
+        if op.count:
+            heading = f"loop for {show.name(op.counter)} < {show.atom(op.count)}"
+        else:
+            heading = f"loop while {show.name(op.state[op.condition or 0], 'going')}"
+        # Each array gets boxes of its own, and the scalars share a pair.
+        scalars = [k for k, param in enumerate(op.state) if not param.shape]
+        shares = [[k] for k, param in enumerate(op.state) if param.shape] + [scalars] * bool(
+            scalars
+        )
+
+        def state(word: str, share: list[int], values: Sequence[Atom], names: Sequence[Var]) -> Box:
+            lines = [f"{show.name(op.state[k])} = {show.atom(values[k])}" for k in share]
+            box = Box(Paint.STATE, lines=lines, note=word)
+            return self.box(box, [values[k] for k in share], [names[k] for k in share])
+
+        with self.filling(self.group(Paint.LOOP, heading, statement.span)):
+            starts = [state("at first", share, op.initial, op.state) for share in shares]
+            if starts and op.count:
+                self.wire(starts[-1], [op.count], ())
+            self.block(op.body)
+            for start, share in zip(starts, shares):
+                end = state("next", share, op.body.results, statement.results)
+                self.diagram.connect(end, start, Link.BACK)
+        for param, result in zip(op.state, statement.results):
+            if result.name in ("", param.name):
+                show.names[result] = show.name(param)
+            else:
+                self.origins[result].note += f", in the end {show.name(result)}"
+
+    def parallel(self, statement: ir.Statement, op: ir.Parallel) -> None:
+        nested, show = self.in_kernel, self.show
+        headings = [show.binders(channel.results) for channel in op.channels(statement.results)]
+        with show.scope():
+            show.name_indices(op.body.params)
+            axes = [f"{show.name(i)} < {show.atom(n)}" for i, n in zip(op.body.params, op.space)]
+            extent = f"over {', '.join(axes)}" if axes else "of one thread"
+            paint = Paint.LOOP if op.sequential else Paint.KERNEL
+            with self.filling(
+                self.group(paint, f"{describe(op, nested)} {extent}", statement.span)
+            ):
+                self.in_kernel = True
+                self.block(op.body)
+                for channel, heading in zip(op.channels(statement.results), headings):
+                    self.output(channel, heading, op.space)
+                self.in_kernel = nested
+
+    def output(self, channel: ir.Channel, heading: str, space: Sequence[Atom]) -> None:
+        output, show = channel.output, self.show
+        word = output_name(output).removesuffix("_comm").replace("_", " ")
+        lines = [f"{word} {show.atoms(channel.values)}"]
+        operands = [*channel.values, *output.into, *(n for n in space if n in self.origins)]
+        if output.into:
+            lines.append(f"into {show.atoms(output.into)}")
+        if isinstance(output, (ir.Reduce, ir.Scan, ir.Hist)):
+            first, *rest = self.operator(output.operator)
+            lines += [f"from {show.atoms(output.neutral)} by {first}", *rest]
+            operands += output.neutral
+        self.box(Box(Paint.OUTPUT, heading, lines), operands, channel.results)
+
+    def operator(self, operator: ir.Body) -> list[str]:
+        match operator.statements:
+            case [ir.Statement(results, ir.Apply(prim, args))]:
+                if results == operator.results and args == operator.params:
+                    return [prim.name if prim.name.isalpha() else f"({prim.name})"]
+        half = len(operator.params) // 2
+        # Drawn aside, and then reduced to its text.
+        aside = _Flow("")
+        aside.show = show = self.show
+        with show.scope():
+            names = [show.name(p, "a" if k < half else "b") for k, p in enumerate(operator.params)]
+            aside.block(operator)
+            body = [
+                line for box in boxes(aside.items) for line in (box.heading, *box.lines) if line
+            ]
+            body += [show.atom(result) + "," for result in operator.results]
+        body[-1] = body[-1].removesuffix(",")
+        sides = " ".join(f"({', '.join(side)})" for side in (names[:half], names[half:]))
+        return [f"\\{sides} ->", *(f"  {line}" for line in body)]
+
+
+def _link(values: Iterable[Atom]) -> Link:
+    return Link.ARRAY if any(value.shape for value in values) else Link.SCALAR

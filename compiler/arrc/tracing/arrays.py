@@ -1,0 +1,231 @@
+"""NumPy's rules for shapes, on sizes that are symbolic: broadcasting, reshaping and slicing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+
+from arrc.ir import nodes as ir
+from arrc.ir.prims import ADD, LT, MAX, MIN, MUL, NE, QUOT, SUB
+from arrc.ir.types import FALSE, I64, ONE, TRUE, ZERO, Atom, Const, Scalar, Var, as_var
+from arrc.tracing.graph import Graph, Recipe, Shape
+from arrc.tracing.scalars import Operand, Rule, cast
+from arrc.tracing.work import can_fail
+
+# `where` recomputes its operands' elements, if they can fail, from at most this many operations.
+MAX_RECIPE_STEPS = 32
+MINUS_ONE = Const(I64, -1)
+
+
+def shown(shape: Shape) -> list[str | Atom]:
+    """The parts of a message that spell a shape as Python does."""
+    inner = [part for size in shape for part in (", ", size)][1:]
+    return ["(", *inner, ",)" if len(shape) == 1 else ")"]
+
+
+def same_shape(g: Graph, arrays: Sequence[Atom], what: str) -> list[Atom]:
+    """The arrays, each checked to have the shape of the first."""
+    shape = arrays[0].shape
+    if len({len(array.shape) for array in arrays}) > 1:
+        ranks = " and ".join(str(len(array.shape)) for array in arrays)
+        g.fail(f"{what} must have one shape, but have {ranks} dimensions")
+    message = f"{what} must have one shape, but have the shapes ", *shown(shape), " and "
+    return [
+        g.checked(array, g.all(map(g.equal, shape, array.shape)), *message, *shown(array.shape))
+        for array in arrays
+    ]
+
+
+def with_sizes_of(g: Graph, array: Atom, like: Atom) -> Atom:
+    """`array`, with the atoms of `like` for those of its sizes that are known to equal them."""
+    shape = tuple(b if g.equal(b, a) == TRUE else a for a, b in zip(array.shape, like.shape))
+    return array if shape == array.shape else g.emit(ir.Reshape(as_var(array), shape))
+
+
+# Broadcasting
+
+
+def _broadcast_size(g: Graph, a: Atom, b: Atom) -> Atom:
+    if b == ONE or g.equal(a, b) == TRUE:
+        return a
+    return g.select(g.equal(a, ONE), b, a)
+
+
+def _broadcast_shape(g: Graph, a: Shape, b: Shape) -> Shape:
+    common = min(len(a), len(b))
+    leading = a[: len(a) - common] + b[: len(b) - common]
+    pairs = zip(a[len(a) - common :], b[len(b) - common :])
+    return (*leading, *(_broadcast_size(g, *pair) for pair in pairs))
+
+
+def elementwise(g: Graph, rule: Rule, operands: Sequence[Atom]) -> Atom:
+    """As `broadcast`, for a rule that gives scalars. It notes the recipes that `where` needs."""
+    if not any(operand.shape for operand in operands):
+        return rule(*operands)
+    known = len(g.nodes)
+    result = broadcast(g, rule, operands)
+    steps = [g.recipes[operand].steps for operand in operands if operand in g.recipes]
+    made = (node.statement for node in g.nodes[known:])
+    partial = steps or any(not each.results[0].shape and can_fail(each.op) for each in made)
+    if partial and sum(steps) < MAX_RECIPE_STEPS:
+        g.recipes[result] = Recipe(rule, tuple(operands), g.span, 1 + sum(steps))
+    return result
+
+
+def broadcast(g: Graph, rule: Rule, operands: Sequence[Atom]) -> Atom:
+    """`rule` on the elements of operands that are broadcast together."""
+    shapes = [operand.shape for operand in operands if operand.shape]
+    shape: Shape = ()
+    for each in shapes:
+        shape = _broadcast_shape(g, shape, each)
+    listed = [part for each in shapes for part in (" and ", *shown(each))][1:]
+    arrays, spread = [], []
+    for operand in operands:
+        sizes = zip(shape[len(shape) - len(operand.shape) :], operand.shape)
+        full = [FALSE if own == ONE else g.equal(size, own) for size, own in sizes]
+        fits = (g.either(f, g.equal(n, ONE)) for f, n in zip(full, operand.shape) if f != TRUE)
+        message = "arrays of the shapes ", *listed, " cannot be broadcast together"
+        arrays.append(g.checked(operand, g.all(fits), *message))
+        spread.append(full)
+
+    def element(array: Atom, full: list[Atom], index: Shape) -> Atom:
+        own = index[len(index) - len(full) :]
+        return g.element(array, [g.select(f, i, ZERO) for f, i in zip(full, own)])
+
+    def body(*index: Atom) -> list[Atom]:
+        return [rule(*(element(array, full, index) for array, full in zip(arrays, spread)))]
+
+    return g.nest(shape, body)[0]
+
+
+def converted(g: Graph, operand: Operand, type: Scalar) -> Atom:
+    if operand.atom.scalar is type:
+        return operand.atom
+    return elementwise(g, lambda x: cast(g, Operand(x, operand.weak), type), [operand.atom])
+
+
+def apply_as(g: Graph, rule: Rule, operands: Sequence[Operand], types: Sequence[Scalar]) -> Atom:
+    """`rule` on operands that are cast first: a scalar once, an array element by element."""
+    atoms = [o.atom if o.atom.shape else cast(g, o, type) for o, type in zip(operands, types)]
+
+    def on_elements(*elements: Atom) -> Atom:
+        return rule(*(cast(g, Operand(x), type) for x, type in zip(elements, types)))
+
+    return elementwise(g, on_elements, atoms)
+
+
+def where(g: Graph, condition: Atom, then: Atom, otherwise: Atom) -> Atom:
+    """Picks elements. Those that can fail, such as quotients, are computed only if picked."""
+
+    def pick(p: Atom, a: Atom, b: Atom) -> Atom:
+        return g.choose(p, [a], [b])[0]
+
+    def ingredients(array: Atom) -> list[Atom]:
+        recipe = g.recipes.get(array)
+        return [x for each in recipe.operands for x in ingredients(each)] if recipe else [array]
+
+    if then not in g.recipes and otherwise not in g.recipes:
+        return elementwise(g, pick, [condition, then, otherwise])
+    inputs = list(dict.fromkeys([condition, *ingredients(then), *ingredients(otherwise)]))
+
+    def guarded(*elements: Atom) -> Atom:
+        known, span = dict(zip(inputs, elements)), g.span
+
+        def element(array: Atom) -> Atom:
+            if array not in known:
+                recipe = g.recipes[array]
+                operands = list(map(element, recipe.operands))
+                g.span = recipe.span
+                known[array], g.span = recipe.rule(*operands), span
+            return known[array]
+
+        return pick(*map(element, (condition, then, otherwise)))
+
+    return elementwise(g, guarded, inputs)
+
+
+# Other shapes for the same elements
+
+
+def count(g: Graph, shape: Shape) -> Atom:
+    return reduce(lambda a, b: g.formula(MUL, a, b), shape) if shape else ONE
+
+
+def flat(g: Graph, array: Atom) -> Var:
+    if not array.shape:
+        return g.emit(ir.Replicate(ONE, array))
+    if len(array.shape) == 1:
+        return as_var(array)
+    return g.emit(ir.Reshape(as_var(array), (count(g, array.shape),)))
+
+
+def reshape(g: Graph, array: Atom, sizes: Shape) -> Atom:
+    """One size may be the constant -1, and is then inferred."""
+    total = count(g, array.shape)
+    if sizes.count(MINUS_ONE) > 1:
+        g.fail("only one size can be -1")
+    given = count(g, tuple(g.size(size) for size in sizes if size != MINUS_ONE))
+    inferred = total if given == ONE else g.formula(QUOT, total, g.formula(MAX, given, 1))
+    shape = tuple(inferred if size == MINUS_ONE else g.size(size) for size in sizes)
+    message = "an array of shape ", *shown(array.shape), " cannot be reshaped to ", *shown(sizes)
+    elements = g.checked(flat(g, array), g.equal(total, count(g, shape)), *message)
+    return g.emit(ir.Reshape(as_var(elements), shape)) if shape else g.element(elements, [ZERO])
+
+
+def transpose(g: Graph, array: Atom, order: Sequence[int]) -> Atom:
+    if list(order) == sorted(order):
+        return array
+    return g.emit(ir.Transpose(as_var(array), tuple(order)))
+
+
+def whole(size: Atom) -> ir.Slice:
+    return ir.Slice(ZERO, size, ONE)
+
+
+def slice_of(g: Graph, n: Atom, start: Atom | None, stop: Atom | None, step: Atom) -> ir.Slice:
+    """Python's slice of `n` positions: a negative bound counts from the end, and both clamp."""
+    f = g.formula
+    step = g.checked(step, f(NE, step, ZERO), "a slice's step cannot be zero")
+    backwards = g.assumptions.settle(f(LT, step, ZERO))
+    low = g.select(backwards, MINUS_ONE, ZERO)
+    high = g.select(backwards, f(SUB, n, ONE), n)
+
+    def bound(given: Atom | None, default: Atom) -> Atom:
+        if given is None:
+            return default
+        from_end = f(MAX, f(ADD, n, given), low)
+        return g.select(f(LT, given, ZERO), from_end, f(MIN, given, high))
+
+    first = bound(start, g.select(backwards, high, low))
+    last = bound(stop, g.select(backwards, low, high))
+    if start is None and stop is None and isinstance(step, Const) and abs(step.value) == 1:
+        return ir.Slice(first, n, step)
+    if isinstance(start, Const) and start.value >= 0 and backwards == FALSE:
+        first = start  # past the end, it leaves nothing anyway
+    gap = last if first == ZERO else f(SUB, last, first)
+    if step != ONE:
+        inwards = g.select(backwards, f(ADD, gap, ONE), f(SUB, gap, ONE))
+        any_left = g.select(backwards, f(LT, gap, ZERO), f(LT, ZERO, gap))
+        gap = g.select(any_left, f(ADD, f(QUOT, inwards, step), ONE), ZERO)
+    return ir.Slice(first, f(MAX, gap, ZERO), step)
+
+
+def along_last(g: Graph, array: Atom, part: Atom | ir.Slice) -> Atom:
+    """Indexes the innermost axis, within its bounds."""
+    return g.index(array, *map(whole, array.shape[:-1]), part)
+
+
+def reverse(g: Graph, array: Atom) -> Atom:
+    return along_last(g, array, slice_of(g, array.shape[-1], None, None, MINUS_ONE))
+
+
+def keep(g: Graph, arrays: Sequence[Atom], wanted: Rule) -> Sequence[Atom]:
+    """Vectors of the arrays' elements for which `wanted(flat position, elements)` holds."""
+    vectors = [flat(g, array) for array in arrays]
+
+    def body(i: Atom) -> list[Atom]:
+        elements = [g.element(vector, [i]) for vector in vectors]
+        return [wanted(i, elements), *elements]
+
+    block = g.block([Var(I64, "i")], body)
+    return g.parallel(vectors[0].shape, block, [ir.Filter(len(arrays))])[1:]

@@ -1,0 +1,122 @@
+"""Traced values as the language's typed data, and calls of the language's functions on them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from arrc.ir import nodes as ir
+from arrc.ir.builder import Builder
+from arrc.ir.traverse import Substitution, map_parts
+from arrc.ir.types import BOOL, FALSE, I64, Atom, Const, Scalar, Var
+from arrc.stage.signature import ArrayOf, Data, RecordOf, Staged, field_order
+from arrc.tracing import arrays, trees
+from arrc.tracing.graph import Graph, current
+from arrc.tracing.scalars import Operand
+from arrc.tracing.values import Traced, described, operand, operation
+from arrc.values.kinds import array_type, peel
+
+Spliceable = Callable[[Sequence[Data]], tuple[Staged, list[Any]]]
+
+
+def _fields(value: Any) -> dict[str, Any] | None:
+    if isinstance(value, dict):
+        return dict(zip(field_order(map(str, value)), trees.children(value) or ()))
+    return {str(k): part for k, part in enumerate(value)} if isinstance(value, tuple) else None
+
+
+def data_of(value: Any) -> Data:
+    if (fields := _fields(value)) is not None:
+        return RecordOf(tuple((name, data_of(part)) for name, part in fields.items()))
+    atom = operand(value).atom
+    return array_type(atom.scalar, len(atom.shape))
+
+
+def leaves_as(value: Any, data: Data, what: str, rank: int = 0) -> list[Atom]:
+    """The leaves of `value` as a `data`. Numbers convert as they do when Python calls."""
+    g, fields = current(), _fields(value)
+    match data:
+        case ArrayOf(element):
+            return leaves_as(value, element, what, rank + 1)
+        case RecordOf() if fields is not None and list(fields) == [n for n, _ in data.fields]:
+            parts = [leaves_as(fields[name], part, what, rank) for name, part in data.fields]
+            return [leaf for part in parts for leaf in part] or [FALSE]
+        case Scalar() if fields is None:
+            atom = operand(value).atom
+            same_kind = (atom.scalar is BOOL) == (data is BOOL)
+            if same_kind and atom.scalar.is_float <= data.is_float and len(atom.shape) == rank:
+                return [arrays.converted(g, Operand(atom, weak=True), data)]
+    return g.fail(f"{what} must be {_spelt(array_type(data, rank))}, but is {described(value)}")
+
+
+def _spelt(data: Data) -> str:
+    element, rank = peel(data)
+    if isinstance(element, RecordOf):
+        parts = {name: array_type(part, rank) for name, part in element.fields}
+        return trees.outline(tuple(parts.values()) if element.is_tuple else parts, _spelt)
+    return "[]" * rank + str(element.dtype) if isinstance(element, Scalar) else "an opaque type"
+
+
+def value_of(data: Data, leaves: Iterator[Atom]) -> Any:
+    element, _ = peel(data)
+    if isinstance(element, Scalar):
+        return Traced(next(leaves))
+    if not isinstance(element, RecordOf):
+        current().fail("sum types and abstract types cannot be traced")
+    if not element.fields:
+        next(leaves)
+    parts = {name: value_of(part, leaves) for name, part in element.fields}
+    return tuple(parts.values()) if element.is_tuple else parts
+
+
+@operation
+def call(spliceable: Spliceable, args: Sequence[Any]) -> Any:
+    """Calls a function of the language. `spliceable` gives its IR for the arguments' types."""
+    g = current()
+    try:
+        staged, captured = spliceable([data_of(arg) for arg in args])
+    except TypeError as error:
+        g.fail(str(error))
+    function = staged.function
+    leaves = []
+    for number, (arg, param) in enumerate(zip(args, staged.params), 1):
+        what = f"argument {f'`{param.name}`' if param.name else number} of `{function.name}`"
+        leaves += leaves_as(arg, param.data, what)
+    leaves += [operand(np.asarray(leaf)).atom for leaf in captured]
+    return value_of(staged.result, iter(_call(g, function, leaves)))
+
+
+def _call(g: Graph, function: ir.Function, args: list[Atom]) -> Sequence[Var]:
+    """A `Call` that also returns those of its results' sizes that only its body can tell."""
+    body = function.body
+    sizes = Substitution(dict(zip(body.params, args)))
+    for k, param in enumerate(body.params):
+        pairs = zip(param.shape, args[k].shape)
+        shape = tuple(
+            sizes.replacements.setdefault(n, m) if isinstance(n, Var) else n for n, m in pairs
+        )
+        message = f"an argument of `{function.name}` has the shape ", *arrays.shown(args[k].shape)
+        fits = g.all(map(g.equal, shape, args[k].shape))
+        args[k] = g.checked(args[k], fits, *message, ", not ", *arrays.shown(shape))
+    hidden: dict[Var, Var] = {}
+    for size in (n for result in body.results for n in result.shape):
+        if not (isinstance(size, Const) or size in sizes.replacements):
+            if (computed := _computed(g, body, size, sizes)) is None:
+                computed = hidden[size] = Var(I64)
+            sizes.replacements[size] = computed
+    whole = ir.Body(body.params, body.statements, (*hidden, *body.results))
+    results = [Var(sizes.type(result.type)) for result in body.results]
+    g.add([*hidden.values(), *results], ir.Call(ir.Function(function.name, whole), tuple(args)))
+    return results
+
+
+def _computed(g: Graph, body: ir.Body, size: Var, sizes: Substitution) -> Atom | None:
+    """A size that is arithmetic on the arguments, so that rows of that size are seen to agree."""
+    scratch, known = Builder(), Substitution(sizes.replacements)
+    shape = scratch.hoist_sizes(ir.Body((), body.statements, ()), [size])
+    for statement in scratch.statements if shape else ():
+        op = map_parts(statement.op, known.atom, known.block)
+        known.replacements[statement.results[0]] = g.emit(op)
+    return known.atom(shape[0]) if shape else None

@@ -1,0 +1,117 @@
+"""The `sharing` view: every operation, in the block where it is bound."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from arrc.ir import nodes as ir
+from arrc.ir.printer import Printer, output_name
+from arrc.ir.traverse import bodies_of, parts, walk
+from arrc.ir.types import Atom, Var
+from arrc.pictures.diagram import Box, Diagram, Group, Item, Link, Paint, counted
+from arrc.tracing.trace import Placed
+from arrc.tracing.work import Check
+
+_SHARED, _FLOATED, _REPEATED = Paint.READ, Paint.DEVICE, Paint.CHOICE
+_LEGEND = {
+    _SHARED: "shared: bound once, in the block around it",
+    _FLOATED: "floated out of a lambda",
+    _REPEATED: "can fail: repeated under each guard",
+}
+
+
+class SharingPicture(Printer):
+    def __init__(self, placed: Placed) -> None:
+        super().__init__()
+        self.placed, body = placed, placed.function.body
+        statements = list(walk(body))
+        self.users: Counter[Atom] = Counter(body.results)
+        for statement in statements:
+            for part in parts(statement.op):
+                self.users.update(part.results if isinstance(part, ir.Body) else [part])
+        self.operations = len(statements)
+        self.shared = sum(_SHARED in self.remarks(statement) for statement in statements)
+        counts = f"{counted(self.operations, 'operation')}, {self.shared:,} shared"
+        self.title = f"{placed.function.name}: {counts}"
+
+    def remarks(self, statement: ir.Statement) -> dict[Paint, str]:
+        results, remarks = statement.results, {}
+        if not self.placed.floated.isdisjoint(results):
+            remarks[_FLOATED] = "floated"
+        if not self.placed.repeated.isdisjoint(results):
+            remarks[_REPEATED] = "repeated under each guard"
+        if (uses := max(self.users[result] for result in results)) > 1:
+            remarks[_SHARED] = f"shared by {uses} uses"
+        return remarks
+
+    def head(self, op: ir.Op) -> str:
+        check: object = op
+        if isinstance(check, Check):
+            return f"{self.atom(check.value)} provided {self.atom(check.condition)}"
+        return super().head(op)
+
+    def statement(self, statement: ir.Statement) -> Iterator[str]:
+        lines = super().statement(statement)
+        if remarks := self.remarks(statement):
+            yield f"{next(lines)}  -- {', '.join(remarks.values())}"
+        yield from lines
+
+    def text(self) -> str:
+        return "\n".join([f"-- {self.title}", *self.function(self.placed.function)])
+
+    def diagram(self) -> Diagram:
+        drawing = _Drawing(self)
+        body = self.placed.function.body
+        drawing.block(body, drawing.diagram.items)
+        result = Box(Paint.VALUE, "result")
+        drawing.diagram.items.append(result)
+        drawing.connect(body.results, result)
+        return drawing.diagram
+
+
+class _Drawing:
+    def __init__(self, picture: SharingPicture) -> None:
+        self.picture, self.diagram = picture, Diagram(picture.title)
+        self.origins: dict[Atom, Box] = {}
+
+    def connect(self, operands: tuple[Atom, ...], box: Box) -> None:
+        for atom in operands:
+            if atom in self.origins:
+                self.diagram.connect(
+                    self.origins[atom], box, Link.ARRAY if atom.shape else Link.SCALAR
+                )
+
+    def block(self, block: ir.Body, items: list[Item]) -> None:
+        for param in block.params:
+            if self.picture.users[param]:
+                self.origins[param] = Box(Paint.VALUE, self.picture.binders([param]))
+                items.append(self.origins[param])
+        for statement in block.statements:
+            self.statement(statement, items)
+
+    def statement(self, statement: ir.Statement, items: list[Item]) -> None:
+        show, op = self.picture, statement.op
+        for block, (paint, heading) in zip(bodies_of(op), _groups(op)):
+            if block.statements or block.params:
+                items.append(group := Group(paint, heading, statement.span))
+                self.block(block, group.items)
+        remarks = show.remarks(statement)
+        plain = Paint.ARRAY if any(result.shape for result in statement.results) else Paint.FORMULA
+        paint = next(iter(remarks), plain)
+        if remarks:
+            self.diagram.legend[paint] = _LEGEND[paint]
+        what = output_name(op.outputs[0]) if isinstance(op, ir.Parallel) else show.head(op)
+        line = f"{show.atoms(statement.results)} = {what}"
+        items.append(box := Box(paint, lines=[line], note=", ".join(remarks.values())))
+        for part in parts(op):
+            self.connect((part,) if isinstance(part, Var) else part.results, box)
+        self.origins.update(dict.fromkeys(statement.results, box))
+
+
+def _groups(op: ir.Op) -> list[tuple[Paint, str]]:
+    if isinstance(op, ir.If):
+        return [(Paint.BRANCH, "then"), (Paint.BRANCH, "otherwise")]
+    if isinstance(op, ir.Loop):
+        return [(Paint.LOOP, "each round")]
+    return [(Paint.KERNEL, "each element"), (Paint.KERNEL, "operator")]
