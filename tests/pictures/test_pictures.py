@@ -90,7 +90,7 @@ def test_migration_says_when_it_is_disabled():
     assert "not disabled" in str(show("repeat", "migration", disable=["migrate"]))
 
 
-def test_memory_shows_who_shares_a_block():
+def test_memory_shows_which_arrays_share_a_buffer():
     view = show("chain", "memory")
     assert str(view).splitlines() == [
         "chain: 3 arrays in 2 blocks",
@@ -105,7 +105,7 @@ def test_memory_shows_who_shares_a_block():
     assert "3 arrays in 3 blocks" in str(show("chain", "memory", disable=["reuse-memory"]))
 
 
-def test_memory_shows_both_buffers_of_a_loop_and_blocks_of_threads():
+def test_memory_shows_both_buffers_of_a_loop_and_those_of_threads():
     assert len(re.findall(r"^  u: ", str(show("smooth", "memory")), re.MULTILINE)) == 2
     assert re.search(r"per-thread block .*\n  sums: ", str(show("rows", "memory")))
 

@@ -1,4 +1,8 @@
-"""Pictures of what the passes did to a function, each with a text form."""
+"""Pictures of what the passes did to a function, each with a text form.
+
+A view turns IR into a `Diagram` (boxes, groups and arrows), `overview` shrinks one that is too
+large, and `dot` writes it as Graphviz source. `memory` is a table, and writes its own.
+"""
 
 from __future__ import annotations
 
@@ -10,9 +14,9 @@ from arrc.ir.nodes import Function
 from arrc.passes.pipeline import NAMES, check_names, optimise
 from arrc.pictures.dot import to_dot
 from arrc.pictures.flow import flow_diagram, flow_text
-from arrc.pictures.live_ranges import tenancy
+from arrc.pictures.live_ranges import memory_plan
 from arrc.pictures.memory import memory_dot, memory_text
-from arrc.pictures.migration import crossing, migration_diagram, migration_text
+from arrc.pictures.migration import cut_graph, migration_diagram, migration_text
 
 VIEWS = ("ir", "migration", "memory")
 
@@ -42,12 +46,12 @@ def draw(
     check_names(disable, after)
     if view == "migration":
         before = optimise(function, True, [*disable, "migrate"], "migrate")
-        scalars = crossing(before, function.name, enabled="migrate" not in disable)
-        return Drawing(migration_text(scalars), lambda: to_dot(migration_diagram(scalars)))
+        graph = cut_graph(before, function.name, enabled="migrate" not in disable)
+        return Drawing(migration_text(graph), lambda: to_dot(migration_diagram(graph)))
     if view == "memory":
-        # Before `allocate` there are no blocks to show.
+        # Before `allocate` there are no buffers to show.
         after = after if after in NAMES[NAMES.index("allocate") :] else None
-        plan = tenancy(optimise(function, gpu, disable, after))
+        plan = memory_plan(optimise(function, gpu, disable, after))
         title = _title(function, after)
         return Drawing(memory_text(plan, title), lambda: memory_dot(plan, title))
     optimised = optimise(function, gpu, disable, after or "migrate")

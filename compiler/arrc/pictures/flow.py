@@ -1,4 +1,7 @@
-"""The `ir` view: data flow, with kernels, loops and branches as groups."""
+"""The `ir` view: a data-flow graph, in which kernels, loops and branches are groups.
+
+Each array is a box. Consecutive scalar statements share one box, as a listing of formulas.
+"""
 
 from __future__ import annotations
 
@@ -7,11 +10,11 @@ from contextlib import contextmanager
 
 from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
-from arrc.ir.printer import Printer, output_name
+from arrc.ir.printer import Printer
 from arrc.ir.traverse import bodies_of, callees, parts
 from arrc.ir.types import Atom, Var
 from arrc.pictures.diagram import Box, Diagram, Group, Item, Link, Paint, boxes, where
-from arrc.pictures.formulas import Formula, Formulas, is_formula, local_uses
+from arrc.pictures.formulas import Formula, Formulas, is_formula, local_uses, output_word
 
 
 def flow_text(function: ir.Function) -> str:
@@ -31,13 +34,6 @@ def flow_diagram(function: ir.Function, title: str) -> Diagram:
     return _Flow(title).function(function)
 
 
-def describe(op: ir.Parallel, nested: bool) -> str:
-    """What kind of thing a parallel operation is, where it stands."""
-    if op.sequential:
-        return "loop"
-    return "parallel" if nested else "kernel"
-
-
 class _Flow:
     """`origins` holds the box that shows each variable; `items` is the group being filled."""
 
@@ -51,7 +47,7 @@ class _Flow:
     def function(self, function: ir.Function) -> Diagram:
         for param in function.body.params:
             self.box(Box(Paint.VALUE, self.show.binders([param])), (), [param])
-        self.block(function.body)
+        self.body(function.body)
         results = function.body.results
         self.box(Box(Paint.VALUE, "result", [self.show.atom(r) for r in results]), results)
         return self.diagram
@@ -64,9 +60,7 @@ class _Flow:
     def wire(self, box: Box, operands: Iterable[Atom], results: Iterable[Var]) -> None:
         for var in self.show.inputs(operands):
             if var in self.origins:
-                self.diagram.connect(
-                    self.origins[var], box, Link.ARRAY if var.shape else Link.SCALAR
-                )
+                self.diagram.connect(self.origins[var], box, _link([var]))
         self.origins.update(dict.fromkeys(results, box))
 
     def line(
@@ -91,9 +85,9 @@ class _Flow:
         self.items.append(group := Group(paint, heading, span))
         return group.items
 
-    def block(self, block: ir.Body) -> None:
-        uses = local_uses(block)
-        for statement in block.statements:
+    def body(self, body: ir.Body) -> None:
+        uses = local_uses(body)
+        for statement in body.statements:
             op, results = statement.op, statement.results
             used = uses[results[0]] if len(results) == 1 else 0
             if isinstance(op, ir.Parallel):
@@ -123,9 +117,9 @@ class _Flow:
     def branch(self, statement: ir.Statement, op: ir.If, uses: int) -> None:
         results, span = statement.results, statement.span
         arms = [Group(Paint.FORMULA, word) for word in ("then", "else")]
-        for arm, block in zip(arms, bodies_of(op)):
+        for arm, body in zip(arms, bodies_of(op)):
             with self.filling(arm.items):
-                self.block(block)
+                self.body(body)
         if len(results) == 1 and not (results[0].is_array or arms[0].items or arms[1].items):
             operands = (op.condition, *op.then.results, *op.otherwise.results)
             formula = self.show.conditional(*operands)
@@ -134,9 +128,9 @@ class _Flow:
         with self.filling(self.group(Paint.BRANCH, "branch", span)):
             test = self.box(Box(Paint.CHOICE, f"if {self.show.atom(op.condition)}"), [op.condition])
             join = Box(Paint.CHOICE, self.show.binders(results) or "end")
-            for arm, block in zip(arms, bodies_of(op)):
+            for arm, body in zip(arms, bodies_of(op)):
                 with self.filling(arm.items):
-                    for result, value in zip(results, block.results):
+                    for result, value in zip(results, body.results):
                         self.line(
                             f"{self.show.name(result)} = {self.show.atom(value)}", None, [value]
                         )
@@ -156,9 +150,8 @@ class _Flow:
             heading = f"loop while {show.name(op.state[op.condition or 0], 'going')}"
         # Each array gets boxes of its own, and the scalars share a pair.
         scalars = [k for k, param in enumerate(op.state) if not param.shape]
-        shares = [[k] for k, param in enumerate(op.state) if param.shape] + [scalars] * bool(
-            scalars
-        )
+        arrays = [[k] for k, param in enumerate(op.state) if param.shape]
+        shares = [*arrays, scalars] if scalars else arrays
 
         def state(word: str, share: list[int], values: Sequence[Atom], names: Sequence[Var]) -> Box:
             lines = [f"{show.name(op.state[k])} = {show.atom(values[k])}" for k in share]
@@ -169,7 +162,7 @@ class _Flow:
             starts = [state("at first", share, op.initial, op.state) for share in shares]
             if starts and op.count:
                 self.wire(starts[-1], [op.count], ())
-            self.block(op.body)
+            self.body(op.body)
             for start, share in zip(starts, shares):
                 end = state("next", share, op.body.results, statement.results)
                 self.diagram.connect(end, start, Link.BACK)
@@ -186,20 +179,18 @@ class _Flow:
             show.name_indices(op.body.params)
             axes = [f"{show.name(i)} < {show.atom(n)}" for i, n in zip(op.body.params, op.space)]
             extent = f"over {', '.join(axes)}" if axes else "of one thread"
+            kind = "loop" if op.sequential else "parallel" if nested else "kernel"
             paint = Paint.LOOP if op.sequential else Paint.KERNEL
-            with self.filling(
-                self.group(paint, f"{describe(op, nested)} {extent}", statement.span)
-            ):
+            with self.filling(self.group(paint, f"{kind} {extent}", statement.span)):
                 self.in_kernel = True
-                self.block(op.body)
+                self.body(op.body)
                 for channel, heading in zip(op.channels(statement.results), headings):
                     self.output(channel, heading, op.space)
                 self.in_kernel = nested
 
     def output(self, channel: ir.Channel, heading: str, space: Sequence[Atom]) -> None:
         output, show = channel.output, self.show
-        word = output_name(output).removesuffix("_comm").replace("_", " ")
-        lines = [f"{word} {show.atoms(channel.values)}"]
+        lines = [f"{output_word(output)} {show.atoms(channel.values)}"]
         operands = [*channel.values, *output.into, *(n for n in space if n in self.origins)]
         if output.into:
             lines.append(f"into {show.atoms(output.into)}")
@@ -220,7 +211,7 @@ class _Flow:
         aside.show = show = self.show
         with show.scope():
             names = [show.name(p, "a" if k < half else "b") for k, p in enumerate(operator.params)]
-            aside.block(operator)
+            aside.body(operator)
             body = [
                 line for box in boxes(aside.items) for line in (box.heading, *box.lines) if line
             ]

@@ -1,4 +1,11 @@
-"""Scalar statements as the expressions that a person would write."""
+"""Forward substitution for display: scalar statements as the expressions a person would write.
+
+    t1 = xs[i]
+    t2 = t1 * t1      is shown as    y = xs[i] * xs[i] + 1
+    y = t2 + 1
+
+Only variables that the user did not name are substituted, and only while the text stays short.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +16,7 @@ from dataclasses import dataclass
 
 from arrc.ir import nodes as ir
 from arrc.ir import prims
-from arrc.ir.printer import Printer
+from arrc.ir.printer import Printer, output_name
 from arrc.ir.traverse import free_vars, parts
 from arrc.ir.types import BOOL, ONE, ZERO, Atom, Const, Var
 
@@ -38,11 +45,15 @@ def is_formula(statement: ir.Statement) -> bool:
     return isinstance(statement.op, kinds) and not any(r.is_array for r in statement.results)
 
 
-def local_uses(block: ir.Body) -> Counter[Var]:
-    """How often the block's own statements use each variable that no inner block does."""
-    uses = Counter(result for result in block.results if isinstance(result, Var))
+def output_word(output: ir.Output) -> str:
+    return output_name(output).removesuffix("_comm").replace("_", " ")
+
+
+def local_uses(body: ir.Body) -> Counter[Var]:
+    """How often the body's own statements use each variable that no inner body does."""
+    uses = Counter(result for result in body.results if isinstance(result, Var))
     inner: set[Var] = set()
-    for statement in block.statements:
+    for statement in body.statements:
         for part in parts(statement.op):
             if isinstance(part, Var):
                 uses[part] += 1
@@ -106,7 +117,7 @@ class Formulas(Printer):
         return True
 
     def expression(self, op: ir.Op) -> Formula:
-        """An operation that has no blocks."""
+        """An operation that has no bodies."""
         match op:
             case ir.Same(value):
                 return self.formula(value)

@@ -1,4 +1,12 @@
-"""Which arrays lie in which block, and from which step of the program to which."""
+"""Live ranges for the `memory` view: which arrays lie in which buffer, and during which steps.
+
+The program is numbered in textual order, as for linear-scan register allocation:
+
+    1  a = scan xs        buffer 1: a [1, 2], c [3, 4]
+    2  b = scan a         buffer 2: b [2, 3]
+    3  c = scan b
+    4  result c
+"""
 
 from __future__ import annotations
 
@@ -8,10 +16,9 @@ from dataclasses import dataclass, field
 from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.storage import Homes, is_view
-from arrc.ir.printer import output_name
 from arrc.ir.traverse import bodies_of, free_vars, walk
 from arrc.ir.types import Array, Atom, Var
-from arrc.pictures.formulas import Formulas
+from arrc.pictures.formulas import Formulas, output_word
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +31,7 @@ class Step:
 
 
 @dataclass(eq=False, slots=True)
-class Tenant:
+class LiveRange:
     """An array, needed from step `first` to step `last`."""
 
     name: str
@@ -37,43 +44,43 @@ class Tenant:
 class Buffer:
     size: str
     per_thread: bool
-    tenants: list[Tenant] = field(default_factory=list)
+    arrays: list[LiveRange] = field(default_factory=list)
 
 
 @dataclass(slots=True)
-class Tenancy:
+class MemoryPlan:
     steps: list[Step]
-    blocks: list[Buffer]
+    buffers: list[Buffer]
 
     @property
-    def tenants(self) -> list[Tenant]:
-        """An array that a loop writes to two blocks in turn is a tenant of both."""
-        everyone = (tenant for block in self.blocks for tenant in block.tenants)
-        return sorted(dict.fromkeys(everyone), key=lambda tenant: tenant.first)
+    def arrays(self) -> list[LiveRange]:
+        """An array that a loop writes to two buffers in turn is listed once."""
+        ranges = (live for buffer in self.buffers for live in buffer.arrays)
+        return sorted(dict.fromkeys(ranges), key=lambda live: live.first)
 
 
-def tenancy(function: ir.Function) -> Tenancy:
+def memory_plan(function: ir.Function) -> MemoryPlan:
     """Of a function whose memory is explicit."""
-    survey = _Survey(function.body)
-    survey.visit(function.body, 0)
-    survey.step("result", None, 0, function.body.results)
+    liveness = _Liveness(function.body)
+    liveness.visit(function.body, 0)
+    liveness.step("result", None, 0, function.body.results)
     for result in function.body.results:
-        survey.call(result, "result")
-    for place, memory in survey.memories.items():
-        if times := survey.times.get(place):
-            name = survey.show.name(place, survey.names.get(place, ""))
-            tenant = Tenant(name, survey.show.type(place.type), min(times), max(times))
-            for home in survey.homes.possible(survey.homes.of(memory)):
-                if home in survey.blocks:
-                    survey.blocks[home].tenants.append(tenant)
-    blocks = [block for block in survey.blocks.values() if block.tenants]
-    for block in blocks:
-        block.tenants.sort(key=lambda tenant: tenant.first)
-    return Tenancy(survey.steps, sorted(blocks, key=lambda block: block.tenants[0].first))
+        liveness.label(result, "result")
+    for place, memory in liveness.placed_in.items():
+        if times := liveness.times.get(place):
+            name = liveness.show.name(place, liveness.names.get(place, ""))
+            live = LiveRange(name, liveness.show.type(place.type), min(times), max(times))
+            for root in liveness.roots.possible(liveness.roots.of(memory)):
+                if root in liveness.buffers:
+                    liveness.buffers[root].arrays.append(live)
+    buffers = [buffer for buffer in liveness.buffers.values() if buffer.arrays]
+    for buffer in buffers:
+        buffer.arrays.sort(key=lambda live: live.first)
+    return MemoryPlan(liveness.steps, sorted(buffers, key=lambda buffer: buffer.arrays[0].first))
 
 
 class _Places(Homes):
-    """Homes that stop at the array that was placed, short of its block."""
+    """Takes roots that stop at the array that was placed, short of its buffer."""
 
     def note(self, statement: ir.Statement) -> None:
         if isinstance(statement.op, ir.Place):
@@ -82,14 +89,14 @@ class _Places(Homes):
             super().note(statement)
 
 
-class _Survey:
+class _Liveness:
     """`times` has the steps that need each placed array; `names` the user's name for it."""
 
     def __init__(self, body: ir.Body) -> None:
-        self.homes, self.show = _Places(body), Formulas()
+        self.roots, self.show = _Places(body), Formulas()
         self.steps: list[Step] = []
-        self.blocks: dict[Var, Buffer] = {}
-        self.memories: dict[Var, Var] = {}
+        self.buffers: dict[Var, Buffer] = {}
+        self.placed_in: dict[Var, Var] = {}
         self.times: dict[Var, list[int]] = {}
         self.names: dict[Var, str] = {}
         self.in_kernel = False
@@ -100,33 +107,33 @@ class _Survey:
 
     def need(self, used: Iterable[Atom]) -> None:
         for array in used:
-            for home in self.places(array):
-                self.times.setdefault(home, []).append(len(self.steps) - 1)
+            for root in self.places(array):
+                self.times.setdefault(root, []).append(len(self.steps) - 1)
 
     def places(self, array: Atom) -> list[Var]:
-        homes = self.homes.possible(self.homes.of(array)) if array.is_array else []
-        return [home for home in homes if isinstance(self.homes.ops.get(home), ir.Place)]
+        roots = self.roots.possible(self.roots.of(array)) if array.is_array else []
+        return [root for root in roots if isinstance(self.roots.ops.get(root), ir.Place)]
 
-    def visit(self, block: ir.Body, depth: int) -> None:
-        for statement in block.statements:
+    def visit(self, body: ir.Body, depth: int) -> None:
+        for statement in body.statements:
             op, results = statement.op, statement.results
             if isinstance(op, ir.Alloc):
-                rooms = (self.show.type(Array(each.element, each.shape)) for each in op.extents)
-                self.blocks[results[0]] = Buffer(" or ".join(rooms), self.in_kernel)
+                sizes = (self.show.type(Array(each.element, each.shape)) for each in op.extents)
+                self.buffers[results[0]] = Buffer(" or ".join(sizes), self.in_kernel)
             elif isinstance(op, ir.Place):
-                self.memories[results[0]] = op.memory
+                self.placed_in[results[0]] = op.memory
             elif isinstance(op, ir.Apply):
                 self.show.fold(results[0], self.show.expression(op), op.args, uses=1)
             elif not is_view(statement):
                 self.work(statement, depth)
             for var in (*(op.state if isinstance(op, ir.Loop) else ()), *results):
                 if var.name:
-                    self.call(var, var.name)
+                    self.label(var, var.name)
 
-    def call(self, array: Atom, name: str) -> None:
+    def label(self, array: Atom, name: str) -> None:
         """Names the placed arrays that this one may be, unless they have a name."""
-        for home in self.places(array):
-            self.names.setdefault(home, name)
+        for root in self.places(array):
+            self.names.setdefault(root, name)
 
     def work(self, statement: ir.Statement, depth: int) -> None:
         op, span = statement.op, statement.span
@@ -152,7 +159,7 @@ class _Survey:
 
 
 def _inside(op: ir.Op) -> Iterator[ir.Op]:
-    return (statement.op for block in bodies_of(op) for statement in walk(block))
+    return (statement.op for body in bodies_of(op) for statement in walk(body))
 
 
 def _has_steps_inside(op: ir.Op, in_kernel: bool) -> bool:
@@ -164,6 +171,5 @@ def _summary(op: ir.Op) -> str:
     if isinstance(op, ir.Parallel):
         if not op.space:
             return "one thread"
-        words = (output_name(each).removesuffix("_comm").replace("_", " ") for each in op.outputs)
-        return ", ".join(dict.fromkeys(words))
+        return ", ".join(dict.fromkeys(map(output_word, op.outputs)))
     return "read" if isinstance(op, ir.Index) else type(op).__name__.lower()

@@ -1,4 +1,4 @@
-"""The `memory` view: a column for each block, a row for each step, and a bar for each array."""
+"""The `memory` view: a column for each buffer, a row for each step, a bar for each live range."""
 
 from __future__ import annotations
 
@@ -7,28 +7,28 @@ from itertools import groupby
 
 from arrc.pictures.diagram import Paint, counted, where
 from arrc.pictures.dot import CODE, FAINT_INK, canvas, table, tag, text
-from arrc.pictures.live_ranges import Buffer, Step, Tenancy, Tenant
+from arrc.pictures.live_ranges import Buffer, LiveRange, MemoryPlan, Step
 
 MAX_ROWS, MAX_COLUMNS = 40, 10
 
 _BARS = (Paint.OUTPUT, Paint.VALUE, Paint.READ, Paint.CHOICE, Paint.STATE)
 
 
-def _headline(plan: Tenancy, name: str) -> str:
-    return f"{name}: {counted(len(plan.tenants), 'array')} in {counted(len(plan.blocks), 'block')}"
+def _headline(plan: MemoryPlan, name: str) -> str:
+    return f"{name}: {counted(len(plan.arrays), 'array')} in {counted(len(plan.buffers), 'block')}"
 
 
-def _kind(block: Buffer) -> str:
-    return "per-thread block" if block.per_thread else "block"
+def _kind(buffer: Buffer) -> str:
+    return "per-thread block" if buffer.per_thread else "block"
 
 
-def memory_text(plan: Tenancy, name: str) -> str:
+def memory_text(plan: MemoryPlan, name: str) -> str:
     lines = [_headline(plan, name)]
-    for number, block in enumerate(plan.blocks, 1):
-        lines.append(f"{_kind(block)} {number}: {block.size}")
-        for tenant in block.tenants:
-            first, last = (_moment(plan.steps, step) for step in (tenant.first, tenant.last))
-            lines.append(f"  {tenant.name}: {tenant.type}, from {first} to {last}")
+    for number, buffer in enumerate(plan.buffers, 1):
+        lines.append(f"{_kind(buffer)} {number}: {buffer.size}")
+        for live in buffer.arrays:
+            first, last = (_moment(plan.steps, step) for step in (live.first, live.last))
+            lines.append(f"  {live.name}: {live.type}, from {first} to {last}")
     return "\n".join(lines)
 
 
@@ -37,24 +37,24 @@ def _moment(steps: Sequence[Step], number: int) -> str:
     return f"step {number + 1} ({', '.join(filter(None, [step.what, where([step.span])]))})"
 
 
-def memory_dot(plan: Tenancy, name: str) -> str:
-    """A large plan has several steps in each row, and only the blocks with the most tenants."""
+def memory_dot(plan: MemoryPlan, name: str) -> str:
+    """A large plan has several steps in each row, and only the buffers with the most arrays."""
     stride = -(-len(plan.steps) // MAX_ROWS)
     runs = [plan.steps[start : start + stride] for start in range(0, len(plan.steps), stride)]
-    busiest = sorted(enumerate(plan.blocks, 1), key=lambda each: -len(each[1].tenants))
+    busiest = sorted(enumerate(plan.buffers, 1), key=lambda each: -len(each[1].arrays))
     shown = dict(sorted(busiest[:MAX_COLUMNS], key=lambda each: each[0]))
     title = _headline(plan, name)
-    if len(shown) < len(plan.blocks):
+    if len(shown) < len(plan.buffers):
         title += f" (overview, of the {len(shown)} most shared)"
     elif stride > 1:
         title += " (overview)"
-    paints = {tenant: _BARS[k % len(_BARS)] for k, tenant in enumerate(plan.tenants)}
+    paints = {live: _BARS[k % len(_BARS)] for k, live in enumerate(plan.arrays)}
     rows = [[_label(run, 1 + k * stride)] for k, run in enumerate(runs)]
-    for block in shown.values():
-        for row, cell in _column(block, len(runs), stride, paints):
+    for buffer in shown.values():
+        for row, cell in _column(buffer, len(runs), stride, paints):
             rows[row].append(cell)
     banner = tag("td", text(title, size=12, bold=True), colspan=1 + len(shown))
-    heads = [tag("td", ""), *(_head(block, number) for number, block in shown.items())]
+    heads = [tag("td", ""), *(_head(buffer, number) for number, buffer in shown.items())]
     chart = table([[banner], heads, *rows], cellspacing=3, cellpadding=3)
     graph = canvas()
     graph.node("chart", f"<{chart}>", fillcolor=Paint.NOTE.fill, color=Paint.NOTE.border)
@@ -62,8 +62,8 @@ def memory_dot(plan: Tenancy, name: str) -> str:
     return source
 
 
-def _head(block: Buffer, number: int) -> str:
-    name, size = text(f"{_kind(block)} {number}", bold=True), text(block.size, CODE, 9, FAINT_INK)
+def _head(buffer: Buffer, number: int) -> str:
+    name, size = text(f"{_kind(buffer)} {number}", bold=True), text(buffer.size, CODE, 9, FAINT_INK)
     return tag("td", f"{name}<br/>{size}")
 
 
@@ -75,23 +75,23 @@ def _label(run: Sequence[Step], number: int) -> str:
 
 
 def _column(
-    block: Buffer, rows: int, stride: int, paints: dict[Tenant, Paint]
+    buffer: Buffer, rows: int, stride: int, paints: dict[LiveRange, Paint]
 ) -> Iterator[tuple[int, str]]:
-    """Cells, each with the row where it starts. A row goes to the latest tenant that it has."""
-    present: list[list[Tenant]] = [[] for _ in range(rows)]
-    for tenant in block.tenants:
-        for row in range(tenant.first // stride, tenant.last // stride + 1):
-            present[row].append(tenant)
-    for owners, group in groupby(range(rows), key=lambda row: present[row][-1:]):
+    """Cells, each with the row where it starts. A row goes to the latest array that it has."""
+    present: list[list[LiveRange]] = [[] for _ in range(rows)]
+    for live in buffer.arrays:
+        for row in range(live.first // stride, live.last // stride + 1):
+            present[row].append(live)
+    for shown, group in groupby(range(rows), key=lambda row: present[row][-1:]):
         start, *rest = group
-        if not owners:
+        if not shown:
             yield start, tag("td", "", rowspan=1 + len(rest))
             continue
-        owner, paint = owners[0], paints[owners[0]]
-        words = [text(owner.name, CODE, bold=True)]
+        latest, paint = shown[0], paints[shown[0]]
+        words = [text(latest.name, CODE, bold=True)]
         if others := present[start][:-1]:
-            # One that outlives the owner's birth is its alternative, in another round or branch.
-            word = "over" if others[-1].last == owner.first else "or"
+            # One that overlaps the latest is its alternative, in another round or branch.
+            word = "over" if others[-1].last == latest.first else "or"
             note = f"{word} {others[-1].name}" if stride == 1 else f"and {len(others)} more"
             words.append(text(f" {note}", size=9, ink=FAINT_INK))
         look = {"bgcolor": paint.fill, "color": paint.border, "border": 1, "valign": "top"}

@@ -1,4 +1,7 @@
-"""The `migration` view: scalars on their way from device memory to the host, and the cut."""
+"""The `migration` view: scalars on their way from device memory to the host, and the cut.
+
+It draws the graph in which `passes/migrate` finds a minimum cut, each scalar coloured by its side.
+"""
 
 from __future__ import annotations
 
@@ -27,13 +30,13 @@ class Scalar:
 
 
 @dataclass(slots=True)
-class Crossing:
+class CutGraph:
     headline: str
     scalars: dict[Var, Scalar]
     edges: list[tuple[Var, Var]]
 
 
-def crossing(before: ir.Function, title: str, enabled: bool) -> Crossing:
+def cut_graph(before: ir.Function, title: str, enabled: bool) -> CutGraph:
     """What the pass does to the function `before`, or would do."""
     migration, after = plan(before), migrate(before)
     sources, show, scalars = set(migration.sources), Formulas(), {}
@@ -48,14 +51,14 @@ def crossing(before: ir.Function, title: str, enabled: bool) -> Crossing:
             show.fold(var, show.expression(statement.op), (), uses=1)
     reads = f"{counted(count_reads(before), 'read')} before, {count_reads(after):,} after"
     edges = [(a, b) for a, b in migration.edges if a in scalars and b in scalars]
-    return Crossing(
+    return CutGraph(
         f"{title}: {reads}{'' if enabled else ', were the pass not disabled'}", scalars, edges
     )
 
 
-def _in_order(block: ir.Body) -> Iterator[tuple[Var, ir.Statement]]:
+def _in_order(body: ir.Body) -> Iterator[tuple[Var, ir.Statement]]:
     """The host's variables, each after those it comes from, but for the state of a loop."""
-    for statement in block.statements:
+    for statement in body.statements:
         if not isinstance(statement.op, ir.Parallel):
             for inner in bodies_of(statement.op):
                 yield from ((param, statement) for param in inner.params)
@@ -81,10 +84,10 @@ def _origin(var: Var, statement: ir.Statement, show: Formulas) -> str:
             return show.expression(op).text if is_formula(statement) else "result of a kernel"
 
 
-def migration_text(crossing: Crossing) -> str:
-    lines = [crossing.headline]
+def migration_text(graph: CutGraph) -> str:
+    lines = [graph.headline]
     for status in Status:
-        if chosen := [scalar for scalar in crossing.scalars.values() if scalar.status is status]:
+        if chosen := [scalar for scalar in graph.scalars.values() if scalar.status is status]:
             lines.append(f"{status.value}{' (the cut)' * (status is Status.READ)}:")
         for scalar in chosen:
             note = ", ".join(filter(None, [*scalar.roles, where([scalar.span])]))
@@ -92,11 +95,11 @@ def migration_text(crossing: Crossing) -> str:
     return "\n".join(lines)
 
 
-def migration_diagram(crossing: Crossing) -> Diagram:
+def migration_diagram(graph: CutGraph) -> Diagram:
     legend: dict[Paint | Link, str] = {paint: status.value for status, paint in _PAINTS.items()}
-    diagram = Diagram(crossing.headline, legend=legend | {Link.CUT: "the cut"})
+    diagram = Diagram(graph.headline, legend=legend | {Link.CUT: "the cut"})
     boxes = {}
-    for var, scalar in crossing.scalars.items():
+    for var, scalar in graph.scalars.items():
         note = "source" if "source" in scalar.roles else ""
         boxes[var] = box = Box(_PAINTS[scalar.status], "", [scalar.definition], [scalar.span], note)
         diagram.items.append(box)
@@ -104,8 +107,8 @@ def migration_diagram(crossing: Crossing) -> Diagram:
             diagram.items.append(sink := Box(Paint.NOTE, role))
             diagram.connect(box, sink, Link.CUT if scalar.status is Status.READ else Link.SCALAR)
     order = {var: number for number, var in enumerate(boxes)}
-    for tail, head in crossing.edges:
-        statuses = crossing.scalars[tail].status, crossing.scalars[head].status
+    for tail, head in graph.edges:
+        statuses = graph.scalars[tail].status, graph.scalars[head].status
         link = Link.BACK if order[head] < order[tail] else Link.SCALAR
         is_cut = statuses == (Status.READ, Status.HOST)
         diagram.connect(boxes[tail], boxes[head], Link.CUT if is_cut else link)

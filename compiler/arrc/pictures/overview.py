@@ -1,4 +1,9 @@
-"""Shrinks a large diagram to one that can be laid out in a moment and taken in at a glance."""
+"""Graph coarsening: shrinks a diagram that is too large to lay out quickly or to read.
+
+A group, or a run of neighbouring items, becomes one box that takes over their arrows:
+
+    a → loop(kernel(b → c) → d) → e    becomes    a → loop(kernel → d) → e
+"""
 
 from __future__ import annotations
 
@@ -25,7 +30,7 @@ def overview(diagram: Diagram) -> Diagram:
             break
     small = Diagram(f"{diagram.title} (overview)", items, legend=diagram.legend)
     for (source, target), link in diagram.arrows.items():
-        small.connect(collapser.home[source], collapser.home[target], link)
+        small.connect(collapser.replacement[source], collapser.replacement[target], link)
     order = {box: number for number, box in enumerate(boxes(items))}
     shortest = sorted(small.arrows, key=lambda ends: abs(order[ends[0]] - order[ends[1]]))
     if left_out := shortest[MAX_ARROWS:]:
@@ -40,11 +45,11 @@ def _depth(items: Sequence[Item]) -> int:
 
 
 class _Collapser:
-    """`home` tells which box now stands for each of the original ones."""
+    """`replacement` tells which box now stands for each of the original ones."""
 
     def __init__(self, run: int | None) -> None:
         self.run = run
-        self.home: dict[Box, Box] = {}
+        self.replacement: dict[Box, Box] = {}
 
     def items(self, items: Sequence[Item], depth: int) -> list[Item]:
         if self.run is None or len(items) <= self.run:
@@ -55,14 +60,14 @@ class _Collapser:
 
     def item(self, item: Item, depth: int) -> Item:
         if isinstance(item, Box):
-            return self.home.setdefault(item, item)
+            return self.replacement.setdefault(item, item)
         if depth == 0:
             return self.summary(item.items, Box(item.paint, item.heading, spans=[item.span]))
         return Group(item.paint, item.heading, item.span, self.items(item.items, depth - 1))
 
     def summary(self, items: Sequence[Item], box: Box) -> Box:
         inside = boxes(items)
-        self.home.update(dict.fromkeys(inside, box))
+        self.replacement.update(dict.fromkeys(inside, box))
         groups = Counter(i.heading.split()[0] for i in descendants(items) if isinstance(i, Group))
         tally = [counted(groups[kind], kind) for kind in ("kernel", "loop") if groups[kind]]
         tally.append(counted(sum(max(len(each.lines), 1) for each in inside), "step"))
