@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import arrkernel
-from arrc.codegen.cpu import host as kernel
-from arrc.codegen.cpu import target
+from arrc.codegen.cpu import target, tuning
 from arrc.ir.types import Scalar
 
 SOURCE = Path(__file__).with_name("kernels.fut").read_text()
@@ -62,7 +61,7 @@ def program(request):
         pytest.skip("needs AVX2")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(target, "_this_processor", lambda: shape)
-        patch.setattr(kernel, "CHUNK_WORK", 1)
+        patch.setattr(tuning, "CHUNK_WORK", 1)
         return arrkernel.compile(SOURCE, backend="cpu")
 
 

@@ -1,1 +1,3 @@
-"""Kernels for the CPU: `kernel` shares a space among threads, and `plan` chooses their vectors."""
+"""The CPU back end. `host` cuts a kernel into chunks, `threads` runs them, `schedule` lays out each
+loop nest, and `simd` emits its vector code. The numbers that steer them are in `tuning`.
+"""

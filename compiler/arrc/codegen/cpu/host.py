@@ -1,13 +1,14 @@
-"""A kernel on the CPU: the host cuts its space into chunks, and the team runs a task on each."""
+"""Launching a kernel on the CPU: its space is cut into chunks, which the thread pool runs."""
 
 from __future__ import annotations
 
 from arrc.codegen.closure import Closure
-from arrc.codegen.cpu.schedule.plan import Plan, Planner, Sweep, Versions
+from arrc.codegen.cpu import tuning
+from arrc.codegen.cpu.schedule.plan import Plan, Planner, VectorLoop, Versions
 from arrc.codegen.cpu.schedule.tiling import joinable_axes
 from arrc.codegen.cpu.schedule.widths import op_has
 from arrc.codegen.cpu.schedule.work import work
-from arrc.codegen.cpu.threads.chunks import Copies, Relay, relayed_types
+from arrc.codegen.cpu.threads.chunks import ChainedScan, Partials, chained_types
 from arrc.codegen.cpu.threads.thread import Thread
 from arrc.codegen.cpu.threads.thread_pool import LINE, Axis, Job, Piece
 from arrc.codegen.emitter import NULL, conjunction
@@ -20,13 +21,6 @@ from arrc.codegen.unit import Unit
 from arrc.ir import nodes as ir
 from arrc.ir.traverse import bodies_of, free_vars, walk
 from arrc.ir.types import Const
-
-CHUNK_WORK = 1 << 16  # About a microsecond of vector code.
-MAX_CHUNKS = 256
-ENOUGH_CHUNKS = 64  # With this many from the rows, rows are not cut.
-RELAYED_POINTS = 1 << 14  # A scan's or filter's chunk must stay in the cache.
-POINTS_PER_BIN = 256  # With this many, a copy of a histogram's bins costs nothing to speak of.
-INLINE_POINTS = 16
 
 
 class CpuHost(Host):
@@ -58,21 +52,21 @@ def _repeats(host: ir.Body) -> bool:
 def _is_tiny(op: ir.Parallel) -> bool:
     points = 1
     for size in op.space:
-        points *= size.value if isinstance(size, Const) else INLINE_POINTS + 1
-    inside = (statement.op for block in bodies_of(op) for statement in walk(block))
-    return points <= INLINE_POINTS and not any(
+        points *= size.value if isinstance(size, Const) else tuning.INLINE_POINTS + 1
+    inside = (statement.op for body in bodies_of(op) for statement in walk(body))
+    return points <= tuning.INLINE_POINTS and not any(
         isinstance(o, (ir.Parallel, ir.Loop)) for o in inside
     )
 
 
 class _Kernel:
-    """The job's record ends with the addresses of the baton and the copies, and the closure."""
+    """The job's record ends with the addresses of the carry and the copies, and the closure."""
 
     def __init__(self, host: CpuHost, statement: ir.Statement, op: ir.Parallel) -> None:
         self.host, self.statement, self.op = host, statement, op
         self.channels = list(op.channels(statement.results))
         self.copied = [c for c in self.channels if isinstance(c.output, (ir.Reduce, ir.Hist))]
-        self.relayed = relayed_types(self.channels)
+        self.chained = chained_types(self.channels)
         self.plan = host.planner.plan(statement)
         self.closure = Closure(host, free_vars(statement))
         self.last_axis = Job.AXES + Axis.SIZE * (len(op.space) - 1)
@@ -90,16 +84,16 @@ class _Kernel:
         header: list[Operand] = [
             self._task().address,
             host.status.address,
-            bool(self.relayed),
+            bool(self.chained),
             1,
             0,
         ]
         for word, value in enumerate(header):
             job.set(word, value)
         self._cut(job)
-        baton = self._baton()
+        carry = self._carry()
         scratch, copies = self._copies(job)
-        extras = (baton.address, *(each.data for each in copies), *self.closure.values)
+        extras = (carry.address, *(each.data for each in copies), *self.closure.values)
         for word, value in enumerate(extras, self.extras):
             job.set(word, value)
         sizes = host.values(self.op.space[: -1 if op_has(self.op, ir.Reduce) else None])
@@ -109,26 +103,28 @@ class _Kernel:
         word = 1
         for channel in self.channels:
             if isinstance(channel.output, ir.Filter):
-                host.held[channel.results[0]] = baton.get(word)
-            word += len(relayed_types([channel]))
+                host.held[channel.results[0]] = carry.get(word)
+            word += len(chained_types([channel]))
 
     def _cut(self, job: Record) -> None:
         host, code = self.host, self.host.code
         sizes = host.values(self.op.space)
-        if isinstance(self.plan, Sweep) and not self.plan.tile:
+        if isinstance(self.plan, VectorLoop) and not self.plan.tile:
             # The last index may run on into the next row, if that is the same address.
             joined = joinable_axes(self.op, host.unit.strided)
             sizes[-joined:] = [*[code.word(1)] * (joined - 1), product(code, sizes[-joined:])]
         wanted = code.word(1)
         if not self.op.sequential:
-            share = code.max(code.min(work(host, self.op) / CHUNK_WORK, MAX_CHUNKS), 1)
+            share = code.max(
+                code.min(work(host, self.op) / tuning.CHUNK_WORK, tuning.MAX_CHUNKS), 1
+            )
             # Then a thread's share is the same part of an array in every kernel.
             wanted = code.power_of_two_within(code.cast("fptosi", share, WORD))
         for output in self.op.outputs:
             if isinstance(output, ir.Hist):
-                per_bin = product(code, sizes) // (product(code, Copies.shape(host, output)) + 1)
+                per_bin = product(code, sizes) // (product(code, Partials.shape(host, output)) + 1)
                 one_each = code.min(code.call("arr_threads", WORD), per_bin // 2)
-                wanted = code.min(wanted, code.max(one_each, per_bin // POINTS_PER_BIN))
+                wanted = code.min(wanted, code.max(one_each, per_bin // tuning.POINTS_PER_BIN))
         for axis, (size, granule) in enumerate(zip(sizes, self._granules(self.plan)), 1):
             if axis == len(sizes) and op_has(self.op, ir.Reduce, ir.Scan, ir.Filter):
                 wanted = self._wanted_of_rows(job, size, wanted)
@@ -145,25 +141,25 @@ class _Kernel:
     def _wanted_of_rows(self, job: Record, size: Value, wanted: Value) -> Value:
         """Into how many pieces to cut the axis along which an output carries something."""
         code, chunks = self.host.code, job.get(Job.CHUNKS)
-        worthwhile = chunks < ENOUGH_CHUNKS
-        if self.relayed:
-            # The baton carries the totals of one row.
+        worthwhile = chunks < tuning.ENOUGH_CHUNKS
+        if self.chained:
+            # The carry carries the totals of one row.
             worthwhile &= chunks.eq(product(code, self.host.values(self.op.space[:-1])))
             if not op_has(self.op, ir.Hist):
-                wanted = code.select(wanted > 1, code.max(wanted, size // RELAYED_POINTS), 1)
+                wanted = code.select(wanted > 1, code.max(wanted, size // tuning.CHAINED_POINTS), 1)
         return code.select(worthwhile, wanted, 1)
 
-    def _baton(self) -> Record:
+    def _carry(self) -> Record:
         code = self.host.code
-        if not self.relayed:
+        if not self.chained:
             return Record(code, NULL)
-        baton = Record(code, code.stack(8 * (LINE + len(self.relayed)), 64))
-        for word in range(1 + len(self.relayed)):
-            baton.set(word, 0)
-        return baton
+        carry = Record(code, code.stack(8 * (LINE + len(self.chained)), 64))
+        for word in range(1 + len(self.chained)):
+            carry.set(word, 0)
+        return carry
 
-    def _copies(self, job: Record) -> tuple[Value, list[Copies]]:
-        """One block for all copies. Arrays have none unless several chunks write to them."""
+    def _copies(self, job: Record) -> tuple[Value, list[Partials]]:
+        """One buffer for all partial results. An array has none if a single chunk writes it."""
         host, code = self.host, self.host.code
         outputs = [o for o in self.op.outputs if isinstance(o, (ir.Reduce, ir.Hist))]
         if not outputs:
@@ -173,12 +169,14 @@ class _Kernel:
             count = self.copy_count(job, output)
             if output.into:
                 count = code.select(count > 1, count, 0)
-            ends.append(ends[-1] + count * sum(Copies.part_bytes(host, output), code.word(0)))
+            ends.append(ends[-1] + count * sum(Partials.part_bytes(host, output), code.word(0)))
         scratch = code.call("malloc", POINTER, ends[-1] + 1)
         host.fail_if(scratch.eq(NULL), self.statement.span, ["out of memory"])
-        return scratch, [Copies(host, o, code.offset(scratch, at)) for o, at in zip(outputs, ends)]
+        return scratch, [
+            Partials(host, o, code.offset(scratch, at)) for o, at in zip(outputs, ends)
+        ]
 
-    def _collect(self, job: Record, scratch: Value, copies: list[Copies]) -> None:
+    def _collect(self, job: Record, scratch: Value, copies: list[Partials]) -> None:
         host, code = self.host, self.host.code
         if not copies:
             host.poll()
@@ -214,7 +212,7 @@ class _Kernel:
         thread = Thread(self.host.planner, code, job.get(Job.STATUS, POINTER))
         types = [POINTER] * (1 + len(self.copied)) + [value.type for value in self.closure.values]
         extras = iter([job.get(word, type) for word, type in enumerate(types, self.extras)])
-        baton, copy_data = Record(code, next(extras)), [next(extras) for _ in self.copied]
+        carry, copy_data = Record(code, next(extras)), [next(extras) for _ in self.copied]
         self.closure.bind(thread, extras)
         starts = range(0, Piece.SIZE * len(self.op.space), Piece.SIZE)
         box = [(sides.get(at + Piece.START), sides.get(at + Piece.STOP)) for at in starts]
@@ -223,19 +221,19 @@ class _Kernel:
         copies = []
         for channel, data in zip(self.copied, copy_data):
             assert isinstance(channel.output, (ir.Reduce, ir.Hist))
-            copies.append(each := Copies(thread, channel.output, data))
+            copies.append(each := Partials(thread, channel.output, data))
             number = chunk if isinstance(each.output, ir.Hist) else piece
             each.redirect(number, self.copy_count(job, each.output) > 1)
-        relay = Relay(thread, self.statement, box, baton)
-        relay.redirect_filters()
-        thread.run(self.statement, box, streams=not self.relayed)
+        chain = ChainedScan(thread, self.statement, box, carry)
+        chain.redirect_filters()
+        thread.run(self.statement, box, streams=not self.chained)
         for channel, each in zip(self.copied, copies):
             if not each.output.into:
                 for view, result in zip(each.views(piece), channel.results):
                     thread.write(view, thread.value(result))
-        if self.relayed:
+        if self.chained:
             rows_are_cut = job.get(self.last_axis + Axis.PIECES) > 1
             with code.when(rows_are_cut | (box[-1][1] > 0) & op_has(self.op, ir.Filter)):
-                relay.hand_on(chunk)
+                chain.propagate(chunk)
         thread.end()
         return code

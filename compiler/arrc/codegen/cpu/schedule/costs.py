@@ -5,18 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from arrc.codegen.cpu.schedule.uniformity import Kind, Spread
+from arrc.codegen.cpu import tuning
+from arrc.codegen.cpu.schedule.uniformity import Kind, Uniformity
 from arrc.codegen.cpu.schedule.work import combines_vectors, cost, weight
 from arrc.codegen.cpu.simd.arithmetic import DIVISIONS, goes_lane_by_lane
 from arrc.ir import nodes as ir
 from arrc.ir.traverse import bodies_of
 from arrc.ir.types import Atom, Const
-
-USUAL_ROUNDS = 64
-GATHER_COST = 3
-LANE_COST = 4  # Of taking one lane's value out of a vector and using it.
-ROW_COST = 40  # Of starting and finishing a row of gangs.
-MISPREDICTION_COST = 4
 
 
 class Costs:
@@ -28,8 +23,8 @@ class Costs:
 
     def rounds(self, count: Atom | None) -> float:
         if isinstance(count, Const):
-            return float(min(max(count.value, 1), USUAL_ROUNDS))
-        return self.expected.get(count, USUAL_ROUNDS)
+            return float(min(max(count.value, 1), tuning.USUAL_ROUNDS))
+        return self.expected.get(count, tuning.USUAL_ROUNDS)
 
     def points(self, space: tuple[Atom, ...]) -> float:
         return math.prod(map(self.rounds, space))
@@ -38,44 +33,48 @@ class Costs:
         point = 1 + 2 * len(op.outputs) + sum(map(self._scalar, bodies_of(op)))
         return self.points(op.space) * point
 
-    def as_gangs(self, op: ir.Parallel, spread: Spread, lanes: int) -> float:
-        point = self._lane(op.body, spread, lanes)
-        point += sum(self._output(op, output, spread, lanes) for output in op.outputs)
+    def as_gangs(self, op: ir.Parallel, uniformity: Uniformity, lanes: int) -> float:
+        point = self._lane(op.body, uniformity, lanes)
+        point += sum(self._output(op, output, uniformity, lanes) for output in op.outputs)
         padded = math.ceil(self.rounds(op.space[-1]) / lanes) * lanes
-        return self.points(op.space[:-1]) * (padded * point + (ROW_COST if op.outputs else 0))
+        return self.points(op.space[:-1]) * (
+            padded * point + (tuning.ROW_COST if op.outputs else 0)
+        )
 
-    def _scalar(self, block: ir.Body) -> float:
+    def _scalar(self, body: ir.Body) -> float:
         total = 0.0
-        for statement in block.statements:
+        for statement in body.statements:
             match op := statement.op:
                 case ir.Parallel():
                     total += self._planned(statement)
                 case ir.Loop():
                     total += self.rounds(op.count) * (1 + self._scalar(op.body))
                 case ir.If():
-                    total += sum(map(self._scalar, bodies_of(op))) / 2 + MISPREDICTION_COST
+                    total += sum(map(self._scalar, bodies_of(op))) / 2 + tuning.MISPREDICTION_COST
                 case _:
                     total += cost(op)
         return total
 
-    def _lane(self, block: ir.Body, spread: Spread, lanes: int) -> float:
+    def _lane(self, body: ir.Body, uniformity: Uniformity, lanes: int) -> float:
         total = 0.0
-        for statement in block.statements:
-            op, varies = statement.op, spread.varies(*statement.results)
-            whole = cost(op) / lanes + sum(self._lane(b, spread, lanes) for b in bodies_of(op))
+        for statement in body.statements:
+            op, varies = statement.op, uniformity.varies(*statement.results)
+            whole = cost(op) / lanes + sum(self._lane(b, uniformity, lanes) for b in bodies_of(op))
             match op:
                 case ir.Parallel():
-                    kinds = [spread.kind(array) for output in op.outputs for array in output.into]
-                    stores = LANE_COST * kinds.count(Kind.SCATTERED)
+                    kinds = [
+                        uniformity.kind(array) for output in op.outputs for array in output.into
+                    ]
+                    stores = tuning.LANE_COST * kinds.count(Kind.VARYING)
                     total += self.points(op.space) * (whole + stores)
                 case ir.Loop():
-                    total += self.rounds(op.count) * whole * (2 if spread.diverges(op) else 1)
+                    total += self.rounds(op.count) * whole * (2 if uniformity.diverges(op) else 1)
                 case ir.Index() if statement.results[0].is_array:
                     pass
-                case ir.Index() | ir.Update() if spread.accesses[statement] is Kind.SCATTERED:
-                    total += GATHER_COST if isinstance(op, ir.Index) else LANE_COST
+                case ir.Index() | ir.Update() if uniformity.accesses[statement] is Kind.VARYING:
+                    total += tuning.GATHER_COST if isinstance(op, ir.Index) else tuning.LANE_COST
                 case ir.Call() if varies:
-                    total += cost(op) + LANE_COST
+                    total += cost(op) + tuning.LANE_COST
                 case ir.Apply() if varies and goes_lane_by_lane(op.prim, op.type):
                     total += cost(op) + 1
                 case ir.Apply() if varies and op.prim in DIVISIONS:
@@ -84,18 +83,20 @@ class Costs:
                     total += whole
         return total
 
-    def _output(self, op: ir.Parallel, output: ir.Output, spread: Spread, lanes: int) -> float:
+    def _output(
+        self, op: ir.Parallel, output: ir.Output, uniformity: Uniformity, lanes: int
+    ) -> float:
         match output:
             case ir.Map() | ir.Scan() if (
-                spread.layouts.fastest(output.into[0]) != len(op.space) - 1
+                uniformity.layouts.fastest(output.into[0]) != len(op.space) - 1
             ):
-                return LANE_COST
+                return tuning.LANE_COST
             case ir.Reduce() | ir.Scan() if combines_vectors(output.operator):
                 once = isinstance(output, ir.Reduce) and output.commutative
                 return (weight(output.operator) + 1) * (1 if once else 4) / lanes
             case ir.Reduce() | ir.Scan() | ir.Hist():
-                return self._scalar(output.operator) + LANE_COST
+                return self._scalar(output.operator) + tuning.LANE_COST
             case ir.Scatter():
-                return LANE_COST * output.writes
+                return tuning.LANE_COST * output.writes
             case _:
                 return 2 / lanes

@@ -1,7 +1,11 @@
-"""Finds how far along the last axis a body's tests on its index keep their outcomes.
+"""Index-set splitting: cuts a row into intervals in which tests on the index are constant.
 
-Within such a *run*, `j == 0` is uniform, `xs[j + 1]` needs no check, and `max (j - 1) 0` and
-`(j + 1) % m` rise evenly. So the interior of a stencil runs as vectors, without tests.
+    for j < m:                                  for j in 0..1:  y = xs[0] + xs[1]
+      y = xs[max (j - 1) 0] + xs[j + 1]   ->    for j in 1..m:  y = xs[j - 1] + xs[j + 1]
+
+Within an interval, `j == 0` is uniform, `xs[j + 1]` needs no check, and `max (j - 1) 0` and
+`(j + 1) % m` are affine. So the interior of a stencil runs as vectors, without tests. The
+intervals are found at run time, one after the other.
 """
 
 from __future__ import annotations
@@ -10,8 +14,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from arrc.codegen.cpu.schedule.uniformity import Kind, Spread, is_long_period, start_of
-from arrc.codegen.cpu.simd.lanes import Laned, Ramp
+from arrc.codegen.cpu.schedule.uniformity import Kind, Uniformity, is_long_period, start_of
+from arrc.codegen.cpu.simd.lanes import LaneValue, Ramp
 from arrc.codegen.emitter import Emitter
 from arrc.codegen.llvm import BIT, WORD, Value
 from arrc.ir import nodes as ir
@@ -28,26 +32,26 @@ _REMAINDERS = (prims.MOD, prims.REM)
 
 @dataclass(frozen=True, slots=True)
 class Facts:
-    """What holds for one gang of points in a run."""
+    """What holds for one gang of points in an interval."""
 
-    values: dict[Var, Laned] = field(default_factory=dict)
+    values: dict[Var, LaneValue] = field(default_factory=dict)
     within_bounds: set[ir.Statement] = field(default_factory=set)
 
-    def settle(self, statement: ir.Statement) -> bool:
+    def determine(self, statement: ir.Statement) -> bool:
         """Whether they give all that a statement would, but for a primitive's refusal."""
         known = statement.results and all(result in self.values for result in statement.results)
         return bool(known) and (isinstance(statement.op, ir.Apply) or is_total(statement.op))
 
 
-class Line(NamedTuple):
-    """A value at the run's first point, and what is added at each further one: -1, 0 or 1."""
+class Affine(NamedTuple):
+    """A value at the interval's first point, and what is added at each further one: -1, 0 or 1."""
 
     first: Value
     step: int
 
 
-class Run:
-    """The run from `start`, whose outer indices are bound.
+class Interval:
+    """The interval from `start`, whose outer indices are bound.
 
     The values that it finds are right at `start`. If it `holds`, they are right for `further` more
     points, and no check that it has looked at fails at any of them. Unless it `is_conditional`,
@@ -58,16 +62,16 @@ class Run:
         self.emitter, self.code, self.start = emitter, emitter.code, start
         self.holds, self.further = self.code.constant(BIT, 1), self.code.word(-1)
         self._outer = {*free_vars(body), *body.params[:-1]}
-        self._lines: dict[Var, Line] = {body.params[-1]: Line(start, 1)}
+        self._lines: dict[Var, Affine] = {body.params[-1]: Affine(start, 1)}
         self._subscripts = _feeding_subscripts(body)
         self._found: list[Var] = []
         self.is_conditional = False
         self._within_bounds: set[ir.Statement] = set()
-        self._block(body, self.holds)
+        self._body(body, self.holds)
 
     def facts(self, position: Value, is_gang: bool) -> Facts:
         """For a gang from `position` on, or for that one point, which keeps its checks."""
-        code, values = self.code, dict[Var, Laned]()
+        code, values = self.code, dict[Var, LaneValue]()
         for var in self._found:
             value, step = self._lines[var]
             if step:
@@ -75,13 +79,13 @@ class Run:
             values[var] = Ramp(value, value.coerce(step)) if step and is_gang else value
         return Facts(values, self._within_bounds if is_gang else set())
 
-    def _line(self, atom: Atom) -> Line | None:
+    def _line(self, atom: Atom) -> Affine | None:
         if isinstance(atom, Const) or (atom in self._outer and isinstance(atom.type, Scalar)):
-            return Line(self.emitter.value(atom), 0)
+            return Affine(self.emitter.value(atom), 0)
         return self._lines.get(atom)
 
-    def _block(self, block: ir.Body, reached: Value) -> None:
-        for statement in block.statements:
+    def _body(self, body: ir.Body, reached: Value) -> None:
+        for statement in body.statements:
             results = statement.results
             match statement.op:
                 case ir.Same(value) if line := self._line(value):
@@ -95,20 +99,20 @@ class Run:
                 case ir.If() as op:
                     self._branch(results, op, reached)
                 case ir.Loop(body=body) | ir.Parallel(body=body):
-                    self._block(body, reached)
+                    self._body(body, reached)
 
     def _branch(self, results: Sequence[Var], op: ir.If, reached: Value) -> None:
         condition = self._line(op.condition)
-        self._block(op.then, reached & condition.first if condition else reached)
-        self._block(op.otherwise, reached & ~condition.first if condition else reached)
+        self._body(op.then, reached & condition.first if condition else reached)
+        self._body(op.otherwise, reached & ~condition.first if condition else reached)
         for result, *sides in zip(results, op.then.results, op.otherwise.results):
             left, right = map(self._line, sides)
             if condition and left and right and left.step == right.step:
                 first = self.code.select(condition.first, left.first, right.first)
-                self._lines[result] = Line(first, left.step)
+                self._lines[result] = Affine(first, left.step)
                 self._found.append(result)
 
-    def _apply(self, result: Var, op: ir.Apply, lines: list[Line], reached: Value) -> None:
+    def _apply(self, result: Var, op: ir.Apply, lines: list[Affine], reached: Value) -> None:
         t, scalars = op.prim.overload([arg.scalar for arg in op.args]), self.emitter.scalars
         step = _plain_step(op, [line.step for line in lines])
         if step is None:
@@ -118,18 +122,20 @@ class Run:
         if can_refuse(op):
             self._require(~scalars.refused(op.prim, t, lines[1].first), reached)
         self._found.append(result)
-        self._lines[result] = line = Line(
+        self._lines[result] = line = Affine(
             scalars.apply(op.prim, t, op.type, [x.first for x in lines]), step
         )
         if op.prim in _QUOTIENTS + _REMAINDERS and (moving := lines[0]).step:
             period = lines[1].first
             phase = line.first if op.prim in _REMAINDERS else moving.first - line.first * period
-            self._stop_at(Line(phase, moving.step), period if moving.step > 0 else period.coerce(0))
+            self._stop_at(
+                Affine(phase, moving.step), period if moving.step > 0 else period.coerce(0)
+            )
 
     def _guessed_step(
-        self, result: Var, op: ir.Apply, t: Scalar, lines: list[Line], reached: Value
+        self, result: Var, op: ir.Apply, t: Scalar, lines: list[Affine], reached: Value
     ) -> int | None:
-        """The result's step, if the run can be shortened so that it has one."""
+        """The result's step, if the interval can be shortened so that it has one."""
         if op.prim is prims.CONVERT and op.type.is_integer and lines[0].step:
             self._stop_at(lines[0], lines[0].first.coerce(t.lowest))
             return lines[0].step
@@ -183,23 +189,23 @@ class Run:
         self.is_conditional = True
         self.holds &= condition if reached.known else condition | ~reached
 
-    def _stop_at(self, line: Line, boundary: Value) -> None:
-        """Ends the run before the line goes between `boundary - 1` and `boundary`, either way."""
+    def _stop_at(self, line: Affine, boundary: Value) -> None:
+        """Ends the interval before `line` steps between `boundary - 1` and `boundary`."""
         self.is_conditional = True
         distance = boundary - line.first - 1 if line.step > 0 else line.first - boundary
         distance = self.code.resize(distance, WORD)
         self.further = self.code.select(distance.below(self.further), distance, self.further)
 
 
-def may_have_runs(body: ir.Body, spread: Spread) -> bool:
+def tests_its_index(body: ir.Body, uniformity: Uniformity) -> bool:
     """Whether a body tests, clamps or wraps its index."""
     kinds = (*_ORDERS, *_EQUALITIES, *_QUOTIENTS, *_REMAINDERS, prims.MIN, prims.MAX)
     tests = (s.op for s in walk(body) if isinstance(s.op, ir.Apply) and s.op.prim in kinds)
-    return any(Kind.NEIGHBOURS in map(spread.kind, test.args) for test in tests)
+    return any(Kind.CONSECUTIVE in map(uniformity.kind, test.args) for test in tests)
 
 
 def _plain_step(op: ir.Apply, steps: list[int]) -> int | None:
-    """The result's step, if it has one in any run."""
+    """The result's step, if it has one in any interval."""
     match op.prim, steps:
         case _ if not any(steps):
             return None if op.prim.library else 0
@@ -216,10 +222,10 @@ def _plain_step(op: ir.Apply, steps: list[int]) -> int | None:
     return None
 
 
-def _feeding_subscripts(block: ir.Body, found: set[Atom] | None = None) -> set[Atom]:
+def _feeding_subscripts(body: ir.Body, found: set[Atom] | None = None) -> set[Atom]:
     """The variables that subscripts are computed from."""
     found = set() if found is None else found
-    for statement in reversed(block.statements):
+    for statement in reversed(body.statements):
         op, wanted = statement.op, not found.isdisjoint(statement.results)
         if isinstance(op, (ir.Index, ir.Update)):
             found.update(map(start_of, op.subscripts))

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from arrc.codegen.cpu import tuning
 from arrc.codegen.cpu.schedule.costs import Costs
 from arrc.codegen.cpu.schedule.tiling import Nest, carries, interchange, jam_height, pack
-from arrc.codegen.cpu.schedule.uniformity import Kind, Layouts, Spread
-from arrc.codegen.cpu.schedule.widths import LIGHT, SCALAR, Tier, data_width, op_has, tiers
+from arrc.codegen.cpu.schedule.uniformity import Kind, Layouts, Uniformity
+from arrc.codegen.cpu.schedule.widths import SCALAR, GangSize, data_width, gang_sizes, op_has
 from arrc.codegen.cpu.schedule.work import weight
 from arrc.codegen.cpu.target import target
 from arrc.codegen.cpu.threads.scratch import confined_allocations
@@ -19,47 +20,39 @@ from arrc.ir import nodes as ir
 from arrc.ir.traverse import walk
 from arrc.ir.types import Atom, Const
 
-LARGEST_VECTORISED = 4000
-AXES_TRIED = 3
-# A processor's prefetcher follows so many rows at once, and needs so long a part of each.
-STREAMED_STRETCH, STREAMED_ROW = 8, 4096
-CACHED_STRETCH = 1024
-SHORTEST_CUT = 256
 NEVER_CUT = 1 << 61
-GROUPS_PER_PANEL = 64  # With fewer groups of rows in a chunk, packing would show.
-TILE = (256, 16)  # The rows and columns taken at a time of what is read down its columns.
 
 
 @dataclass(frozen=True, slots=True)
-class Sweep:
-    """Along the last axis: each tier takes what it can, and the last the rest.
+class VectorLoop:
+    """Along the last axis: each gang_size takes what it can, and the last the rest.
 
     With a `tile`, the last two axes go through boxes of that size.
     """
 
     statement: ir.Statement
     cost: float
-    tiers: tuple[Tier, ...] = (SCALAR,)
-    spread: Spread | None = None
+    gang_sizes: tuple[GangSize, ...] = (SCALAR,)
+    uniformity: Uniformity | None = None
     width: int = 32
     tile: tuple[int, ...] = ()
 
     @property
     def granules(self) -> tuple[int, ...]:
         """For each axis, the number of points that chunks should be multiples of."""
-        last = self.tile or (self.tiers[0].lanes,)
+        last = self.tile or (self.gang_sizes[0].lanes,)
         return (1,) * (len(parallel_of(self.statement).space) - len(last)) + last
 
 
 @dataclass(frozen=True, slots=True)
 class Tiling:
-    """As a rewritten nest, taking `stretch` points of the last axis at a time."""
+    """As a rewritten nest, taking `strip` points of the last axis at a time."""
 
     nest: Nest
-    sweep: Sweep
+    sweep: VectorLoop
     cost: float
     granules: tuple[int, ...]
-    stretch: int
+    strip: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,15 +61,15 @@ class Versions:
 
     size: Atom
     enough: int
-    many: Sweep | Tiling
-    few: Sweep
+    many: VectorLoop | Tiling
+    few: VectorLoop
 
     @property
     def cost(self) -> float:
         return self.many.cost
 
 
-Plan: TypeAlias = Sweep | Tiling | Versions
+Plan: TypeAlias = VectorLoop | Tiling | Versions
 
 
 def parallel_of(statement: ir.Statement) -> ir.Parallel:
@@ -100,11 +93,11 @@ class Planner:
         return self._plans[statement]
 
     def _choose(self, statement: ir.Statement, op: ir.Parallel) -> Plan:
-        scalar = Sweep(statement, self.costs.as_scalars(op), tile=self._tile(statement))
-        if op.sequential or not op.space or weight(op.body) > LARGEST_VECTORISED:
+        scalar = VectorLoop(statement, self.costs.as_scalars(op), tile=self._tile(statement))
+        if op.sequential or not op.space or weight(op.body) > tuning.LARGEST_VECTORISED:
             return scalar
         along = self._sweep(statement) or scalar
-        options: list[Sweep | Tiling] = [scalar, along, *self._tilings(statement, op)]
+        options: list[VectorLoop | Tiling] = [scalar, along, *self._tilings(statement, op)]
         best = min(options, key=lambda option: option.cost)
         sweep, axis = (best.sweep, best.nest.axis) if isinstance(best, Tiling) else (best, -1)
         if sweep.statement is not statement:
@@ -115,31 +108,31 @@ class Planner:
         # With few points most lanes would idle, while the operations inside may well be long.
         is_plain = along.statement is statement and not _has(op.body, ir.Parallel)
         few = along if is_plain and along.cost < scalar.cost else scalar
-        size, enough = op.space[axis], int(sweep.tiers[0].lanes * best.cost / few.cost)
+        size, enough = op.space[axis], int(sweep.gang_sizes[0].lanes * best.cost / few.cost)
         if isinstance(size, Const):
             return best if size.value >= enough else few
         return Versions(size, enough, best, few) if enough > target().lanes(64) else best
 
-    def _spread(self, statement: ir.Statement, axis: int = -1) -> Spread:
+    def _uniformity(self, statement: ir.Statement, axis: int = -1) -> Uniformity:
         body = parallel_of(statement).body
-        return Spread(self.layouts, body, {body.params[axis]: Kind.NEIGHBOURS})
+        return Uniformity(self.layouts, body, {body.params[axis]: Kind.CONSECUTIVE})
 
-    def _sweep(self, statement: ir.Statement) -> Sweep | None:
-        spread = self._spread(statement)
-        if spread.feasible and (packed := pack(statement, spread)) is not statement:
+    def _sweep(self, statement: ir.Statement) -> VectorLoop | None:
+        uniformity = self._uniformity(statement)
+        if uniformity.feasible and (packed := pack(statement, uniformity)) is not statement:
             self.layouts.note(parallel_of(packed).body)
-            statement, spread = packed, self._spread(packed)
-        if not spread.feasible:
+            statement, uniformity = packed, self._uniformity(packed)
+        if not uniformity.feasible:
             return None
         op = parallel_of(statement)
-        width = data_width(op, spread)
+        width = data_width(op, uniformity)
         lanes = target().lanes(width)
-        is_simple = not _has(op.body, ir.Loop, ir.Parallel) and weight(op.body) <= LIGHT
+        is_simple = not _has(op.body, ir.Loop, ir.Parallel) and weight(op.body) <= tuning.LIGHT
         if is_simple and self.costs.rounds(op.space[-1]) < lanes:
             return None
-        cost = self.costs.as_gangs(op, spread, lanes)
-        chosen = tiers(op, spread, lanes, len(op.space) > 1 or statement in self._nested)
-        return Sweep(statement, cost, chosen, spread, width, self._tile(statement))
+        cost = self.costs.as_gangs(op, uniformity, lanes)
+        chosen = gang_sizes(op, uniformity, lanes, len(op.space) > 1 or statement in self._nested)
+        return VectorLoop(statement, cost, chosen, uniformity, width, self._tile(statement))
 
     def _tile(self, statement: ir.Statement) -> tuple[int, ...]:
         op = parallel_of(statement)
@@ -147,27 +140,30 @@ class Planner:
             return ()
         maps = [output.into[0] for output in op.outputs if isinstance(output, ir.Map)]
         writes_down = any(self.layouts.fastest(array) == len(op.space) - 2 for array in maps)
-        return TILE if writes_down or self._reads_down(statement, -2) else ()
+        return tuning.TRANSPOSED_BLOCK if writes_down or self._reads_down(statement, -2) else ()
 
     def _reads_down(self, statement: ir.Statement, axis: int) -> bool:
         """Whether some load moves along memory with `axis`, and jumps with the last axis."""
-        across, along = self._spread(statement, axis).accesses, self._spread(statement).accesses
+        across, along = (
+            self._uniformity(statement, axis).accesses,
+            self._uniformity(statement).accesses,
+        )
         kinds = [(kind, along.get(access)) for access, kind in across.items()]
-        return (Kind.NEIGHBOURS, Kind.SCATTERED) in kinds
+        return (Kind.CONSECUTIVE, Kind.VARYING) in kinds
 
     def _tilings(self, statement: ir.Statement, op: ir.Parallel) -> Iterator[Tiling]:
         if len(op.space) < 2 or op_has(op, ir.Scatter, ir.Hist):
             return
         axes, height, costs = range(len(op.space) - carries(op)), jam_height(op), self.costs
-        for axis in axes[-AXES_TRIED:]:
+        for axis in axes[-tuning.AXES_TRIED :]:
             sharing = (k for k in reversed(axes) if k != axis and self._shares(statement, axis, k))
             row_axis = next(sharing, None) if height else None
             if row_axis is None and axis == len(op.space) - 1:
                 continue
             nest = interchange(statement, axis, row_axis, height)
             self.layouts.note(parallel_of(nest.statement).body)
-            if nest.stretch:
-                costs.expected[nest.stretch.count] = costs.rounds(op.space[-1])
+            if nest.strip:
+                costs.expected[nest.strip.count] = costs.rounds(op.space[-1])
             if nest.rows:
                 rows = costs.rounds(op.space[nest.rows.axis])
                 costs.expected[nest.rows.groups] = math.ceil(rows / height)
@@ -176,24 +172,26 @@ class Planner:
 
     def _shares(self, statement: ir.Statement, axis: int, row_axis: int) -> bool:
         """Whether some load differs along `axis`, and is the same for all rows."""
-        lanes, rows = (self._spread(statement, k).accesses for k in (axis, row_axis))
+        lanes, rows = (self._uniformity(statement, k).accesses for k in (axis, row_axis))
         loads = (access for access in lanes if not access.results[0].is_array)
         return any(lanes[load] and not rows.get(load) for load in loads)
 
-    def _tiling(self, statement: ir.Statement, nest: Nest, sweep: Sweep) -> Tiling:
-        op, lanes = parallel_of(statement), sweep.tiers[0].lanes
-        granules, stretch = [1] * len(op.space), CACHED_STRETCH
+    def _tiling(self, statement: ir.Statement, nest: Nest, sweep: VectorLoop) -> Tiling:
+        op, lanes = parallel_of(statement), sweep.gang_sizes[0].lanes
+        granules, strip = [1] * len(op.space), tuning.CACHED_STRIP
         granules[nest.axis] = lanes
         if nest.rows:
-            granules[nest.rows.axis] = GROUPS_PER_PANEL * nest.rows.height
-        elif nest.stretch and self._reads_down(statement, nest.axis):
-            granules[nest.axis] = SHORTEST_CUT if op_has(op, ir.Scan) else STREAMED_ROW
-            stretch = STREAMED_STRETCH
-        if nest.stretch:
-            granules[-1] = NEVER_CUT if op_has(op, ir.Scan) else max(stretch, SHORTEST_CUT)
+            granules[nest.rows.axis] = tuning.GROUPS_PER_PANEL * nest.rows.height
+        elif nest.strip and self._reads_down(statement, nest.axis):
+            granules[nest.axis] = (
+                tuning.SHORTEST_CUT if op_has(op, ir.Scan) else tuning.STREAMED_ROW
+            )
+            strip = tuning.STREAMED_STRIP
+        if nest.strip:
+            granules[-1] = NEVER_CUT if op_has(op, ir.Scan) else max(strip, tuning.SHORTEST_CUT)
         repeats = self.costs.points(tuple(op.space[k] for k in nest.other))
-        return Tiling(nest, sweep, sweep.cost * repeats, tuple(granules), stretch)
+        return Tiling(nest, sweep, sweep.cost * repeats, tuple(granules), strip)
 
 
-def _has(block: ir.Body, *kinds: type) -> bool:
-    return any(isinstance(statement.op, kinds) for statement in walk(block))
+def _has(body: ir.Body, *kinds: type) -> bool:
+    return any(isinstance(statement.op, kinds) for statement in walk(body))

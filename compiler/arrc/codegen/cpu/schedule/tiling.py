@@ -1,11 +1,11 @@
-"""Rewrites a nest so that a gang's inner loops work out of registers and the nearest cache.
+"""Loop tiling: interchange, strip mining, unroll-and-jam and packing.
 
-A matrix product, with any operator, goes through all three steps:
+A matrix product, with any operator, goes through all of them, as in Goto and van de Geijn's GEMM:
 
-    for j, in lanes:                   # `interchange` puts the axis that follows memory outside
-        panel = b[:, j]                # `pack` copies once what every row would load again
-        for i, six at a time:          # `jam` lets the rows share each load of the panel
-            for k: six sums += a[i + 0..5, k] * panel[k]
+    for i, j:                       for j, in lanes:              # interchange
+      for k:                  ->      panel = b[:, j]             # packing
+        c += a[i,k] * b[k,j]          for i, six at a time:       # unroll-and-jam
+                                        for k: c[0..5] += a[i + 0..5, k] * panel[k]
 """
 
 from __future__ import annotations
@@ -13,7 +13,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from arrc.codegen.cpu.schedule.uniformity import Spread
+from arrc.codegen.cpu import tuning
+from arrc.codegen.cpu.schedule.uniformity import Uniformity
 from arrc.codegen.cpu.schedule.work import weight
 from arrc.codegen.cpu.target import target
 from arrc.ir import nodes as ir
@@ -21,10 +22,6 @@ from arrc.ir.builder import Builder
 from arrc.ir.prims import ADD, LT, MIN, MUL, SELECT, SUB
 from arrc.ir.traverse import Substitution, bodies_of, free_vars, map_parts, parts, walk
 from arrc.ir.types import BOOL, I64, ONE, ZERO, Atom, Const, Scalar, Var
-
-HEAVIEST_JAMMED = 80
-TALLEST_JAM = 8
-OPERAND_REGISTERS = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +36,7 @@ class Rows:
 
 
 @dataclass(frozen=True, slots=True)
-class Stretch:
+class Strip:
     """A part of the last axis. Reductions start anew if it `opens` the chunk, and else go on."""
 
     start: Var
@@ -51,14 +48,14 @@ class Stretch:
 class Nest:
     """An operation as `statement`, which has only the axis `axis` and writes the results itself.
 
-    Whoever runs it binds `rows`, `stretch`, and the indices of the `other` axes.
+    Whoever runs it binds `rows`, `strip`, and the indices of the `other` axes.
     """
 
     statement: ir.Statement
     axis: int
     other: dict[int, Var]
     rows: Rows | None
-    stretch: Stretch | None
+    strip: Strip | None
 
 
 def carries(op: ir.Parallel) -> bool:
@@ -69,10 +66,10 @@ def interchange(statement: ir.Statement, axis: int, row_axis: int | None, height
     op = statement.op
     assert isinstance(op, ir.Parallel)
     builder = Builder(statement.span)
-    stretch = Stretch(Var(I64), Var(I64), Var(BOOL)) if carries(op) else None
-    point = [Var(I64) for _ in op.space[: -1 if stretch else None]]
-    if stretch:
-        _along_stretch(builder, op, point, stretch)
+    strip = Strip(Var(I64), Var(I64), Var(BOOL)) if carries(op) else None
+    point = [Var(I64) for _ in op.space[: -1 if strip else None]]
+    if strip:
+        _along_strip(builder, op, point, strip)
     else:
         values = builder.inline(op.body, point)
         for output, value in zip(op.outputs, values):
@@ -85,19 +82,19 @@ def interchange(statement: ir.Statement, axis: int, row_axis: int | None, height
     body = ir.Body((point[axis],), tuple(statements), ())
     outer = ir.Statement((), ir.Parallel((op.space[axis],), body, ()), statement.span)
     other = {k: index for k, index in enumerate(point) if k not in (axis, row_axis)}
-    return Nest(outer, axis, other, rows, stretch)
+    return Nest(outer, axis, other, rows, strip)
 
 
-def _along_stretch(builder: Builder, op: ir.Parallel, row: Sequence[Var], stretch: Stretch) -> None:
+def _along_strip(builder: Builder, op: ir.Parallel, row: Sequence[Var], strip: Strip) -> None:
     def point(k: Var) -> Sequence[Atom]:
-        return builder.inline(op.body, [*row, builder.apply(ADD, stretch.start, k)])
+        return builder.inline(op.body, [*row, builder.apply(ADD, strip.start, k)])
 
-    outputs = [_within_stretch(builder, output, row, stretch) for output in op.outputs]
-    results = builder.parallel([stretch.count], builder.block([Var(I64)], point), outputs)
+    outputs = [_within_strip(builder, output, row, strip) for output in op.outputs]
+    results = builder.parallel([strip.count], builder.block([Var(I64)], point), outputs)
     for channel in op.channels(results):
         if isinstance(output := channel.output, ir.Reduce):
             old = [
-                builder.apply(SELECT, stretch.opens, neutral, builder.index(array, *row))
+                builder.apply(SELECT, strip.opens, neutral, builder.index(array, *row))
                 for neutral, array in zip(output.neutral, output.into)
             ]
             new = builder.inline(output.operator, [*old, *channel.results])
@@ -105,19 +102,19 @@ def _along_stretch(builder: Builder, op: ir.Parallel, row: Sequence[Var], stretc
                 builder.emit(ir.Update(array, tuple(row), value))
 
 
-def _within_stretch(
-    builder: Builder, output: ir.Output, row: Sequence[Var], stretch: Stretch
+def _within_strip(
+    builder: Builder, output: ir.Output, row: Sequence[Var], strip: Strip
 ) -> ir.Output:
     if isinstance(output, ir.Reduce):
         return replace(output, into=())
     if isinstance(output, ir.InPlace):
         return output
-    arrays, part = output.into, ir.Slice(stretch.start, stretch.count, ONE)
+    arrays, part = output.into, ir.Slice(strip.start, strip.count, ONE)
     if isinstance(output, ir.Scan):
         # A gang runs it as a plain loop, which may start from any value.
-        previous = (*row, builder.apply(SUB, stretch.start, ONE))
+        previous = (*row, builder.apply(SUB, strip.start, ONE))
         resumed = builder.block((), lambda: [builder.index(array, *previous) for array in arrays])
-        first = builder.branch(stretch.opens, ir.Body((), (), output.neutral), resumed)
+        first = builder.branch(strip.opens, ir.Body((), (), output.neutral), resumed)
         output = replace(output, neutral=first)
     return replace(output, into=tuple(builder.index(array, *row, part) for array in arrays))
 
@@ -131,10 +128,15 @@ def jam_height(op: ir.Parallel) -> int:
         not any(totals)
         or not all(isinstance(output, kind) for output in op.outputs)
         or any(_writes(statement.op) for statement in statements)
-        or sum(map(weight, bodies_of(op))) > HEAVIEST_JAMMED
+        or sum(map(weight, bodies_of(op))) > tuning.HEAVIEST_JAMMED
     ):
         return 0
-    return max(1, min(TALLEST_JAM, (target().registers - OPERAND_REGISTERS) // (2 * max(totals))))
+    return max(
+        1,
+        min(
+            tuning.TALLEST_JAM, (target().registers - tuning.OPERAND_REGISTERS) // (2 * max(totals))
+        ),
+    )
 
 
 def _writes(op: ir.Op) -> bool:
@@ -156,7 +158,7 @@ def joinable_axes(op: ir.Parallel, strided: set[Var]) -> int:
         for inner in (statement.op for statement in walk(op.body)):
             if isinstance(inner, ir.Index) and follows_memory(inner.array, inner.subscripts, count):
                 inner = ir.Index(inner.array, inner.subscripts[:-count])
-            uses += parts(inner) + [r for block in bodies_of(inner) for r in block.results]
+            uses += parts(inner) + [r for body in bodies_of(inner) for r in body.results]
         maps = (output.into[0] for output in op.outputs if isinstance(output, ir.Map))
         return indices.isdisjoint(uses) and all(
             follows_memory(a, op.body.params, count) for a in maps
@@ -216,11 +218,11 @@ def _jam(
         builder.add([result for copy in copies for result in copy.binders(statement.results)], op)
 
 
-def pack(statement: ir.Statement, spread: Spread) -> ir.Statement:
-    """Copies, once for each gang, what its lanes would load over and over in its loops."""
+def pack(statement: ir.Statement, uniformity: Uniformity) -> ir.Statement:
+    """Partials, once for each gang, what its lanes would load over and over in its loops."""
     op = statement.op
     assert isinstance(op, ir.Parallel)
-    packer = _Packer(statement, op.body, spread)
+    packer = _Packer(statement, op.body, uniformity)
     body = packer.block(op.body, [])
     if not packer.builder.statements:
         return statement
@@ -231,15 +233,15 @@ def pack(statement: ir.Statement, spread: Spread) -> ir.Statement:
 class _Packer:
     """It moves only loads that are sure to be reached once each loop around them has a round."""
 
-    def __init__(self, statement: ir.Statement, body: ir.Body, spread: Spread) -> None:
-        self.builder, self.spread = Builder(statement.span), spread
+    def __init__(self, statement: ir.Statement, body: ir.Body, uniformity: Uniformity) -> None:
+        self.builder, self.uniformity = Builder(statement.span), uniformity
         self.outer = {*free_vars(body), *body.params}
         self.definitions: dict[Var, tuple[int, ir.Statement]] = {}
         self.asserted = False
 
-    def block(self, block: ir.Body, loops: list[tuple[Var, Atom]]) -> ir.Body:
-        statements = tuple(self._statement(statement, loops) for statement in block.statements)
-        return ir.Body(block.params, statements, block.results)
+    def block(self, body: ir.Body, loops: list[tuple[Var, Atom]]) -> ir.Body:
+        statements = tuple(self._statement(statement, loops) for statement in body.statements)
+        return ir.Body(body.params, statements, body.results)
 
     def _statement(self, statement: ir.Statement, loops: list[tuple[Var, Atom]]) -> ir.Statement:
         op = statement.op
@@ -249,7 +251,7 @@ class _Packer:
             case ir.Assert():
                 self.asserted = True
             case ir.Index() if loops and isinstance(statement.results[0].type, Scalar):
-                if self.spread.accesses[statement] and not self.asserted:
+                if self.uniformity.accesses[statement] and not self.asserted:
                     op = self._packed(statement, loops) or op
             case ir.Parallel() if all(map(self._is_outer, op.space)):
                 op = replace(op, body=self.block(op.body, [*loops, *zip(op.body.params, op.space)]))
@@ -260,7 +262,7 @@ class _Packer:
         )
 
     def _is_outer(self, size: Atom) -> bool:
-        return isinstance(size, Const) or (size in self.outer and not self.spread.varies(size))
+        return isinstance(size, Const) or (size in self.outer and not self.uniformity.varies(size))
 
     def _packed(self, load: ir.Statement, loops: list[tuple[Var, Atom]]) -> ir.Index | None:
         needed, inputs, todo = {}, set[Var](), [load.results[0]]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from arrc.codegen.cpu import tuning
 from arrc.codegen.emitter import Emitter
 from arrc.codegen.llvm import DOUBLE, Value
 from arrc.ir import nodes as ir
@@ -11,10 +12,7 @@ from arrc.ir.analysis.effects import is_total
 from arrc.ir.traverse import bodies_of, walk
 from arrc.ir.types import F64, Atom, Const
 
-UNKNOWN_ROUNDS = 256
 CALL_COST = 256
-CHEAP = 16
-HEAVIEST_OPERATOR = 64
 
 
 def work(host: Emitter, op: ir.Parallel) -> Value:
@@ -23,10 +21,10 @@ def work(host: Emitter, op: ir.Parallel) -> Value:
 
 
 def _repeated(
-    host: Emitter, counts: Sequence[Atom | None], blocks: Sequence[ir.Body], overhead: int
+    host: Emitter, counts: Sequence[Atom | None], bodies: Sequence[ir.Body], overhead: int
 ) -> Value:
     code = host.code
-    statements = [statement for block in blocks for statement in block.statements]
+    statements = [statement for body in bodies for statement in body.statements]
     total = code.constant(DOUBLE, overhead + sum(cost(s.op) for s in statements))
     for op in (statement.op for statement in statements):
         match op:
@@ -40,12 +38,12 @@ def _repeated(
         if count is not None and (isinstance(count, Const) or count in host.held):
             total *= host.scalars.convert(host.value(count), count.scalar, F64)
         else:
-            total *= UNKNOWN_ROUNDS
+            total *= tuning.UNKNOWN_ROUNDS
     return total
 
 
 def cost(op: ir.Op) -> int:
-    """The work of an operation, without that of the blocks in it."""
+    """The work of an operation, without that of the bodies in it."""
     match op:
         case ir.Apply():
             return op.prim.cost
@@ -57,18 +55,22 @@ def cost(op: ir.Op) -> int:
             return 1
 
 
-def weight(block: ir.Body) -> int:
-    """The work of a block if everything in it ran once, which also measures its code."""
-    return sum(cost(statement.op) for statement in walk(block))
+def weight(body: ir.Body) -> int:
+    """The work of a body if everything in it ran once, which also measures its code."""
+    return sum(cost(statement.op) for statement in walk(body))
 
 
-def is_cheap(block: ir.Body) -> bool:
-    """Whether a block had better run for nothing than be jumped over."""
-    return all(is_total(statement.op) for statement in block.statements) and weight(block) <= CHEAP
+def is_cheap(body: ir.Body) -> bool:
+    """Whether a body had better run for nothing than be jumped over."""
+    return (
+        all(is_total(statement.op) for statement in body.statements)
+        and weight(body) <= tuning.CHEAP
+    )
 
 
 def combines_vectors(operator: ir.Body) -> bool:
     """Whether an operator may be applied to any values, and is small enough to be repeated."""
     return (
-        all(is_total(s.op) for s in operator.statements) and weight(operator) <= HEAVIEST_OPERATOR
+        all(is_total(s.op) for s in operator.statements)
+        and weight(operator) <= tuning.HEAVIEST_OPERATOR
     )

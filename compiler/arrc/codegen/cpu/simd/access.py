@@ -1,11 +1,11 @@
-"""Loads and stores by all lanes at once: of a whole vector where they are neighbours in memory."""
+"""Loads and stores by all lanes at once: of a whole vector where addresses are consecutive."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from arrc.codegen.cpu.simd.lanes import Laned, Lanes, Ramp, is_uniform, numbers, shuffle
+from arrc.codegen.cpu.simd.lanes import Lanes, LaneValue, Ramp, is_uniform, numbers, shuffle
 from arrc.codegen.cpu.target import target
 from arrc.codegen.llvm import INT, POINTER, VOID, WORD, Code, Value, bits, mangled, split, vector
 from arrc.codegen.scalars import memory_type
@@ -19,7 +19,7 @@ class LaneView(View):
     A `private` array is one that the lanes have made. They interleave their elements in it.
     """
 
-    offsets: Laned
+    offsets: LaneValue
     private: bool = False
 
     @property
@@ -27,18 +27,18 @@ class LaneView(View):
         return isinstance(self.offsets, Ramp) and self.offsets.step.known == 1
 
 
-def lane_view(view: View, offsets: Laned, private: bool = False) -> LaneView:
+def lane_view(view: View, offsets: LaneValue, private: bool = False) -> LaneView:
     return LaneView(
         view.element, view.handle, view.data, view.shape, view.strides, offsets, private
     )
 
 
-def load(lanes: Lanes, element: LaneView, likely_neighbours: bool) -> Value:
+def load(lanes: Lanes, element: LaneView, likely_consecutive: bool) -> Value:
     """Each lane's element, in its memory form. Inactive lanes touch nothing, and get anything."""
     code, offsets, type = lanes.code, element.offsets, memory_type(element.element)
     whole = vector(type, lanes.count)
     if isinstance(offsets, Value):
-        if not likely_neighbours:
+        if not likely_consecutive:
             return _gather(lanes, element, offsets)
         first, result = code.extract(offsets, 0), code.empty_slot(whole)
         apart = offsets.ne(numbers(code, WORD, range(lanes.count)) + first)
@@ -114,7 +114,7 @@ def _stream(code: Code, value: Value, start: Value, wanted: Value) -> None:
         code.store(value, start)
 
 
-def displaced(lanes: Lanes, offsets: Laned, position: Laned, stride: Value) -> Laned:
+def displaced(lanes: Lanes, offsets: LaneValue, position: LaneValue, stride: Value) -> LaneValue:
     """`offsets + position * stride`, as a ramp if both are ramps or uniform."""
     old, new = as_ramp(offsets), as_ramp(position)
     if old and new:
@@ -122,7 +122,7 @@ def displaced(lanes: Lanes, offsets: Laned, position: Laned, stride: Value) -> L
     return lanes.vector(position) * stride + lanes.vector(offsets)
 
 
-def as_ramp(value: Laned) -> Ramp | None:
+def as_ramp(value: LaneValue) -> Ramp | None:
     if isinstance(value, Ramp):
         return value
     return Ramp(value, value.coerce(0)) if is_uniform(value) else None

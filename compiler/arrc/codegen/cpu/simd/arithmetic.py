@@ -57,7 +57,7 @@ class VectorScalars(Scalars):
             return self.lanes.one_by_one(of_one, args, [x])[0]
         result = FUNCTIONS[name](Maths(self.code, x), *args)
         if name in ("sin", "cos"):
-            return self._mended(
+            return self._with_fallback(
                 result, plain("fabs", x) > LARGEST_ANGLE[bits(x.type)], of_one, args
             )
         return result
@@ -79,7 +79,9 @@ class VectorScalars(Scalars):
             too_large = ~(self.library("fabs", value) < 2**31)
             narrow = code.select(too_large, 0, code.cast("fptosi", value, value.like(INT)))
             result = code.resize(narrow, register_type(target_type), signed=True)
-        return self._mended(result, too_large, lambda x: [plain(x, source, target_type)], [value])
+        return self._with_fallback(
+            result, too_large, lambda x: [plain(x, source, target_type)], [value]
+        )
 
     def apply(self, prim: Prim, t: Scalar, result: Scalar, args: Sequence[Value]) -> Value:
         if prim in DIVISIONS and t.is_integer and args[0].lanes > 1:
@@ -102,9 +104,9 @@ class VectorScalars(Scalars):
         quotient = code.cast("fptosi", ratio, x.type)
         small = quotient if prim in (prims.DIV, prims.QUOT) else x - quotient * y
         result = code.resize(small, split(a.type)[0])
-        return self._mended(result, unusual, lambda *pair: [plain(prim, t, t, pair)], [a, b])
+        return self._with_fallback(result, unusual, lambda *pair: [plain(prim, t, t, pair)], [a, b])
 
-    def _mended(
+    def _with_fallback(
         self,
         result: Value,
         wrong: Value,
@@ -112,7 +114,7 @@ class VectorScalars(Scalars):
         args: Sequence[Value],
     ) -> Value:
         """`result`, with what scalar code gives in the few lanes where it is `wrong`."""
-        lanes, mended = self.lanes.where(wrong), self.code.slot(result)
+        lanes, final = self.lanes.where(wrong), self.code.slot(result)
         with self.code.when(lanes.any(), rarely=True):
-            mended.set(lanes.one_by_one(function, args, [result])[0])
-        return mended.get()
+            final.set(lanes.one_by_one(function, args, [result])[0])
+        return final.get()

@@ -1,4 +1,4 @@
-"""Runs a block for several points at once, one in each lane, in the manner of ISPC.
+"""SPMD on SIMD, as in ISPC: runs a body for a gang of points at once, one in each lane.
 
 A value is a scalar if the lanes agree on it, a `Ramp` if it rises evenly, and else a vector. Where
 lanes disagree on a branch or a loop, they all go along, under a mask. Only total operations ever
@@ -12,13 +12,14 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
+from arrc.codegen.cpu import tuning
 from arrc.codegen.cpu.schedule.index_splitting import Facts
-from arrc.codegen.cpu.schedule.uniformity import Kind, Spread, start_of
+from arrc.codegen.cpu.schedule.uniformity import Kind, Uniformity, start_of
 from arrc.codegen.cpu.schedule.work import is_cheap
 from arrc.codegen.cpu.simd.access import LaneView, as_ramp, displaced, lane_view, load, store
 from arrc.codegen.cpu.simd.arithmetic import VectorScalars
 from arrc.codegen.cpu.simd.extrema import onto_total
-from arrc.codegen.cpu.simd.lanes import Laned, Lanes, Ramp, is_uniform
+from arrc.codegen.cpu.simd.lanes import Lanes, LaneValue, Ramp, is_uniform
 from arrc.codegen.emitter import NULL, Emitter, Held, Message, conjunction
 from arrc.codegen.llvm import Code, Slot, Value, vector
 from arrc.codegen.scalars import register_type
@@ -29,8 +30,6 @@ from arrc.ir import prims
 from arrc.ir.analysis.effects import bounds_message, is_total
 from arrc.ir.types import BOOL, I64, ZERO, Atom, Const, Scalar, Var
 
-UNPOLLED_ROUNDS = 64
-
 
 class Gang(Emitter):
     """It shares its variables with `thread`, which emits whatever is done lane by lane."""
@@ -39,11 +38,11 @@ class Gang(Emitter):
     held: dict[Var, Any]  # Also ramps.
 
     def __init__(
-        self, thread: Emitter, lanes: Lanes, spread: Spread, facts: Facts | None = None
+        self, thread: Emitter, lanes: Lanes, uniformity: Uniformity, facts: Facts | None = None
     ) -> None:
         super().__init__(thread.unit, VectorScalars(lanes), thread.status.address)
         self.thread, self.held, self.abandon = thread, thread.held, thread.abandon
-        self.spread, self.facts, self._everyone = spread, facts or Facts(), lanes
+        self.uniformity, self.facts, self._everyone = uniformity, facts or Facts(), lanes
 
     @property
     def lanes(self) -> Lanes:
@@ -57,40 +56,40 @@ class Gang(Emitter):
 
     # Variables
 
-    def laned(self, atom: Atom) -> Laned:
+    def lane_value(self, atom: Atom) -> LaneValue:
         return self.scalars.constant(atom) if isinstance(atom, Const) else self.held[atom]
 
     def get(self, atom: Atom) -> Held:
-        held = self.laned(atom)
+        held = self.lane_value(atom)
         return self.lanes.vector(held) if isinstance(held, Ramp) else held
 
     def vectors(self, atoms: Sequence[Atom]) -> list[Value]:
-        return [self.lanes.vector(self.laned(atom)) for atom in atoms]
+        return [self.lanes.vector(self.lane_value(atom)) for atom in atoms]
 
     # Statements
 
     def statement(self, statement: ir.Statement) -> None:
         op, results, known = statement.op, statement.results, self.facts.values
-        if self.facts.settle(statement):
+        if self.facts.determine(statement):
             pass
         elif isinstance(op, ir.Same):
-            self.held[results[0]] = self.laned(op.value)
+            self.held[results[0]] = self.lane_value(op.value)
         elif isinstance(op, ir.Apply):
             self.held[results[0]] = self._applied(statement, op)
         else:
             super().statement(statement)
         self.held.update({result: known[result] for result in results if result in known})
 
-    def _applied(self, statement: ir.Statement, op: ir.Apply) -> Laned | Held:
-        operands = [self.laned(arg) for arg in op.args]
+    def _applied(self, statement: ir.Statement, op: ir.Apply) -> LaneValue | Held:
+        operands = [self.lane_value(arg) for arg in op.args]
         if all(map(is_uniform, operands)):
             return self.thread.expression(statement)
         if ramp := _ramp_arithmetic(self.code, op, operands):
             return ramp.base if ramp.step.known == 0 else ramp
         t = op.prim.overload([arg.scalar for arg in op.args])
         if op.type is BOOL and op.prim in (prims.AND, prims.OR, prims.XOR, prims.NOT):
-            stowed = [self.lanes.stow(self.value(arg)) for arg in op.args]
-            return self.lanes.unstow(self.scalars.apply(op.prim, t, t, stowed))
+            as_mask = [self.lanes.to_mask(self.value(arg)) for arg in op.args]
+            return self.lanes.from_mask(self.scalars.apply(op.prim, t, t, as_mask))
         if op.prim.refusal and not is_total(op):
             refused = self.scalars.refused(op.prim, t, self.value(op.args[1]))
             self.fail_if(refused, statement.span, [op.prim.refusal])
@@ -101,8 +100,8 @@ class Gang(Emitter):
         match op:
             case ir.Index(array, subscripts):
                 part = self._part(statement, self.view(array), subscripts)
-                neighbours = self.spread.accesses[statement] is Kind.NEIGHBOURS
-                return part if result.is_array else self.read(part, neighbours)
+                consecutive = self.uniformity.accesses[statement] is Kind.CONSECUTIVE
+                return part if result.is_array else self.read(part, consecutive)
             case ir.Update(array, subscripts, value):
                 self.write(self._part(statement, self.view(array), subscripts), self.value(value))
                 return self.view(array)
@@ -138,12 +137,12 @@ class Gang(Emitter):
 
     def dense(self, array: Var, data: Value, handle: Value = NULL) -> View:
         view = super().dense(array, data, handle)
-        if array not in self.spread.private:
+        if array not in self.uniformity.private:
             return view
         view = replace(view, strides=tuple(stride * self.lanes.count for stride in view.strides))
         return lane_view(view, Ramp(self.code.word(0), self.code.word(1)), private=True)
 
-    def at(self, view: View, positions: Sequence[Laned]) -> View:
+    def at(self, view: View, positions: Sequence[LaneValue]) -> View:
         zero = self.code.word(0)
         uniform = [p if isinstance(p, Value) and p.lanes == 1 else zero for p in positions]
         return self._displace(view.at(self.code, *uniform), view, positions)
@@ -151,7 +150,7 @@ class Gang(Emitter):
     def _part(
         self, statement: ir.Statement, view: View, subscripts: Sequence[ir.Subscript]
     ) -> View:
-        starts = [self.laned(start_of(subscript)) for subscript in subscripts]
+        starts = [self.lane_value(start_of(subscript)) for subscript in subscripts]
         checked = [k for k, s in enumerate(subscripts) if isinstance(s, ir.Checked)]
         if checked and statement not in self.facts.within_bounds:
             self._check(view, starts, checked, statement.span)
@@ -163,7 +162,7 @@ class Gang(Emitter):
             )
         return self._displace(self.subscript(view, uniform, statement.span), view, starts)
 
-    def _displace(self, part: View, whole: View, positions: Sequence[Laned]) -> View:
+    def _displace(self, part: View, whole: View, positions: Sequence[LaneValue]) -> View:
         """Adds to `part` the positions that are not uniform."""
         for position, stride in zip(positions, whole.strides):
             if not is_uniform(position):
@@ -171,11 +170,11 @@ class Gang(Emitter):
                 part = replace(view, offsets=displaced(self.lanes, view.offsets, position, stride))
         return part
 
-    def read(self, element: View, likely_neighbours: bool = False) -> Value:
+    def read(self, element: View, likely_consecutive: bool = False) -> Value:
         if not isinstance(element, LaneView):
             return super().read(element)
         return self.scalars.from_memory(
-            load(self.lanes, element, likely_neighbours), element.element
+            load(self.lanes, element, likely_consecutive), element.element
         )
 
     def write(self, element: View, value: Value, streams: Value | None = None) -> None:
@@ -202,7 +201,7 @@ class Gang(Emitter):
             self.thread.fail_if(self.code.constant("i1", 1), span, parts)
 
     def _check(
-        self, view: View, starts: list[Laned], checked: list[int], span: Span | None
+        self, view: View, starts: list[LaneValue], checked: list[int], span: Span | None
     ) -> None:
         def check_one(positions: Sequence[Value]) -> None:
             inside = conjunction([positions[k].below(view.shape[k]) for k in checked])
@@ -216,7 +215,7 @@ class Gang(Emitter):
         with self.code.when(~inside, rarely=True), self.lanes.each(starts) as (_, positions):
             check_one(positions)
 
-    def _all_below(self, position: Laned, size: Value) -> Value:
+    def _all_below(self, position: LaneValue, size: Value) -> Value:
         if isinstance(position, Value):
             inside = position.below(size)
             return inside if inside.lanes == 1 else ~self.lanes.where(~inside).any()
@@ -229,8 +228,8 @@ class Gang(Emitter):
 
     def _sorted(self, variables: Sequence[Var]) -> tuple[list[Var], list[Var]]:
         """Those that cross as vectors, and those that cross as they do in scalar code."""
-        crossing = [var for var in variables if var not in self.spread.kept]
-        wide = [v for v in crossing if isinstance(v.type, Scalar) and self.spread.varies(v)]
+        crossing = [var for var in variables if var not in self.uniformity.in_place]
+        wide = [v for v in crossing if isinstance(v.type, Scalar) and self.uniformity.varies(v)]
         return wide, [var for var in crossing if var not in wide]
 
     def _slots(self, variables: Sequence[Var]) -> list[Slot]:
@@ -244,15 +243,15 @@ class Gang(Emitter):
     def _pass(self, slots: Sequence[Slot], variables: Sequence[Var], held: Sequence[Held]) -> None:
         (wide, plain), given = self._sorted(variables), dict[Var, Any](zip(variables, held))
         for slot, var in zip(slots, wide):
-            slot.set((self.lanes.stow if var.type is BOOL else self.lanes.vector)(given[var]))
+            slot.set((self.lanes.to_mask if var.type is BOOL else self.lanes.vector)(given[var]))
         super()._pass(slots[len(wide) :], plain, [given[var] for var in plain])
 
     def _receive(self, slots: Sequence[Slot], variables: Sequence[Var]) -> None:
         wide, plain = self._sorted(variables)
         for slot, var in zip(slots, wide):
-            self.held[var] = self.lanes.unstow(slot.get()) if var.type is BOOL else slot.get()
+            self.held[var] = self.lanes.from_mask(slot.get()) if var.type is BOOL else slot.get()
         super()._receive(slots[len(wide) :], plain)
-        kept = self.spread.kept
+        kept = self.uniformity.in_place
         self.held.update({var: self.get(kept[var]) for var in variables if var in kept})
 
     def _blend_into(
@@ -278,11 +277,11 @@ class Gang(Emitter):
         slots = self._slots(results)
         self._pass(slots, results, [self._zero(r) for r in results])
         sides = [(op.then, condition), (op.otherwise, ~condition)]
-        masks = [(block, truths, self.lanes.where(truths)) for block, truths in sides]
-        for k, (block, truths, lanes) in enumerate(sorted(masks, key=lambda m: not is_cheap(m[0]))):
-            cheap = is_cheap(block)
+        masks = [(body, truths, self.lanes.where(truths)) for body, truths in sides]
+        for k, (body, truths, lanes) in enumerate(sorted(masks, key=lambda m: not is_cheap(m[0]))):
+            cheap = is_cheap(body)
             with nullcontext() if cheap else self.code.when(lanes.any()), self.under(lanes):
-                values = self.block(block, results)
+                values = self.block(body, results)
                 if k == 0:
                     self._pass(slots, results, values)
                 else:
@@ -294,19 +293,21 @@ class Gang(Emitter):
 
     def loop(self, results: Sequence[Var], op: ir.Loop) -> None:
         """Lanes that have finished compute on, harmlessly; only their results are kept apart."""
-        if not self.spread.diverges(op):
+        if not self.uniformity.diverges(op):
             super().loop(results, op)
             return
         code, initial = self.code, [self.get(atom) for atom in op.initial]
         wanted = [
-            k for k, r in enumerate(results) if r in self.spread.used and isinstance(r.type, Scalar)
+            k
+            for k, r in enumerate(results)
+            if r in self.uniformity.used and isinstance(r.type, Scalar)
         ]
         finals = [results[k] for k in wanted]
         slots, final_slots = self._slots(op.state), self._slots(finals)
         self._pass(slots, op.state, initial)
         self._pass(final_slots, finals, [initial[k] for k in wanted])
         counter = code.slot(code.constant(register_type(op.counter.scalar), 0))
-        running = code.slot(self.lanes.stowed())
+        running = code.slot(self.lanes.as_mask())
         with code.forever() as done:
             self._receive(slots, op.state)
             self.held[op.counter] = rounds = counter.get()
@@ -323,7 +324,7 @@ class Gang(Emitter):
                 new = self.block(op.body, op.state)
             self._blend_into(final_slots, finals, [new[k] for k in wanted], lanes.active())
             self._pass(slots, op.state, new)
-            running.set(lanes.stowed())
+            running.set(lanes.as_mask())
             counter.set(rounds + 1)
         self.bind(results, initial)
         self._receive(final_slots, finals)
@@ -356,7 +357,7 @@ class Gang(Emitter):
     @contextmanager
     def _count(self, size: Atom) -> Iterator[Value]:
         with self.code.count(0, self.value(size)) as index:
-            if not (isinstance(size, Const) and size.value <= UNPOLLED_ROUNDS):
+            if not (isinstance(size, Const) and size.value <= tuning.UNPOLLED_ROUNDS):
                 self.poll()
             yield index
 
@@ -370,12 +371,12 @@ class Gang(Emitter):
             self.put(output, point, carried or self.values(channel.values))
         return carried
 
-    def put(self, output: ir.Output, point: Sequence[Laned], values: Sequence[Value]) -> None:
+    def put(self, output: ir.Output, point: Sequence[LaneValue], values: Sequence[Value]) -> None:
         for array, value in zip(output.into, values, strict=True):
             self.write(self.at(self.view(array), point), value)
 
 
-def _ramp_arithmetic(code: Code, op: ir.Apply, operands: Sequence[Laned]) -> Ramp | None:
+def _ramp_arithmetic(code: Code, op: ir.Apply, operands: Sequence[LaneValue]) -> Ramp | None:
     """The result, if it rises evenly as the operands do. Integers wrap, so that is exact."""
     ramps = [ramp for ramp in map(as_ramp, operands) if ramp]
     if not op.type.is_integer or len(ramps) < len(operands):

@@ -20,11 +20,11 @@ class Ramp:
     step: Value
 
 
-Laned: TypeAlias = Value | Ramp
+LaneValue: TypeAlias = Value | Ramp
 """What each lane holds. A scalar is the same in all of them."""
 
 
-class _Unstowed(Value):
+class _MaskBits(Value):
     """The signs of `source`, as bits."""
 
     __slots__ = ("source",)
@@ -35,7 +35,7 @@ class _Unstowed(Value):
         self.source = source
 
 
-def is_uniform(value: Laned) -> bool:
+def is_uniform(value: LaneValue) -> bool:
     return isinstance(value, Value) and value.lanes == 1
 
 
@@ -79,7 +79,7 @@ def spill(code: Code, value: Value) -> Value:
 class Lanes:
     """`count` lanes, of which at least one is active: all, unless there is a `mask`.
 
-    Without mask registers, LLVM packs a vector of bits that outlives its basic block, and unpacks
+    Without mask registers, LLVM packs a vector of bits that outlives its basic body, and unpacks
     it at each use. So such vectors are kept in the signs of integers of `width` bits.
     """
 
@@ -92,15 +92,15 @@ class Lanes:
     def truth_type(self) -> str:
         return vector(BIT if target().has_mask_registers else f"i{self.width}", self.count)
 
-    def stow(self, truths: Value) -> Value:
-        if isinstance(truths, _Unstowed):
+    def to_mask(self, truths: Value) -> Value:
+        if isinstance(truths, _MaskBits):
             return truths.source
         return self.vector(self.code.cast("sext", truths, truths.like(split(self.truth_type)[0])))
 
-    def unstow(self, stowed: Value) -> Value:
-        return stowed if split(stowed.type)[0] == BIT else _Unstowed(stowed)
+    def from_mask(self, as_mask: Value) -> Value:
+        return as_mask if split(as_mask.type)[0] == BIT else _MaskBits(as_mask)
 
-    def vector(self, value: Laned) -> Value:
+    def vector(self, value: LaneValue) -> Value:
         if isinstance(value, Ramp):
             return numbers(self.code, value.base.type, range(self.count)) * value.step + value.base
         return value if value.lanes > 1 else self.code.splat(value, self.count)
@@ -109,19 +109,19 @@ class Lanes:
         """The first `count` lanes, or all if there are fewer."""
         code, element = self.code, f"i{self.width}"
         limit = code.resize(code.min(count, self.count), element)
-        return replace(self, mask=self.stow(numbers(code, element, range(self.count)) < limit))
+        return replace(self, mask=self.to_mask(numbers(code, element, range(self.count)) < limit))
 
     def where(self, truths: Value) -> Lanes:
         """The active lanes in which `truths` holds, of which there may not be `any`."""
-        stowed = self.stow(truths)
-        return replace(self, mask=stowed if self.mask is None else self.mask & stowed)
+        as_mask = self.to_mask(truths)
+        return replace(self, mask=as_mask if self.mask is None else self.mask & as_mask)
 
     def active(self) -> Value:
         if self.mask is None:
             return self.code.constant(vector(BIT, self.count), 1)
-        return self.unstow(self.mask)
+        return self.from_mask(self.mask)
 
-    def stowed(self) -> Value:
+    def as_mask(self) -> Value:
         return self.code.constant(self.truth_type, -1) if self.mask is None else self.mask
 
     def any(self) -> Value:
@@ -132,8 +132,8 @@ class Lanes:
         return bit_set(self.code, truths).eq((1 << truths.lanes) - 1)
 
     def _joined(self, join: Callable[[Value, Value], Value]) -> Value:
-        registers = pieces(self.code, self.stowed(), target().lanes(self.width))
-        return self.unstow(reduce(join, registers))
+        registers = pieces(self.code, self.as_mask(), target().lanes(self.width))
+        return self.from_mask(reduce(join, registers))
 
     def ends(self) -> tuple[Value, Value]:
         """The numbers of the first and the last active lane."""
@@ -149,7 +149,7 @@ class Lanes:
         return new if self.mask is None else self.code.select(self.active(), new, old)
 
     @contextmanager
-    def each(self, values: Sequence[Laned]) -> Iterator[tuple[Value, list[Value]]]:
+    def each(self, values: Sequence[LaneValue]) -> Iterator[tuple[Value, list[Value]]]:
         """A loop over the active lanes, which yields a lane's number and its share of `values`."""
         code, readers = self.code, [self.reader(value) for value in values]
         if self.mask is None:
@@ -164,7 +164,7 @@ class Lanes:
             lane = lowest_bit(code, word)
             yield lane, [read(lane) for read in readers]
 
-    def reader(self, value: Laned) -> Callable[[Value], Value]:
+    def reader(self, value: LaneValue) -> Callable[[Value], Value]:
         """A function that gives the value in a lane whose number is only known at run time."""
         code = self.code
         if isinstance(value, Ramp):
@@ -181,7 +181,7 @@ class Lanes:
     def one_by_one(
         self,
         function: Callable[..., Sequence[Value]],
-        values: Sequence[Laned],
+        values: Sequence[LaneValue],
         otherwise: Sequence[Value],
     ) -> list[Value]:
         """Applies scalar code to each active lane; the other lanes get what `otherwise` holds."""

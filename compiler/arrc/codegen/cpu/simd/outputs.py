@@ -1,15 +1,16 @@
-"""The outputs of a parallel operation, as they take the values of several points at once."""
+"""Vectorised outputs: each collector takes the values of a whole gang of points at once."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from arrc.codegen.cpu.schedule.uniformity import Kind, Spread
+from arrc.codegen.cpu import tuning
+from arrc.codegen.cpu.schedule.uniformity import Kind, Uniformity
 from arrc.codegen.cpu.schedule.work import combines_vectors, is_cheap
 from arrc.codegen.cpu.simd.extrema import onto_total
 from arrc.codegen.cpu.simd.gang import Gang
-from arrc.codegen.cpu.simd.lanes import Laned, Lanes, bit_set, numbers, pieces, shuffle
+from arrc.codegen.cpu.simd.lanes import Lanes, LaneValue, bit_set, numbers, pieces, shuffle
 from arrc.codegen.cpu.target import target
 from arrc.codegen.emitter import Emitter
 from arrc.codegen.llvm import INT, POINTER, WORD, Code, Slot, Value, bits, vector
@@ -18,30 +19,27 @@ from arrc.codegen.strided import product
 from arrc.ir import nodes as ir
 from arrc.ir.types import Var
 
-STREAMED_BYTES = 1 << 25
-UNROLLED_LANES = 8
 
-
-class Sink:
+class Collector:
     """Takes the lanes one by one. `carried` is what the output carries in scalar code."""
 
     def __init__(
         self,
         thread: Emitter,
         lanes: Lanes,
-        spread: Spread,
+        uniformity: Uniformity,
         channel: ir.Channel,
         carried: list[Slot],
     ) -> None:
-        self.thread, self.code, self.lanes, self.spread = thread, thread.code, lanes, spread
+        self.thread, self.code, self.lanes, self.uniformity = thread, thread.code, lanes, uniformity
         self.channel, self.carried = channel, carried
         self.open()
 
     def open(self) -> None:
         """Comes before a series of gangs."""
 
-    def take(self, gang: Gang, point: Sequence[Laned]) -> None:
-        values = [gang.laned(value) for value in self.channel.values]
+    def take(self, gang: Gang, point: Sequence[LaneValue]) -> None:
+        values = [gang.lane_value(value) for value in self.channel.values]
         with gang.lanes.each([*point, *values]) as (_, scalars):
             self.take_one(scalars[: len(point)], scalars[len(point) :])
 
@@ -54,58 +52,58 @@ class Sink:
         """Comes after the series, and brings `carried` up to date."""
 
 
-class _CheapHist(Sink):
+class _CheapHist(Collector):
     """Unrolls the lanes, since counting them would cost as much as the updates do.
 
     The `unroll` hint of `Code.count` would do nothing: the CPU's pipeline has no pass to heed it.
     """
 
-    def take(self, gang: Gang, point: Sequence[Laned]) -> None:
+    def take(self, gang: Gang, point: Sequence[LaneValue]) -> None:
         lanes = gang.lanes
         if lanes.mask is not None:
             super().take(gang, point)
             return
-        readers = [lanes.reader(gang.laned(value)) for value in self.channel.values]
-        step = min(lanes.count, UNROLLED_LANES)
+        readers = [lanes.reader(gang.lane_value(value)) for value in self.channel.values]
+        step = min(lanes.count, tuning.UNROLLED_LANES)
         with self.code.count(0, lanes.count, step) as first:
             for offset in range(step):
                 self.take_one((), [read(first + offset) for read in readers])
 
 
-class _InPlace(Sink):
-    def take(self, gang: Gang, point: Sequence[Laned]) -> None:
+class _InPlace(Collector):
+    def take(self, gang: Gang, point: Sequence[LaneValue]) -> None:
         pass
 
 
-class _Map(Sink):
-    def take(self, gang: Gang, point: Sequence[Laned]) -> None:
+class _Map(Collector):
+    def take(self, gang: Gang, point: Sequence[LaneValue]) -> None:
         gang.put(self.channel.output, point, gang.values(self.channel.values))
 
 
-class _StreamedMap(Sink):
+class _StreamedMap(Collector):
     """An array that is too large for the cache goes straight to memory."""
 
     def open(self) -> None:
         self.view = view = self.thread.view(self.channel.output.into[0])
-        self.is_large = product(self.code, view.shape) >= STREAMED_BYTES // view.element.size
+        self.is_large = product(self.code, view.shape) >= tuning.STREAMED_BYTES // view.element.size
 
-    def take(self, gang: Gang, point: Sequence[Laned]) -> None:
+    def take(self, gang: Gang, point: Sequence[LaneValue]) -> None:
         gang.write(gang.at(self.view, point), gang.value(self.channel.values[0]), self.is_large)
 
 
-class _Combining(Sink):
+class _Combining(Collector):
     def open(self) -> None:
         output = self.channel.output
         assert isinstance(output, (ir.Reduce, ir.Scan))
         self.operator, self.neutral = output.operator, self.thread.values(output.neutral)
-        varying = dict.fromkeys(self.operator.params, Kind.SCATTERED)
-        self.operator_spread = Spread(self.spread.layouts, self.operator, varying)
+        varying = dict.fromkeys(self.operator.params, Kind.VARYING)
+        self.operator_uniformity = Uniformity(self.uniformity.layouts, self.operator, varying)
 
     def combine(self, left: Sequence[Value], right: Sequence[Value]) -> list[Value]:
         if left[0].lanes == 1:
             return self.thread.apply(self.operator, [*left, *right])
         lanes = replace(self.lanes, count=left[0].lanes)
-        results = Gang(self.thread, lanes, self.operator_spread).apply(
+        results = Gang(self.thread, lanes, self.operator_uniformity).apply(
             self.operator, [*left, *right]
         )
         return [lanes.vector(result) for result in results]
@@ -138,7 +136,7 @@ class _Commutative(_Combining):
         self.operator = onto_total(self.channel.output)
         self.totals = [self.code.slot(self.lanes.vector(neutral)) for neutral in self.neutral]
 
-    def take(self, gang: Gang, point: Sequence[Laned]) -> None:
+    def take(self, gang: Gang, point: Sequence[LaneValue]) -> None:
         old = _get(self.totals)
         new = self.combine(old, gang.vectors(self.channel.values))
         _set(self.totals, [gang.lanes.blend(*pair) for pair in zip(new, old)])
@@ -148,18 +146,18 @@ class _Commutative(_Combining):
 
 
 class _Ordered(_Combining):
-    def take(self, gang: Gang, point: Sequence[Laned]) -> None:
+    def take(self, gang: Gang, point: Sequence[LaneValue]) -> None:
         self.fold(self.padded(gang), in_order=True)
 
 
 class _Scan(_Combining):
-    """Sklansky's network: in blocks of 2, 4, ... lanes, the left half's total joins the right."""
+    """Sklansky's network: in groups of 2, 4, ... lanes, the left half's total joins the right."""
 
     def open(self) -> None:
         super().open()
         self.before = [self.code.slot(self.lanes.vector(slot.get())) for slot in self.carried]
 
-    def take(self, gang: Gang, point: Sequence[Laned]) -> None:
+    def take(self, gang: Gang, point: Sequence[LaneValue]) -> None:
         code, count, values = self.code, self.lanes.count, self.padded(gang)
         neutrals = [self.lanes.vector(neutral) for neutral in self.neutral]
         for half in (1 << level for level in range(count.bit_length() - 1)):
@@ -175,10 +173,10 @@ class _Scan(_Combining):
         _set(self.carried, [self.code.extract(value, 0) for value in _get(self.before)])
 
 
-class _Filter(Sink):
+class _Filter(Collector):
     """Writes more than is kept, but never beyond the gang's own points; later writes cover it."""
 
-    def take(self, gang: Gang, point: Sequence[Laned]) -> None:
+    def take(self, gang: Gang, point: Sequence[LaneValue]) -> None:
         code, (count,) = self.code, self.carried
         keeps, *values = gang.vectors(self.channel.values)
         views = [self.thread.view(array) for array in self.channel.output.into]
@@ -237,7 +235,7 @@ def _set(slots: Sequence[Slot], values: Sequence[Value]) -> None:
         slot.set(value)
 
 
-def sink_for(output: ir.Output, streams: bool) -> type[Sink]:
+def collector_for(output: ir.Output, streams: bool) -> type[Collector]:
     match output:
         case ir.InPlace():
             return _InPlace
@@ -252,4 +250,4 @@ def sink_for(output: ir.Output, streams: bool) -> type[Sink]:
         case ir.Hist() if is_cheap(output.operator):
             return _CheapHist
         case _:
-            return Sink
+            return Collector

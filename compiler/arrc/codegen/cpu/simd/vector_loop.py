@@ -1,4 +1,8 @@
-"""Runs a box of a parallel operation's space row by row, each row in gangs as wide as will fit."""
+"""The vector loop: runs a box of a parallel operation's space row by row.
+
+for j < m: body    ->    while 16 points are left: body for 16 lanes
+                         for the remainder: body in scalars, or under a mask
+"""
 
 from __future__ import annotations
 
@@ -6,12 +10,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, TypeAlias
 
-from arrc.codegen.cpu.schedule.index_splitting import Facts, Run
-from arrc.codegen.cpu.schedule.plan import Sweep, parallel_of
-from arrc.codegen.cpu.schedule.widths import SCALAR, Tier
+from arrc.codegen.cpu import tuning
+from arrc.codegen.cpu.schedule.index_splitting import Facts, Interval
+from arrc.codegen.cpu.schedule.plan import VectorLoop, parallel_of
+from arrc.codegen.cpu.schedule.widths import SCALAR, GangSize
 from arrc.codegen.cpu.simd.gang import Gang
 from arrc.codegen.cpu.simd.lanes import Lanes, Ramp
-from arrc.codegen.cpu.simd.outputs import sink_for
+from arrc.codegen.cpu.simd.outputs import collector_for
 from arrc.codegen.llvm import Value
 from arrc.codegen.serial import accept, finish, start_values
 
@@ -21,12 +26,8 @@ if TYPE_CHECKING:
 Box: TypeAlias = Sequence[tuple[Value, Value]]
 """For each axis, the first position and the one after the last."""
 
-# After so many points a row looks for an interrupt, and its lanes' totals start afresh, which
-# keeps a sum's rounding errors small.
-STRIP = 8192
 
-
-def sweep(thread: Thread, plan: Sweep, box: Box, streams: bool = False) -> None:
+def emit_loops(thread: Thread, plan: VectorLoop, box: Box, streams: bool = False) -> None:
     """`streams` allows large maps to be written past the cache."""
     code, box = thread.code, list(box)
     with ExitStack() as loops:
@@ -42,7 +43,7 @@ class _Row:
     def __init__(
         self,
         thread: Thread,
-        plan: Sweep,
+        plan: VectorLoop,
         outer: list[Value],
         side: tuple[Value, Value],
         streams: bool,
@@ -64,18 +65,18 @@ class _Row:
             finish(self.thread, channel, self.outer, [slot.get() for slot in carried])
 
     def _strip(self) -> None:
-        code, start, (*whole, last) = self.code, self.position.get(), self.plan.tiers
-        left = code.min(self.stop - start, STRIP)
+        code, start, (*whole, last) = self.code, self.position.get(), self.plan.gang_sizes
+        left = code.min(self.stop - start, tuning.STRIP)
         end = sure_end = start + left
-        run = Run(self.thread, self.op.body, start) if whole else None
-        if run and run.is_conditional:
-            length = code.select(run.further.below(left), run.further + 1, left)
-            sure_end = code.select(run.holds, start + length, start)
-            end = code.select(run.holds, sure_end, start + code.min(left, 1))
-        for tier in whole:
-            self._gangs(tier, sure_end - (tier.lanes - 1), run)
+        interval = Interval(self.thread, self.op.body, start) if whole else None
+        if interval and interval.is_conditional:
+            length = code.select(interval.further.below(left), interval.further + 1, left)
+            sure_end = code.select(interval.holds, start + length, start)
+            end = code.select(interval.holds, sure_end, start + code.min(left, 1))
+        for size in whole:
+            self._gangs(size, sure_end - (size.lanes - 1), interval)
         if last == SCALAR:
-            self._points(end, run)
+            self._points(end, interval)
         else:
             self._gangs(last, end, None)
 
@@ -88,33 +89,36 @@ class _Row:
             self.position.set(onward := position + step)
             self.code.jump_if(onward >= limit, done)
 
-    def _points(self, end: Value, run: Run | None) -> None:
+    def _points(self, end: Value, interval: Interval | None) -> None:
         thread = self.thread
         with self.code.when(self.position.get() < end), self._advancing(end, 1) as position:
             thread.bind(self.op.body.params[-1:], [position])
-            with thread.knowing(run.facts(position, is_gang=False) if run else Facts()):
+            with thread.knowing(interval.facts(position, is_gang=False) if interval else Facts()):
                 thread.block(self.op.body)
             for channel, carried in zip(self.channels, self.carried):
                 accept(thread, channel, [*self.outer, position], carried)
 
-    def _gangs(self, tier: Tier, limit: Value, run: Run | None) -> None:
-        thread, code, spread = self.thread, self.code, self.plan.spread
-        assert spread is not None
-        lanes = Lanes(code, tier.lanes, self.plan.width)
-        streams = self.streams and tier == self.plan.tiers[0]
+    def _gangs(self, size: GangSize, limit: Value, interval: Interval | None) -> None:
+        thread, code, uniformity = self.thread, self.code, self.plan.uniformity
+        assert uniformity is not None
+        lanes = Lanes(code, size.lanes, self.plan.width)
+        streams = self.streams and size == self.plan.gang_sizes[0]
         with code.when(self.position.get() < limit):
-            sinks = [
-                sink_for(channel.output, streams)(thread, lanes, spread, channel, carried)
+            collectors = [
+                collector_for(channel.output, streams)(thread, lanes, uniformity, channel, carried)
                 for channel, carried in zip(self.channels, self.carried)
             ]
-            with self._advancing(limit, tier.lanes) as position:
-                active = lanes.first(self.stop - position) if tier.masked else lanes
+            with self._advancing(limit, size.lanes) as position:
+                active = lanes.first(self.stop - position) if size.masked else lanes
                 gang = Gang(
-                    thread, active, spread, run.facts(position, is_gang=True) if run else None
+                    thread,
+                    active,
+                    uniformity,
+                    interval.facts(position, is_gang=True) if interval else None,
                 )
                 gang.held[self.op.body.params[-1]] = index = Ramp(position, code.word(1))
                 gang.block(self.op.body)
-                for sink in sinks:
-                    sink.take(gang, [*self.outer, index])
-            for sink in sinks:
-                sink.close()
+                for collector in collectors:
+                    collector.take(gang, [*self.outer, index])
+            for collector in collectors:
+                collector.close()

@@ -1,9 +1,9 @@
-"""What joins a kernel's chunks into one result, when an output spans several of them.
+"""Joining a kernel's chunks into one result, when an output spans several of them.
 
-Reductions and histograms go to a copy for each chunk, and the copies are merged afterwards. Scans
-and filters make a single pass: a chunk works as if it were the first, waits its turn to learn what
-came before, and mends its part while that is still in the cache. Chunks depend on sizes alone, so
-floats are always combined in the same way.
+Reductions and histograms are *privatised*: each chunk writes a partial result, and these are merged
+afterwards. Scans and filters are a single-pass *chained scan*: a chunk works as if it were the
+first, waits for the carry of the chunks before it, and fixes up its part while that is still in
+the cache. Chunks depend on sizes alone, so floats are always combined in the same way.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ LINE_BYTES = 64
 
 
 @dataclass(frozen=True, slots=True)
-class Copies:
+class Partials:
     """The copies of a reduction's or a histogram's destination, one after the other at `data`."""
 
     emitter: Emitter
@@ -41,7 +41,7 @@ class Copies:
     @staticmethod
     def part_bytes(emitter: Emitter, output: ir.Reduce | ir.Hist) -> list[Value]:
         """The room for each array of a copy. Threads share no cache line."""
-        count = product(emitter.code, Copies.shape(emitter, output))
+        count = product(emitter.code, Partials.shape(emitter, output))
         sizes = (neutral.scalar.size for neutral in output.neutral)
         if not output.into:
             return [emitter.code.word(LINE_BYTES if k == 0 else 8) for k, _ in enumerate(sizes)]
@@ -110,7 +110,7 @@ def _each_position(code: Code, shape: Sequence[Value]) -> Iterator[list[Value]]:
         yield [loops.enter_context(code.count(0, size)) for size in shape]
 
 
-def relayed_types(channels: Sequence[ir.Channel]) -> list[Scalar]:
+def chained_types(channels: Sequence[ir.Channel]) -> list[Scalar]:
     """What each chunk tells the next: the scans' totals so far, and the filters' counts."""
     types: list[Scalar] = []
     for channel in channels:
@@ -121,16 +121,16 @@ def relayed_types(channels: Sequence[ir.Channel]) -> list[Scalar]:
     return types
 
 
-class Relay:
+class ChainedScan:
     """A chunk's part in the scans and filters of a kernel.
 
-    `baton` holds the number of the chunk whose turn it is, and then the `relayed_types`. `follows`
+    `carry` holds the number of the chunk whose turn it is, and then the `chained_types`. `follows`
     tells whether the chunk starts in the middle of a row.
     """
 
-    def __init__(self, thread: Thread, statement: ir.Statement, box: Box, baton: Record) -> None:
+    def __init__(self, thread: Thread, statement: ir.Statement, box: Box, carry: Record) -> None:
         assert isinstance(statement.op, ir.Parallel)
-        self.thread, self.code, self.box, self.baton = thread, thread.code, box, baton
+        self.thread, self.code, self.box, self.carry = thread, thread.code, box, carry
         self.statement, self.op = statement, statement.op
         channels = self.op.channels(statement.results)
         self.channels = [c for c in channels if isinstance(c.output, (ir.Scan, ir.Filter))]
@@ -151,25 +151,25 @@ class Relay:
                     strides = (code.select(self.follows, 1, strides[0]),)
                 thread.held[array] = replace(view, data=data, strides=strides)
 
-    def hand_on(self, chunk: Value) -> None:
-        """Takes the baton, adds this chunk's totals to it, and then mends this chunk's part."""
+    def propagate(self, chunk: Value) -> None:
+        """Waits for the carry, adds this chunk's totals to it, and fixes up this chunk's part."""
         thread, code = self.thread, self.code
-        stopped = code.call("arr_await", BIT, thread.status.address, self.baton.address, chunk)
+        stopped = code.call("arr_await", BIT, thread.status.address, self.carry.address, chunk)
         code.jump_if(stopped, thread.abandon, rarely=True)
-        befores, words = [], iter(range(1, 1 + len(relayed_types(self.channels))))
+        befores, words = [], iter(range(1, 1 + len(chained_types(self.channels))))
         for channel in self.channels:
             cells = [
-                View(t, NULL, self.baton.at(next(words)), (), ()) for t in relayed_types([channel])
+                View(t, NULL, self.carry.at(next(words)), (), ()) for t in chained_types([channel])
             ]
             befores.append([thread.read(cell) for cell in cells])
             self._add_totals(channel, cells, befores[-1])
-        announce(code, self.baton.address, chunk + 1)
+        announce(code, self.carry.address, chunk + 1)
         with code.when(self.follows):
             for channel, before in zip(self.channels, befores):
                 if isinstance(channel.output, ir.Scan):
-                    self._mend_scan(channel.output, before)
+                    self._fix_up_scan(channel.output, before)
                 else:
-                    self._mend_filter(channel, before[0])
+                    self._fix_up_filter(channel, before[0])
 
     def _add_totals(self, channel: ir.Channel, cells: list[View], before: list[Value]) -> None:
         thread, code, output = self.thread, self.code, channel.output
@@ -184,7 +184,7 @@ class Relay:
             for cell, total in zip(cells, thread.apply(output.operator, [*before, *totals])):
                 thread.write(cell, total)
 
-    def _mend_scan(self, output: ir.Scan, before: list[Value]) -> None:
+    def _fix_up_scan(self, output: ir.Scan, before: list[Value]) -> None:
         operator, point = output.operator, self.op.body.params
         self.thread.bind(operator.params[: output.takes], before)
         reads = (
@@ -196,7 +196,7 @@ class Relay:
         results = tuple(Var(array.type) for array in output.into)
         self.thread.run(ir.Statement(results, op, self.statement.span), self.box)
 
-    def _mend_filter(self, channel: ir.Channel, before: Value) -> None:
+    def _fix_up_filter(self, channel: ir.Channel, before: Value) -> None:
         thread, code, kept = self.thread, self.code, self.thread.value(channel.results[0])
         for array in channel.output.into:
             aside, destination = thread.view(array), self.destinations[array]

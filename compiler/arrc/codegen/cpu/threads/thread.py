@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from arrc.codegen.cpu import tuning
 from arrc.codegen.cpu.schedule.index_splitting import Facts
-from arrc.codegen.cpu.schedule.plan import Plan, Planner, Sweep, Tiling, Versions
-from arrc.codegen.cpu.schedule.tiling import Stretch
+from arrc.codegen.cpu.schedule.plan import Plan, Planner, Tiling, VectorLoop, Versions
+from arrc.codegen.cpu.schedule.tiling import Strip
 from arrc.codegen.cpu.schedule.widths import SCALAR
-from arrc.codegen.cpu.simd.vector_loop import Box, sweep
-from arrc.codegen.cpu.threads.scratch import KEPT_BLOCKS, constant_bytes, reuse
+from arrc.codegen.cpu.simd.vector_loop import Box, emit_loops
+from arrc.codegen.cpu.threads.scratch import KEPT_BUFFERS, constant_bytes, reuse
 from arrc.codegen.emitter import NULL, TOO_MANY_BYTES, Message
 from arrc.codegen.host import HeapEmitter, local_heap
 from arrc.codegen.llvm import POINTER, VOID, WORD, Code, Slot, Value, ceil_div, vector
@@ -23,14 +24,11 @@ from arrc.ir import nodes as ir
 from arrc.ir.analysis.effects import can_refuse
 from arrc.ir.types import I64, Const
 
-FEW_POINTS = 16
-STACK_BYTES = 1 << 16
-
 
 class Thread(HeapEmitter):
     def __init__(self, planner: Planner, code: Code, status: Value) -> None:
         super().__init__(planner.unit, Scalars(code), status, local_heap(code))
-        self.planner, self._stack_left = planner, STACK_BYTES
+        self.planner, self._stack_left = planner, tuning.STACK_BYTES
         self._facts = Facts()
         self._sites: list[Slot] = []
         # What must be set up is only known at the end.
@@ -56,7 +54,7 @@ class Thread(HeapEmitter):
         self._facts = outer
 
     def statement(self, statement: ir.Statement) -> None:
-        if not self._facts.settle(statement):
+        if not self._facts.determine(statement):
             super().statement(statement)
             return
         if isinstance(op := statement.op, ir.Apply) and op.prim.refusal and can_refuse(op):
@@ -86,7 +84,7 @@ class Thread(HeapEmitter):
         return Buffer(NULL, self.code.stack(size.known, 32))
 
     def allocate_bytes(self, size: Value, span: Span | None) -> Buffer:
-        self._sites.append(site := self.code.empty_slot(vector(WORD, KEPT_BLOCKS)))
+        self._sites.append(site := self.code.empty_slot(vector(WORD, KEPT_BUFFERS)))
         handle = reuse(self.code, self.heap, Value(POINTER, site.ref), size)
         message: Message = ["out of memory: there is no room for ", (I64, size), " or more bytes"]
         self.fail_if(handle.eq(NULL), span, message)
@@ -98,8 +96,10 @@ class Thread(HeapEmitter):
 
     def parallel(self, statement: ir.Statement, op: ir.Parallel) -> None:
         plan = self.planner.plan(statement)
-        is_scalar = isinstance(plan, Sweep) and plan.tiers == (SCALAR,)
-        if is_scalar and all(isinstance(n, Const) and n.value <= FEW_POINTS for n in op.space):
+        is_scalar = isinstance(plan, VectorLoop) and plan.gang_sizes == (SCALAR,)
+        if is_scalar and all(
+            isinstance(n, Const) and n.value <= tuning.INLINE_POINTS for n in op.space
+        ):
             run_serially(self, statement, op)
             return
         self.run(statement, [(self.code.word(0), size) for size in self.values(op.space)])
@@ -108,15 +108,15 @@ class Thread(HeapEmitter):
     def run(self, statement: ir.Statement, box: Box, streams: bool = False) -> None:
         """Runs a part of a parallel operation, and binds the scalars among its results."""
         plan = self.planner.plan(statement)
-        if isinstance(plan, Sweep):
-            sweep(self, plan, box, streams)
+        if isinstance(plan, VectorLoop):
+            emit_loops(self, plan, box, streams)
         else:
             self._follow(plan, statement, box)
 
     def _follow(self, plan: Plan, statement: ir.Statement, box: Box) -> None:
         match plan:
-            case Sweep():
-                sweep(self, plan, box)
+            case VectorLoop():
+                emit_loops(self, plan, box)
             case Tiling():
                 self._tiles(plan, box)
             case Versions(size, enough, many, few):
@@ -139,18 +139,14 @@ class Thread(HeapEmitter):
                 start, stop = box[rows.axis]
                 groups = ceil_div(stop - start, rows.height)
                 self.bind([rows.first, rows.last, rows.groups], [start, stop - 1, groups])
-            if nest.stretch:
-                loops.enter_context(self._stretches(nest.stretch, plan.stretch, *box[-1]))
-            sweep(self, plan.sweep, [box[nest.axis]])
+            if nest.strip:
+                loops.enter_context(self._strips(nest.strip, plan.strip, *box[-1]))
+            emit_loops(self, plan.sweep, [box[nest.axis]])
 
     @contextmanager
-    def _stretches(
-        self, stretch: Stretch, length: int, start: Value, stop: Value
-    ) -> Iterator[None]:
+    def _strips(self, strip: Strip, length: int, start: Value, stop: Value) -> Iterator[None]:
         """A loop with at least one round, since even an empty reduction has a result."""
         with self.code.count(start, self.code.max(stop, start + 1), length) as first:
             count = self.code.min(stop - first, length)
-            self.bind(
-                [stretch.start, stretch.count, stretch.opens], [first, count, first.eq(start)]
-            )
+            self.bind([strip.start, strip.count, strip.opens], [first, count, first.eq(start)])
             yield
