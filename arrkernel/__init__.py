@@ -7,11 +7,13 @@ a `Program`, and `jit` compiles a function that is written with `ops`.
 from __future__ import annotations
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from arrc.diagnostics import CompileError, Error, RunError
 from arrc.values.kinds import Variant
 from arrkernel.api.program import Program, compile, load
+from arrkernel.api.renamed_modules import RenamedModules
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -34,15 +36,17 @@ __all__ = [
     "set_threads",
 ]
 
-# Most sessions use none of these, so they are imported when first asked for.
-_HOMES = {"jit": "arrkernel.api.jit", "set_threads": "arrc.runtime.threads"}
+sys.meta_path.insert(0, RenamedModules())
+
+# Most notebooks use none of these, so they are imported when first asked for.
+_LAZY = {"jit": "arrkernel.api.jit", "set_threads": "arrc.runtime.threads"}
 
 
 def __getattr__(name: str) -> Any:
     if name == "ops":
         return importlib.import_module("arrkernel.ops")
-    if name in _HOMES:
-        return getattr(importlib.import_module(_HOMES[name]), name)
+    if name in _LAZY:
+        return getattr(importlib.import_module(_LAZY[name]), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

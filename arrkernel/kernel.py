@@ -37,7 +37,7 @@ def as_ipython(cell: str) -> str:
 
 
 class ArrShell(ZMQInteractiveShell):
-    """Translates the user's cell alone: magics such as `%timeit` transform Python code too."""
+    """Translates only `user_cell`, since magics such as `%timeit` pass Python through here too."""
 
     user_cell: str | None = None
 

@@ -1,4 +1,7 @@
-"""Remembers recent compilations, for cells that are run again and functions that are unpickled."""
+"""An in-memory LRU cache of executables, keyed by the IR up to renaming (alpha-equivalence).
+
+A cell that is run again, or a function that is unpickled again, skips the whole compiler.
+"""
 
 from __future__ import annotations
 
@@ -15,29 +18,29 @@ from arrc.ir.nodes import Body, Function, Node, Statement
 from arrc.ir.types import Array, Var
 from arrc.runtime.executable import Executable
 
-REMEMBERED = 64
+CACHE_SIZE = 64
 
 
 @dataclass(frozen=True, slots=True)
-class _Code:
-    """A function that equals any other of the same structure."""
+class _Key:
+    """Compares and hashes by `structure` alone."""
 
     structure: Hashable
     function: Function = field(compare=False)
 
 
 def build_or_reuse(function: Function, backend: str, disable: tuple[str, ...]) -> Executable:
-    """As `driver.build`."""
-    return _build(_Code(_structure(function, {}), function), backend, disable)
+    """`driver.build`, through the cache."""
+    return _build(_Key(_structure(function, {}), function), backend, disable)
 
 
-@functools.lru_cache(REMEMBERED)
-def _build(code: _Code, backend: str, disable: tuple[str, ...]) -> Executable:
-    return driver.build(code.function, backend, disable)
+@functools.lru_cache(CACHE_SIZE)
+def _build(key: _Key, backend: str, disable: tuple[str, ...]) -> Executable:
+    return driver.build(key.function, backend, disable)
 
 
 def _structure(part: Any, numbers: dict[Var | Function, int]) -> Any:
-    """All of the IR, spans included, with variables and functions numbered as they are met."""
+    """The IR as nested tuples, spans included. Variables are numbered in order of appearance."""
     if isinstance(part, Var | Function):
         if part in numbers:
             return numbers[part]

@@ -40,7 +40,7 @@ class Stats(Mapping[str, int]):
 class Function(ABC):
     """A compiled function. It may be called from several threads at once, and pickled.
 
-    A subclass says which `Routine` serves given arguments, and how it is pickled.
+    A subclass picks the `Routine` for given arguments, and how it is pickled.
     """
 
     def __init__(
@@ -55,7 +55,7 @@ class Function(ABC):
 
     @abstractmethod
     def _routine_for(self, args: Sequence[Any]) -> Routine:
-        """The routine for these arguments, one for each parameter."""
+        """The specialisation for these arguments' types. There is one argument per parameter."""
 
     @abstractmethod
     def _foreign(self) -> Foreign | Symbol:
@@ -63,7 +63,7 @@ class Function(ABC):
 
     @abstractmethod
     def _spliceable(self, arguments: Sequence[Data]) -> tuple[Staged, list[Any]]:
-        """The IR for arguments of these types, and the leaves of what it captures."""
+        """IR to inline at a call with these argument types, and the data that it captures."""
 
     def _routine_to_show(self) -> Routine:
         if self._latest is None:
@@ -81,7 +81,7 @@ class Function(ABC):
             self._latest = routine = self._routine_for(args)
             result, self._counts = routine.run(args)
         except Located as error:
-            raise error.with_traceback(None) from None  # it points at the program instead
+            raise error.with_traceback(None) from None  # the message shows the program's line
         return result
 
     def _inline(self, args: Sequence[Any]) -> Any:

@@ -1,4 +1,7 @@
-"""Pickles a definition with all that it uses, so that it runs where its files and cells are not."""
+"""Pickles a checked definition together with everything that it refers to.
+
+The copy then runs in a process that has none of the files or cells that defined it.
+"""
 
 from __future__ import annotations
 
@@ -11,9 +14,10 @@ from arrc.check.types.nodes import PRIMS, Prim, Symbol
 
 
 def pack(roots: list[Symbol]) -> tuple[bytes, list[object]]:
-    """The code, and the Python values in it, which are left for the caller's kind of pickler.
+    """The pickled symbols, and the Python values that they hold.
 
-    Symbols are written one after another, so a long chain of definitions needs no deep recursion.
+    The values are left to the caller's pickler, which may be cloudpickle. Symbols are written from
+    a worklist, so a long chain of definitions needs no deep recursion.
     """
     symbols: list[Symbol] = []
     numbers: dict[Symbol, int] = {}
@@ -32,15 +36,20 @@ def pack(roots: list[Symbol]) -> tuple[bytes, list[object]]:
 
     packer = Packer(code := io.BytesIO())
     packer.dump(roots)
-    for symbol in symbols:  # which grows as they are met
+    for symbol in symbols:  # `persistent_id` appends to it
         packer.dump([getattr(symbol, name) for name in Symbol.__slots__])
     return code.getvalue(), values
 
 
 def unpack(code: bytes, values: list[object]) -> list[Symbol]:
+    """The inverse of `pack`."""
     symbols: list[Symbol] = []
 
     class Unpacker(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            moved = module == "arrc.check.types"  # as release 0.1.0 wrote it
+            return super().find_class(Symbol.__module__ if moved else module, name)
+
         def persistent_load(self, reference: Any) -> Any:
             kind, key, *rest = reference
             if kind == "symbol":

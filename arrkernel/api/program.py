@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -31,24 +31,22 @@ from arrkernel.api.routine import Build, Routine, Target
 
 
 class Captures:
-    """Gathers the data that staged code reads: a notebook's, and that of `jit` functions."""
+    """Collects the data that staged code closes over, from cells and inlined `jit` functions."""
 
     def __init__(self) -> None:
-        self._borrowed: dict[Hashable, tuple[Any, ...]] = {}
+        self._inlined: dict[Hashable, tuple[Any, ...]] = {}
 
     def external(self, symbol: Symbol, arguments: Sequence[Data]) -> Staged:
         assert isinstance(symbol.origin, Foreign) and isinstance(symbol.origin.value, Function)
         staged, leaves = symbol.origin.value._spliceable(arguments)
         rest = iter(leaves)
-        self._borrowed |= {each.binding: take_leaves(each.data, rest) for each in staged.captured}
+        self._inlined |= {each.binding: take_leaves(each.data, rest) for each in staged.captured}
         return staged
 
     def leaves(self, staged: Staged) -> list[Any]:
-        found: list[Any] = []
-        for each in staged.captured:
-            key = each.binding
-            found += held_by(key).leaves if isinstance(key, Symbol) else self._borrowed[key]
-        return found
+        keys = [each.binding for each in staged.captured]
+        found = (held_by(k).leaves if isinstance(k, Symbol) else self._inlined[k] for k in keys)
+        return [leaf for leaves in found for leaf in leaves]
 
 
 class Compiled(Function):
@@ -64,7 +62,7 @@ class Compiled(Function):
     def _routine_for(self, args: Sequence[Any]) -> Routine:
         if not self._polymorphic:
             return self._latest or self._routine(None)
-        # Finding a value's type is slow, and for arrays and numbers this much tells them apart.
+        # Inferring a value's type is slow, so plain arrays and numbers get a cheaper cache key.
         key = tuple([(a.dtype, a.ndim) if type(a) is np.ndarray else type(a) for a in args])
         if (routine := self._routines.get(key)) is None:
             routine = self._routine(deciding_types(self._symbol, args))
@@ -139,13 +137,12 @@ class Program:
 
     def __init__(self, symbols: Mapping[str, Symbol], target: Target, build: Build) -> None:
         self.__symbols, self.__target, self.__build = symbols, target, build
-        self.__functions: dict[str, Compiled] = {}
 
     def __getitem__(self, name: str) -> Compiled:
-        if name not in self.__functions:
-            function = Compiled(self.__symbols[name], self.__target, self.__build)
-            vars(self)[name] = self.__functions.setdefault(name, function)
-        return self.__functions[name]
+        symbol, made = self.__symbols[name], cast(dict[str, Compiled], vars(self))
+        return made.get(name) or made.setdefault(
+            name, Compiled(symbol, self.__target, self.__build)
+        )
 
     def __getattr__(self, name: str) -> Compiled:
         if name not in self:
@@ -221,5 +218,5 @@ def _program(source: Source, folder: Path, target: Target) -> Program:
         for name in checked.entries:
             program[name]._routine(None).compile()
     except Located as error:
-        raise error.with_traceback(None) from None  # it points at the program instead
+        raise error.with_traceback(None) from None  # the message shows the program's line
     return program

@@ -1,4 +1,4 @@
-"""Times the steps of a compilation. In a notebook, slow ones say so and stop on an interrupt."""
+"""Times a compilation. In a notebook, a slow step prints its name and can be interrupted."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from typing import ClassVar, TypeVar
 
 T = TypeVar("T")
 
-PATIENCE = 1.0  # seconds
+QUIET_SECONDS = 1.0  # a compilation that is over sooner prints nothing
+POLL_SECONDS = 0.1
 
 
 class Progress:
@@ -23,17 +24,17 @@ class Progress:
     def __init__(self) -> None:
         self.seconds = 0.0
 
-    def step(self, doing: str, work: Callable[[], T]) -> T:
+    def step(self, label: str, work: Callable[[], T]) -> T:
         start = time.perf_counter()
         try:
             if self.interactive and threading.current_thread() is threading.main_thread():
-                return self._watched(doing, work)
+                return self._in_thread(label, work)
             return work()
         finally:
             self.seconds += time.perf_counter() - start
 
-    def _watched(self, doing: str, work: Callable[[], T]) -> T:
-        """Works in another thread, since a signal cannot cut a call into LLVM short."""
+    def _in_thread(self, label: str, work: Callable[[], T]) -> T:
+        """Python handles no signal during a call into LLVM, so this thread only waits."""
         outcome: Future[T] = Future()
 
         def run() -> None:
@@ -45,9 +46,9 @@ class Progress:
         worker = threading.Thread(target=run, name="arr compiler", daemon=True)
         worker.start()
         try:
-            if not wait([outcome], max(PATIENCE - self.seconds, PATIENCE / 10)).done:
-                print(f"arr: {doing}…", file=sys.stderr, flush=True)
-            while not wait([outcome], PATIENCE / 10).done:
+            if not wait([outcome], max(QUIET_SECONDS - self.seconds, POLL_SECONDS)).done:
+                print(f"arr: {label}…", file=sys.stderr, flush=True)
+            while not wait([outcome], POLL_SECONDS).done:
                 pass
         except KeyboardInterrupt:
             if not outcome.done():

@@ -1,4 +1,4 @@
-"""A function at fixed types: it turns Python's arguments into a call of native code."""
+"""One specialisation of a function: converts Python's arguments, calls it, converts the result."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ Build: TypeAlias = Callable[[Function, str, tuple[str, ...]], Executable]
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """What to compile for. It is pickled as it was asked for, so `auto` chooses anew elsewhere."""
+    """A back end and the passes to skip. A pickle keeps `requested`, so `auto` is resolved anew."""
 
     requested: str
     backend: str
@@ -45,7 +45,11 @@ class Target:
 
 
 class Routine:
-    """`captured` holds the leaves of `staged.captured`. Native code is made when first needed."""
+    """A function at fixed types, compiled on first use.
+
+    `captured` is the data that it closes over: the leaves of `staged.captured`, which the IR takes
+    as extra parameters after the function's own.
+    """
 
     def __init__(
         self,
@@ -56,7 +60,7 @@ class Routine:
     ) -> None:
         self.staged, self.target, self._build = staged, target, build or driver.build
         params = staged.function.body.params
-        # What a cell on another back end has left may have to be fetched from the device.
+        # A cell on another back end may have left its results on the device.
         self.captured = [
             target.leaf_reader(leaf, param.scalar, len(param.shape), f"`{param.name}`")
             for leaf, param in zip(captured, params[len(params) - len(captured) :])

@@ -67,7 +67,7 @@ def complete(session: Session, place: Place) -> tuple[str, dict[str, str]]:
 
 
 def _kind(session: Session, name: str) -> str:
-    """As JupyterLab's completer calls it."""
+    """The type label that JupyterLab's completer shows beside a name."""
     found = check.describe(session.scope, name)
     assert found is not None
     if found.kind != "value":
@@ -93,16 +93,16 @@ def explain(session: Session, place: Place) -> str | None:
 
 def _help(session: Session, name: str) -> str | None:
     found = check.describe(session.scope, name)
-    claimed = session.names.claim_on(name) is not None
+    from_cell = session.names.binding_of(name) is not None
     host = PythonHost(session.names, session.scope)
     try:
-        python = host.lookup(name, "cell" if claimed else "prelude" if found else "nothing")
+        python = host.lookup(name, "cell" if from_cell else "prelude" if found else "nothing")
     except CompileError as error:
         return error.message
     if python is None:
         return "\n\n".join(filter(None, [found.signature, found.doc])) if found else None
     if isinstance(python, Foreign) and python.type:
-        doc = found.doc if found and claimed else "from Python"
+        doc = found.doc if found and from_cell else "from Python"
         return "\n\n".join(filter(None, [f"{name} : {check.show_type(python.type)}", doc]))
     value = session.names.namespace[name]
     return f"{name} = {value!r}, from Python" if isinstance(value, int | float) else value.__doc__

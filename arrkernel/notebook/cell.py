@@ -34,7 +34,7 @@ from arrkernel.notebook.report import law_report, stats_table
 
 @dataclass(slots=True)
 class Outcome:
-    """What a cell has to give and to show. `value` is None if it has no final expression."""
+    """What a cell exports and displays. `value` is None if it has no final expression."""
 
     exports: dict[str, Any] = field(default_factory=dict)
     value: Any = None
@@ -44,7 +44,7 @@ class Outcome:
 
 
 class Cell:
-    """It changes only the symbols that it has made, so a failure leaves nothing to undo."""
+    """A checked cell. Running it mutates only its own symbols, so a failure needs no rollback."""
 
     def __init__(
         self,
@@ -66,7 +66,7 @@ class Cell:
         self.exported = self._exported()
         self._routine: Routine | None = None
         self._counts = Counts()
-        self._spare: set[int] = set()  # ids of the leaves that Python may have without a copy
+        self._movable: set[int] = set()  # ids of arrays that only Python will use: no copy needed
 
     def _check(self, scope: check.Scope | None, host: PythonHost) -> check.Checked:
         for name in self.flags.inputs:
@@ -98,7 +98,7 @@ class Cell:
         if self.flags.stats:
             seconds = self.progress.seconds
             outcome.reports.append(stats_table(self.target.backend, seconds, self._counts))
-        self._settle(computed)
+        self._store(computed)
         outcome.exports = {name: self._python_value(each) for name, each in self.exported.items()}
         outcome.value = self.checked.result and self._python_value(self.checked.result)
         outcome.echo = [_echo(name, symbol) for name, symbol in self.values.items()]
@@ -106,7 +106,7 @@ class Cell:
         return outcome
 
     def _compute(self) -> dict[Symbol, Held]:
-        """The cell's data, that of its final expression included."""
+        """Compiles and runs one function that returns all the cell's constants and its result."""
         captures = Captures()
         cell = self.progress.step(
             "translating the cell", lambda: stage_cell(self.checked, captures.external)
@@ -130,8 +130,8 @@ class Cell:
             for symbol, (_, data) in zip(symbols, staged.result.fields)
         }
 
-    def _settle(self, computed: dict[Symbol, Held]) -> None:
-        """Gives the symbols their values. What outlives the cell is kept from Python's changes."""
+    def _store(self, computed: dict[Symbol, Held]) -> None:
+        """Stores values in the symbols. Closures get copies, so Python's writes miss them."""
         retained = self.checked.retained
         for symbol in self.checked.foreign:
             if isinstance(symbol.origin, Foreign) and isinstance(held := symbol.origin.value, Held):
@@ -140,12 +140,12 @@ class Cell:
                 settle(symbol, held)
         for symbol, held in computed.items():
             settle(symbol, held)
-            self._spare.update(map(id, held.leaves))
+            self._movable.update(map(id, held.leaves))
         shared = {self.exported[name] for name in self.exported if self.shared_type(name)}
         for symbol, held in computed.items():
             nameless = symbol is self.checked.result or symbol.name == "_"
             if symbol in retained or not (nameless or symbol in shared):
-                self._spare.difference_update(map(id, held.leaves))
+                self._movable.difference_update(map(id, held.leaves))
 
     def shared_type(self, name: str) -> Data | None:
         """The type of an export that later cells must read back, since Python can change it."""
@@ -160,16 +160,18 @@ class Cell:
             return Compiled(symbol, self.target)
         held = held_by(symbol)
         opaque = isinstance(peel(held.data)[0], Abstract)
-        return build_value(held.data, iter(held.leaves) if opaque else map(self._give, held.leaves))
+        return build_value(
+            held.data, iter(held.leaves) if opaque else map(self._move_or_copy, held.leaves)
+        )
 
-    def _give(self, leaf: Any) -> Any:
-        if id(leaf) not in self._spare:
+    def _move_or_copy(self, leaf: Any) -> Any:
+        if id(leaf) not in self._movable:
             return copy_leaf(leaf)
-        self._spare.remove(id(leaf))
+        self._movable.remove(id(leaf))
         return leaf
 
     def _views(self) -> Iterator[View]:
-        """Of each function that the cell defines but does not use, and of what it computes."""
+        """Views of each function that the cell defines but does not call, and of its own code."""
         symbols = [
             symbol
             for symbol in filter(None, [*self.values.values(), self.checked.result])
@@ -199,14 +201,14 @@ def _words(text: str) -> Counter[str]:
 
 
 def _is_plain(data: Data) -> bool:
-    """Whether a Python value of this type says all that the type does."""
+    """Whether the type can be read back from a Python value: it has no sum or abstract type."""
     if isinstance(data, RecordOf):
         return all(_is_plain(field) for _, field in data.fields)
     return _is_plain(data.element) if isinstance(data, ArrayOf) else isinstance(data, Scalar)
 
 
 def _echo(name: str, symbol: Symbol) -> str:
-    """A value's sizes are shown as the numbers that they are."""
+    """`name : type`, with an array's actual lengths as its sizes."""
     if isinstance(symbol.origin, Foreign) and _is_plain((held := held_by(symbol)).data):
         return f"{name} : {check.show_type(type_of(held))}"
     return check.show_symbol(symbol)

@@ -18,7 +18,7 @@ from arrc.diagnostics import Located
 from arrc.driver import BACKENDS
 from arrkernel.api.progress import Progress
 from arrkernel.notebook import assist
-from arrkernel.notebook.flags import PARSER, FlagError, Flags, parse_flags, split_line
+from arrkernel.notebook.flags import PARSER, FlagError, parse_flags, split_line
 from arrkernel.notebook.session import Session
 
 _HELP = f"""Compile and run Futhark: `%%arr FLAGS` for a cell, `%arr FLAGS EXPR` for an expression.
@@ -47,16 +47,14 @@ class ArrMagics(magic.Magics):
     @magic.line_cell_magic
     def arr(self, line: str, cell: str | None = None, local_ns: Any = None) -> Any:
         if cell is None:
-            flags, expression = split_line(line)
-            return self.run(flags, expression, local_ns)
+            return self.run(*split_line(line), local_ns)
         return self.run(line, "\n" + cell)  # so that lines are numbered as in the editor
 
     arr.__doc__ = _HELP
 
     def run(self, flags: str, code: str, local_names: Any = None) -> Any:
         with _without_traceback():
-            options: Flags = parse_flags(flags, self.backend)
-            outcome = self.session.run(code, options, local_names or {})
+            outcome = self.session.run(code, parse_flags(flags, self.backend), local_names or {})
         for line in outcome.echo:
             print(line)
         for view in outcome.views:
@@ -101,7 +99,7 @@ def install(shell: InteractiveShell) -> ArrMagics:
         shell.input_transformers_cleanup.append(_space_after_magic)
         shell.events.register("post_execute", magics.session.forget_rebound)
         if hasattr(shell, "kernel"):
-            _answer_for_futhark(shell.kernel, magics)
+            _wrap_editor_requests(shell.kernel, magics)
         Progress.interactive = True
     return magics
 
@@ -111,8 +109,8 @@ def _space_after_magic(lines: list[str]) -> list[str]:
     return [re.sub(r"^(\s*%?%arr)\t", r"\1 ", line) for line in lines]
 
 
-def _answer_for_futhark(kernel: Any, magics: ArrMagics) -> None:
-    """Takes over an editor's requests in Futhark cells; IPython has no hooks for that."""
+def _wrap_editor_requests(kernel: Any, magics: ArrMagics) -> None:
+    """Patches the kernel's complete, inspect and is_complete handlers, which have no hooks."""
     complete_python, inspect_python = kernel.do_complete, kernel.do_inspect
     python_is_complete = kernel.do_is_complete
 

@@ -1,4 +1,8 @@
-"""Decides what a cell's free names mean: Python's binding or a cell's, whichever came last."""
+"""Name resolution across the two languages: a free name means its latest binding, in either.
+
+Python does not say when it assigns a variable. So when a cell binds a name, we record the object
+that Python has under that name. If it later has another, Python has rebound the name.
+"""
 
 from __future__ import annotations
 
@@ -23,10 +27,11 @@ _UNBOUND = object()
 
 
 @dataclass(frozen=True, slots=True)
-class _Claim:
-    """A cell bound a name when Python's value for it was `python`.
+class _Binding:
+    """A cell's binding of a name. `python` is what Python had under the name just afterwards.
 
-    If that is the cell's own value and Python can change it in place, `shared` is its type.
+    If the cell exported a mutable value, `shared` is its type, and later cells read it back from
+    Python to see any writes.
     """
 
     python: object
@@ -38,27 +43,28 @@ class Names:
 
     def __init__(self, namespace: MutableMapping[str, Any]) -> None:
         self.namespace = namespace
-        self._claims: dict[str, _Claim] = {}
-        self._taken_back: set[str] = set()
+        self._bindings: dict[str, _Binding] = {}
+        self._rebound: set[str] = set()
 
-    def claim(self, name: str, shared: Data | None = None) -> None:
-        self._claims[name] = _Claim(self.namespace.get(name, _UNBOUND), shared)
+    def bind(self, name: str, shared: Data | None = None) -> None:
+        self._bindings[name] = _Binding(self.namespace.get(name, _UNBOUND), shared)
 
-    def claim_on(self, name: str) -> _Claim | None:
-        claim = self._claims.get(name)
-        return claim if claim and claim.python is self.namespace.get(name, _UNBOUND) else None
+    def binding_of(self, name: str) -> _Binding | None:
+        """The binding that a cell made, if it is still the latest."""
+        binding = self._bindings.get(name)
+        return binding if binding and binding.python is self.namespace.get(name, _UNBOUND) else None
 
-    def release_rebound(self) -> list[str]:
-        """Gives up, and returns, the names that Python has since rebound or deleted."""
-        lost = [name for name in self._claims if self.claim_on(name) is None]
+    def drop_rebound(self) -> list[str]:
+        """Drops the bindings whose names Python has rebound or deleted, and returns those names."""
+        lost = [name for name in self._bindings if self.binding_of(name) is None]
         for name in lost:
-            del self._claims[name]
-        self._taken_back.update(lost)
+            del self._bindings[name]
+        self._rebound.update(lost)
         return lost
 
     def hides_prelude(self, name: str) -> bool:
         """Once a cell has hidden a prelude name, Python's later bindings of it count too."""
-        return name in self._taken_back and name in self.namespace
+        return name in self._rebound and name in self.namespace
 
     def python_data(self) -> list[str]:
         return [
@@ -69,7 +75,7 @@ class Names:
 
 
 class PythonHost:
-    """Answers the checker's questions about one cell. `inputs` are the names that `-i` gives."""
+    """The checker's `Host` for one cell: gives it Python's values. `inputs` are `-i`'s names."""
 
     def __init__(
         self,
@@ -82,7 +88,7 @@ class PythonHost:
         self._names, self._scope, self._inputs = names, scope, inputs
         self._locals = {} if local_names is names.namespace else local_names
         self._leaf_reader = leaf_reader
-        self.hints: dict[str, str] = {}  # for an error at a line that has one of these words
+        self.hints: dict[str, str] = {}  # shown if an error's line has the key as a word
 
     def has(self, name: str) -> bool:
         return name in self._locals or name in self._names.namespace
@@ -93,9 +99,9 @@ class PythonHost:
         if not self.has(name):
             return None
         value = (self._locals if name in self._locals else self._names.namespace)[name]
-        claim = None if name in self._locals else self._names.claim_on(name)
+        binding = None if name in self._locals else self._names.binding_of(name)
         if name not in self._inputs:
-            if claim and claim.shared is None:
+            if binding and binding.shared is None:
                 return None
             if hides == "prelude" and not self._names.hides_prelude(name):
                 if looks_like_data(value):
@@ -103,7 +109,7 @@ class PythonHost:
                         f"`{name}` is the prelude's here; for Python's, use `%%arr -i {name}`."
                     )
                 return None
-        known = claim.shared if claim and isinstance(value, np.ndarray) else None
+        known = binding.shared if binding and isinstance(value, np.ndarray) else None
         try:
             return self.foreign(name, value, known)
         except (TypeError, ValueError) as error:
@@ -131,7 +137,7 @@ class PythonHost:
             raise TypeError(f"{what} has an abstract type that is not in scope here") from None
 
     def _is_usable(self, table: Any, label: object, what: str) -> bool:
-        """A table's other columns are left out, since most cells need only some."""
+        """A column that does not convert is left out, since the cell may not need it."""
         try:
             describe(table[label], f"The column `{label}` of {what} was left out, since it")
         except (TypeError, ValueError) as error:

@@ -1,4 +1,4 @@
-"""Runs cells one after another beside a Python namespace. It knows nothing of Jupyter."""
+"""The state that cells share: their scope and Python's namespace. It does not import Jupyter."""
 
 from __future__ import annotations
 
@@ -31,10 +31,10 @@ class Session:
         self.names.namespace.update(outcome.exports)
         self.scope = cell.checked.scope
         for name in (*cell.checked.modules, *cell.checked.values):
-            self.names.claim(name, cell.shared_type(name))
+            self.names.bind(name, cell.shared_type(name))
         return outcome
 
     def forget_rebound(self) -> None:
-        """Lets go of the cells' definitions whose names Python has rebound or deleted."""
-        if (lost := self.names.release_rebound()) and self.scope:
+        """Frees the cells' definitions whose names Python has rebound or deleted."""
+        if (lost := self.names.drop_rebound()) and self.scope:
             self.scope = self.scope.without(lost)
