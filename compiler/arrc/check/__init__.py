@@ -1,13 +1,13 @@
-"""The type checker: from text to the terms of `core`, with no modules left.
+"""The type checker: elaborates a syntax tree into the typed terms of `core`, with no modules left.
 
-`modules` and `signatures` go through the declarations. Each definition then takes four passes:
-`infer` resolves names and infers types, `sizes` infers sizes, `causality` checks that sizes are
-computed in time, and `consumption` that in-place updates are safe.
+`modules/` goes through the declarations. Each definition then takes four passes (`definitions.py`):
+name resolution with type inference (`infer/`), size inference and the causality check (`sizes/`),
+and uniqueness checking (`consumption/`). docs/checker.md is the overview.
 """
 
 from arrc.check.editor import Help, complete, describe
 from arrc.check.programs import Checked, Host, Scope, check_cell, check_file, parse_type
-from arrc.check.types.notation import show_symbol, show_type
+from arrc.check.types.printer import show_symbol, show_type
 
 __all__ = [
     "Checked",

@@ -1,4 +1,4 @@
-"""The names that every program starts with. Each is checked when it is first looked up."""
+"""The initial environment: operators and the prelude, each checked when it is first looked up."""
 
 from __future__ import annotations
 

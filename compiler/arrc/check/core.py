@@ -1,4 +1,4 @@
-"""The checked program: a small tree of terms, in which every name is resolved to a `Symbol`.
+"""The core language that elaboration leaves: typed terms, with each name resolved to a `Symbol`.
 
 No module is left. A parametric module is checked anew each time it is applied, an ascription makes
 symbols that are `Defined` as uses of the ones behind them, and an abstract type carries its
@@ -31,26 +31,24 @@ Every term has its `type`, but only where a node's docstring mentions it is that
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from dataclasses import dataclass, replace
+from typing import TypeAlias, cast
 
-from arrc.check.types.nodes import UNIT, Argument, Formula, Size, SizeVar, Stars, Symbol, Type
+from arrc.check.types.nodes import (
+    Argument,
+    Formula,
+    Origin,
+    Size,
+    SizeVar,
+    Symbol,
+    Type,
+    Uniqueness,
+)
+from arrc.check.types.nodes import Node as Node
+from arrc.check.types.nodes import Witness as Witness
 from arrc.diagnostics import Span
 from arrc.ir.types import Number
 from arrc.syntax.tree import Attribute
-
-
-@dataclass(frozen=True, slots=True)
-class Witness:
-    """`size` is that dimension of the part of a value at `path`; or, without one, the value itself.
-
-    A step is a field, or a constructor with a position in its payload. Steps reach through arrays,
-    whose dimensions all count: in `[n]{x: [m]f32}`, `m` is dimension 1 at the path `("x",)`.
-    """
-
-    size: Symbol
-    path: tuple[str | tuple[str, int], ...] = ()
-    dimension: int | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -62,16 +60,9 @@ class Annotation:
 
     span: Span
     type: Type
-    stars: Stars
+    unique: Uniqueness
     anonymous: tuple[Symbol, ...]
     formulas: tuple[tuple[SizeVar, Term], ...]
-
-
-@dataclass(slots=True, eq=False)
-class Node:
-    span: Span = field(repr=False)
-    type: Type = field(default=UNIT, kw_only=True, repr=False)
-    exposes: tuple[Witness, ...] = field(default=(), kw_only=True, repr=False)
 
 
 # Terms that patterns have too
@@ -173,6 +164,10 @@ class Range(Node):
     second: Term | None
     end: Term
     kind: str
+
+    @property
+    def bounds(self) -> list[Term]:
+        return [bound for bound in (self.start, self.second, self.end) if bound]
 
 
 @dataclass(slots=True, eq=False)
@@ -381,7 +376,7 @@ Term: TypeAlias = (
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Defined:
+class Defined(Origin):
     """A function's `body` is a `Lambda`. `recursion` is where it uses itself, if it does."""
 
     body: Term
@@ -391,14 +386,14 @@ class Defined:
 
 
 @dataclass(frozen=True, slots=True)
-class Intrinsic:
+class Intrinsic(Origin):
     """A `val` of the prelude such as "map", a module's such as "f32.sqrt", or an operator."""
 
     name: str
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class SizeOf:
+class SizeOf(Origin):
     """A size in the type of a top-level value, to be read off that value."""
 
     value: Symbol
@@ -406,7 +401,7 @@ class SizeOf:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Foreign:
+class Foreign(Origin):
     """A value from Python. The checker looks into `value` only if it is a number.
 
     The sizes in `type` are the actual ones, as `int`s. Without a type, a number takes any that
@@ -417,12 +412,16 @@ class Foreign:
     type: Type | None = None
 
 
-Origin: TypeAlias = Defined | Intrinsic | SizeOf | Foreign
-
-
 def final(term: Term) -> Term:
     """The term that gives the value, after any `let`s."""
     return final(term.body) if isinstance(term, Let) else term
+
+
+def controlling(form: For | ForIn | While) -> Term:
+    """The bound, array or condition of a loop."""
+    if isinstance(form, While):
+        return form.condition
+    return form.bound if isinstance(form, For) else form.array
 
 
 def subscript_terms(subscript: Subscript) -> Iterator[Term]:
@@ -442,7 +441,7 @@ def change_terms(change: Change) -> Iterator[Term]:
 
 def term_of(formula: Formula) -> Term:
     """The term that computes a formula."""
-    head = replace(formula.head, exposes=())
+    head = cast(Term, replace(formula.head, exposes=()))
     operands = (SizeValue(head.span, size) for size in formula.operands)
 
     def optional(term: Term | None) -> Term | None:

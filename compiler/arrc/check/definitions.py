@@ -1,4 +1,9 @@
-"""Takes one top-level definition, or one type outside any, through the checker's passes."""
+"""Runs the checker's four passes over one top-level definition, or over a type outside any.
+
+    def twice xs = xs ++ xs    ->    twice 'a [m] : (xs: [m]a) -> *[m + m]a
+
+Type inference finds `'a`, size inference `[m]` and `m + m`, and uniqueness checking the `*`.
+"""
 
 from __future__ import annotations
 
@@ -17,12 +22,12 @@ from arrc.check.namespaces import Kind, Namespace
 from arrc.check.patterns import symbols
 from arrc.check.recursion import check_recursion
 from arrc.check.sizes.causality import check_causality
-from arrc.check.sizes.expressions import Recursion, Sizing
-from arrc.check.sizes.solver import Facts, Solver
+from arrc.check.sizes.expressions import Recursion, SizeInference
+from arrc.check.sizes.solver import KnownSizes, Solver
 from arrc.check.sizes.witnesses import SizeName, free_sizes, value_sizes, witnesses
-from arrc.check.types.nodes import HAS_FUNCTION, Arrow, Record, Stars, Symbol, Type, TypeName
-from arrc.check.types.notation import show_symbol
-from arrc.check.types.substitution import finished, resolve, settle_types, substitute
+from arrc.check.types.nodes import HAS_FUNCTION, Arrow, Record, Symbol, Type, TypeName, Uniqueness
+from arrc.check.types.printer import show_symbol
+from arrc.check.types.substitution import finished, resolve, resolve_types, substitute
 from arrc.check.types.unify import liftedness_of
 from arrc.diagnostics import CompileError, Span
 from arrc.syntax import tree
@@ -36,7 +41,7 @@ class Cell:
     The symbols that are `retained` are still needed once the `constants` have been computed.
     """
 
-    facts: Facts
+    facts: KnownSizes
     number: Callable[[Symbol, Type], Symbol]
     constants: list[Symbol] = field(default_factory=list)
     retained: set[Symbol] = field(default_factory=set)
@@ -50,7 +55,7 @@ class _Passes:
     def __init__(self, cell: Cell | None) -> None:
         self.cell = cell
         self.inference = Inference(in_cell=cell is not None)
-        self.sizing = Sizing(Solver(cell.facts if cell else None))
+        self.sizing = SizeInference(Solver(cell.facts if cell else None))
 
     def close_types(self, generalised: Type | None) -> list[TypeName]:
         trace_uses(self.inference.traced, self.inference.types)
@@ -78,7 +83,7 @@ class _Passes:
         self.sizing.require_decided()
         solver = self.sizing.solver
         if solver.has_unknowns or solver.has_existentials:
-            check_causality(function.body, self.sizing.made)
+            check_causality(function.body, self.sizing.rigid)
         fresh = check_consumption(function)
         self.sizing.finish()
         symbol.params = generalised.params
@@ -95,7 +100,7 @@ class _Passes:
             self.cell.retained.update(name for name in names if isinstance(name, Symbol))
 
 
-def _with_fresh(type: Type, arity: int, fresh: Stars) -> Type:
+def _with_fresh(type: Type, arity: int, fresh: Uniqueness) -> Type:
     if not arity:
         return type
     assert isinstance(type, Arrow)
@@ -108,7 +113,7 @@ def name_sizes(value: Symbol, sizes: Sequence[Symbol]) -> None:
     found = {witness.size: witness for witness in witnesses(value.type, sizes)}
     for size in sizes:
         size.origin = core.SizeOf(value, None if value.params else found.get(size))
-        size.born = 0
+        size.level = 0
 
 
 def check_definition(text: tree.Definition, names: Namespace, cell: Cell | None) -> Symbol:
@@ -157,7 +162,7 @@ def _parts(whole: Symbol, bound: Sequence[Symbol], doc: str | None) -> list[Symb
         parts[local] = Symbol(local.name, local.span, type, (), origin, doc)
     for local, part in parts.items():
         inside = finished(local.type)
-        if all(size in parts or size.born == 0 for size in free_sizes(inside)):
+        if all(size in parts or size.level == 0 for size in free_sizes(inside)):
             part.type = substitute(inside, parts)
     return list(parts.values())
 
@@ -174,7 +179,7 @@ def check_type(text: tree.TypeExp, names: Namespace, cell: Cell | None) -> tuple
         passes.sizing.annotation(replace(annotation, anonymous=()))
         passes.sizing.finish()
         passes.retain(passes.inference.outer)
-        return finished(settle_types(annotation.type)), reader
+        return finished(resolve_types(annotation.type)), reader
 
 
 def check_entry(symbol: Symbol) -> None:

@@ -1,4 +1,4 @@
-"""Completion and help."""
+"""Completion and help for editors, from the names in a scope."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from arrc.check.namespaces import Functor, Kind, Namespace, Signature
 from arrc.check.programs import Scope
 from arrc.check.types.nodes import Abbreviation, Symbol
-from arrc.check.types.notation import is_operator, show_abbreviation, show_symbol
+from arrc.check.types.printer import is_operator, show_abbreviation, show_symbol
 
 _KINDS = (Kind.VALUE, Kind.TYPE, Kind.SIGNATURE)
 

@@ -1,4 +1,4 @@
-"""What the checker's messages have in common."""
+"""Helpers for type errors: quoting, locations, spelling suggestions and limits."""
 
 from __future__ import annotations
 
@@ -7,24 +7,24 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from arrc.check.types.nodes import TooLarge, Type
-from arrc.check.types.notation import Notation
+from arrc.check.types.printer import TypePrinter
 from arrc.diagnostics import CompileError, Span
 
 
 class Mismatch(Exception):
     """Two types do not unify. `explain` gives the reasons, in the notation of the whole message."""
 
-    def __init__(self, explain: Callable[[Notation], Iterable[str]] = lambda _: ()) -> None:
+    def __init__(self, explain: Callable[[TypePrinter], Iterable[str]] = lambda _: ()) -> None:
         self.explain = explain
 
     def error(
-        self, message: str, span: Span, expected: Type, actual: Type, notation: Notation
+        self, message: str, span: Span, expected: Type, actual: Type, printer: TypePrinter
     ) -> CompileError:
-        reasons = list(self.explain(notation))
-        expectation = f"Expected: {notation.type(expected)}"
-        notation.shown = 0
+        reasons = list(self.explain(printer))
+        expectation = f"Expected: {printer.type(expected)}"
+        printer.shown = 0
         return CompileError(
-            message, span, expectation, f"Actual:   {notation.type(actual)}", *reasons
+            message, span, expectation, f"Actual:   {printer.type(actual)}", *reasons
         )
 
 
@@ -50,7 +50,7 @@ def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def near(name: str, candidates: Iterable[str]) -> list[str]:
+def suggest(name: str, candidates: Iterable[str]) -> list[str]:
     """A hint at the name that was probably meant, if there is one."""
     from difflib import get_close_matches
 

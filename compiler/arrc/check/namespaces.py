@@ -1,4 +1,4 @@
-"""What names stand for. A module is a namespace with none around it."""
+"""Environments: what names stand for. A module is a namespace without an outer one."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TypeAlias
 
-from arrc.check.errors import near
+from arrc.check.errors import suggest
 from arrc.check.types.nodes import Abbreviation, Symbol
 from arrc.check.types.substitution import Replacements
 from arrc.diagnostics import CompileError, Span, Unsupported
@@ -94,7 +94,7 @@ class Namespace:
         found = self.find((kind, name), span)
         if found is not None:
             return found
-        hints = near(name, self.names(kind))
+        hints = suggest(name, self.names(kind))
         if module:
             message = f"module `{'.'.join(module)}` has no {kind} `{name}`"
             raise CompileError(message, span, *hints)
@@ -124,8 +124,8 @@ class Namespace:
         return names.require(kind, parts[-1], span, parts[:-1])
 
 
-class Recorder(Namespace):
-    """Keeps what is found through it. Cut loose from `outer`, it is a closure over just that."""
+class RecordingNamespace(Namespace):
+    """Records each lookup, so that without its `outer` it is a closure over just those names."""
 
     def find(self, key: Key, span: Span | None = None) -> Member | None:
         found = super().find(key, span)

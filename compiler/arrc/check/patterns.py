@@ -1,4 +1,10 @@
-"""What can be told from patterns: their names, their stars, and the values that they miss."""
+"""Queries on patterns, and the exhaustiveness check.
+
+    match p case (true, _) -> ... case (_, 0) -> ...    ->    unmatched: (false, _)
+
+The check is the usefulness algorithm of Maranget, "Warnings for pattern matching" (2007): the
+patterns are rows of a matrix, which is specialised by each constructor of its first column.
+"""
 
 from __future__ import annotations
 
@@ -7,8 +13,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from arrc.check import core
-from arrc.check.types.nodes import BOOL, Arrow, Stars, Sum, Symbol, Type, stars_at
-from arrc.check.types.notation import is_tuple
+from arrc.check.types.nodes import BOOL, Arrow, Sum, Symbol, Type, Uniqueness, unique_at
+from arrc.check.types.printer import is_tuple
 from arrc.check.types.substitution import resolve
 from arrc.diagnostics import CompileError, Span
 
@@ -16,20 +22,22 @@ from arrc.diagnostics import CompileError, Span
 _MAX_STEPS = 200_000
 
 
-def bindings(pattern: core.Pattern, stars: Stars = False) -> Iterator[tuple[Symbol, Stars]]:
-    """The symbols that a pattern binds, each with the stars of the nearest annotation."""
+def bindings(
+    pattern: core.Pattern, unique: Uniqueness = False
+) -> Iterator[tuple[Symbol, Uniqueness]]:
+    """The symbols that a pattern binds, each with the uniqueness of its nearest annotation."""
     match pattern:
         case core.Bind(symbol=Symbol() as symbol):
-            yield symbol, stars
+            yield symbol, unique
         case core.Annotated():
-            yield from bindings(pattern.pattern, pattern.annotation.stars)
+            yield from bindings(pattern.pattern, pattern.annotation.unique)
         case core.Fields():
             for name, field in pattern.fields.items():
-                yield from bindings(field, stars_at(stars, name))
+                yield from bindings(field, unique_at(unique, name))
         case core.Variant():
             for place, item in enumerate(pattern.payload):
                 yield from bindings(
-                    item, stars_at(stars_at(stars, pattern.constructor), str(place))
+                    item, unique_at(unique_at(unique, pattern.constructor), str(place))
                 )
 
 
@@ -61,7 +69,7 @@ def name_of(pattern: core.Pattern) -> Symbol | None:
 
 def _consumes(pattern: core.Pattern) -> bool:
     if isinstance(pattern, core.Annotated):
-        return bool(pattern.annotation.stars) or _consumes(pattern.pattern)
+        return bool(pattern.annotation.unique) or _consumes(pattern.pattern)
     return isinstance(pattern, core.Fields) and any(map(_consumes, pattern.fields.values()))
 
 
@@ -69,7 +77,7 @@ def function_type(
     params: Sequence[core.Pattern],
     result: Type,
     hidden: tuple[Symbol, ...] = (),
-    fresh: Stars = False,
+    fresh: Uniqueness = False,
 ) -> Type:
     for param in reversed(params):
         result = Arrow(param.type, result, name_of(param), hidden, _consumes(param), fresh)
@@ -163,7 +171,7 @@ def _always_matches(pattern: core.Pattern | None) -> bool:
     return inner is None or isinstance(inner, core.Bind)
 
 
-def missed_value(patterns: Sequence[core.Pattern], span: Span) -> str | None:
+def unmatched_value(patterns: Sequence[core.Pattern], span: Span) -> str | None:
     """A value that none of the patterns matches, as a pattern."""
     values = _Coverage(span).missed([[pattern] for pattern in patterns], 1)
     return values[0] if values else None

@@ -1,4 +1,4 @@
-"""Checks whole files and cells."""
+"""The checker's entry points: whole files, and cells with their notebook's names."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from arrc.check.modules.declarations import ModuleChecker
 from arrc.check.modules.imports import Files, Imported, Importer
 from arrc.check.namespaces import Key, Kind, Member, Namespace
 from arrc.check.sizes.formulas import size_of, value_of
-from arrc.check.sizes.solver import Facts, paired_sizes
+from arrc.check.sizes.solver import KnownSizes, paired_sizes
 from arrc.check.types.nodes import HAS_FUNCTION, I64, UNIT, Size, Symbol, Type, size_symbol
 from arrc.check.types.substitution import map_sizes
 from arrc.diagnostics import CompileError, Source, Span
@@ -89,7 +89,7 @@ def check_cell(source: Source, scope: Scope | None, host: Host, directory: Path)
     program, scope = parse_cell(source), scope or Scope()
     importer = Importer(scope.imports)
     python = _Python(host, scope.names)
-    cell = Cell(Facts(python.integer), python.number)
+    cell = Cell(KnownSizes(python.integer), python.number)
     checker, names = ModuleChecker(cell), Namespace(Files(importer, directory, python))
     exported = checker.declarations(program.declarations, names)
     result = None

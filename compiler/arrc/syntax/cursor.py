@@ -1,4 +1,8 @@
-"""A position in a list of tokens: looking ahead, expecting, nesting, and the items of a cell."""
+"""The token stream under the recursive-descent parser: lookahead, errors and the nesting limit.
+
+It also has the one layout rule: in a cell, a token in column 1 starts a new item, unless a bracket
+or a construct such as `if` is still open.
+"""
 
 from __future__ import annotations
 

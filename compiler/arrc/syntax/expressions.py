@@ -1,4 +1,7 @@
-"""Parses expressions, by precedence climbing."""
+"""Parses expressions, with precedence climbing for infix operators.
+
+a + b * c - d    ->    Chain(a, [+ Chain(b, [* c]), - d])
+"""
 
 from __future__ import annotations
 

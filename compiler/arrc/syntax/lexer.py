@@ -1,4 +1,4 @@
-"""Splits a source into tokens, and reads the values of literals."""
+"""The lexer: one regular expression splits a source into tokens. Also reads literals."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Parses files and cells: declarations, modules and module types."""
+"""Recursive-descent parser for files and cells: declarations, modules and module types.
+
+The parser is one class in four layers: `cursor`, `patterns`, `expressions` and this file.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Which memory the parts of a value may share with other values."""
+"""Alias sets: for each array in a value, the variables with which it may share memory.
+
+let row = a[0]  let pair = (row, copy b)    ->    pair : ({pair, row, a}, {pair})
+"""
 
 from __future__ import annotations
 
@@ -7,16 +10,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from arrc.check.errors import quote
-from arrc.check.types.nodes import (
-    Arrow,
-    Prim,
-    Record,
-    Stars,
-    Sum,
-    Type,
-    components,
-    stars_at,
-)
+from arrc.check.types.nodes import Arrow, Prim, Record, Sum, Type, Uniqueness, components, unique_at
 from arrc.diagnostics import Span
 
 # A set this large gets no more names for the same memory, so that long programs stay linear.
@@ -27,15 +21,15 @@ _MAX_SYNONYMS = 16
 class Owner:
     """A variable or an intermediate result. Consuming any of its `parts` consumes them all.
 
-    Only what was `born` in the innermost function or loop can be consumed there. An owner that is
-    `kept` cannot be consumed at all, for that reason.
+    `level` numbers owners in program order: a function or loop consumes only those bound inside it.
+    `read_only` is the reason, if there is one, why it cannot be consumed at all.
     """
 
     source: str | Span
-    born: int
-    kept: str | None = None
+    level: int
+    read_only: str | None = None
     is_global: bool = False
-    parts: list[Part] = field(default_factory=list)
+    parts: list[Alias] = field(default_factory=list)
 
     @property
     def description(self) -> str:
@@ -44,33 +38,35 @@ class Owner:
 
 
 @dataclass(slots=True, eq=False)
-class Part:
+class Alias:
+    """One array of a variable, as a member of alias sets."""
+
     owner: Owner
 
 
-Shared: TypeAlias = frozenset[Part]
-NOTHING: Shared = frozenset()
+AliasSet: TypeAlias = frozenset[Alias]
+EMPTY: AliasSet = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
 class Closure:
     """A function that holds `shared`. Given `missing` more arguments, its result is `fresh`."""
 
-    shared: Shared
+    shared: AliasSet
     missing: int = 0
-    fresh: Stars = False
+    fresh: Uniqueness = False
 
 
 # Records and sums have an entry for each of their `components`.
-Aliases: TypeAlias = "Shared | Closure | dict[str, Aliases]"
+Aliases: TypeAlias = "AliasSet | Closure | dict[str, Aliases]"
 
 
-def age(part: Part) -> tuple[int, str]:
+def program_order(part: Alias) -> tuple[int, str]:
     """Orders parts, so that a message always names the same one."""
-    return part.owner.born, part.owner.description
+    return part.owner.level, part.owner.description
 
 
-def leaves(aliases: Aliases) -> Iterator[Shared | Closure]:
+def leaves(aliases: Aliases) -> Iterator[AliasSet | Closure]:
     if isinstance(aliases, dict):
         for component in aliases.values():
             yield from leaves(component)
@@ -78,35 +74,35 @@ def leaves(aliases: Aliases) -> Iterator[Shared | Closure]:
         yield aliases
 
 
-def everything(aliases: Aliases) -> Shared:
+def flatten(aliases: Aliases) -> AliasSet:
     if isinstance(aliases, frozenset):
         return aliases
-    return NOTHING.union(*(x.shared if isinstance(x, Closure) else x for x in leaves(aliases)))
+    return EMPTY.union(*(x.shared if isinstance(x, Closure) else x for x in leaves(aliases)))
 
 
-def in_arrays(aliases: Aliases) -> Shared:
-    return NOTHING.union(*(leaf for leaf in leaves(aliases) if isinstance(leaf, frozenset)))
+def in_arrays(aliases: Aliases) -> AliasSet:
+    return EMPTY.union(*(leaf for leaf in leaves(aliases) if isinstance(leaf, frozenset)))
 
 
 def component(aliases: Aliases, name: str) -> Aliases:
     return aliases[name] if isinstance(aliases, dict) else aliases
 
 
-def spread(type: Type, shared: Shared, fresh: Stars = False) -> Aliases:
+def of_type(type: Type, shared: AliasSet, fresh: Uniqueness = False) -> Aliases:
     """A value of the type in which every part that is not `fresh` may share all of `shared`."""
     if isinstance(type, Prim):
-        return NOTHING
+        return EMPTY
     if isinstance(type, Arrow):
         return Closure(shared)
     if isinstance(type, (Record, Sum)):
         parts = components(type).items()
-        return {name: spread(part, shared, stars_at(fresh, name)) for name, part in parts}
-    return NOTHING if fresh else shared
+        return {name: of_type(part, shared, unique_at(fresh, name)) for name, part in parts}
+    return EMPTY if fresh else shared
 
 
-def map_shared(aliases: Aliases, change: Callable[[Shared], Shared]) -> Aliases:
+def map_sets(aliases: Aliases, change: Callable[[AliasSet], AliasSet]) -> Aliases:
     if isinstance(aliases, dict):
-        return {name: map_shared(part, change) for name, part in aliases.items()}
+        return {name: map_sets(part, change) for name, part in aliases.items()}
     if isinstance(aliases, Closure):
         return Closure(change(aliases.shared), aliases.missing, aliases.fresh)
     return change(aliases)
@@ -116,30 +112,32 @@ def combine(one: Aliases, other: Aliases) -> Aliases:
     """A value that is one of two, which hold no functions."""
     if isinstance(one, dict):
         return {name: combine(part, component(other, name)) for name, part in one.items()}
-    return everything(one) | everything(other)
+    return flatten(one) | flatten(other)
 
 
-def including(shared: Shared, owner: Owner) -> Shared:
+def including(shared: AliasSet, owner: Owner) -> AliasSet:
     if len(shared) >= _MAX_SYNONYMS:
         return shared
-    owner.parts.append(Part(owner))
+    owner.parts.append(Alias(owner))
     return shared | {owner.parts[-1]}
 
 
-def owned(aliases: Aliases, type: Type, owner: Owner) -> Aliases:
-    """The value as a variable has it."""
+def bound_to(aliases: Aliases, type: Type, owner: Owner) -> Aliases:
+    """Adds the variable `owner` to the alias set of each part of a value."""
     if isinstance(type, Prim):
-        return NOTHING
+        return EMPTY
     if isinstance(type, (Record, Sum)):
         parts = components(type).items()
-        return {name: owned(component(aliases, name), part, owner) for name, part in parts}
-    return map_shared(aliases, lambda shared: including(shared, owner))
+        return {name: bound_to(component(aliases, name), part, owner) for name, part in parts}
+    return map_sets(aliases, lambda shared: including(shared, owner))
 
 
-def fields_of(aliases: Aliases, type: Type, stars: Stars) -> Iterator[tuple[Shared, Type, Stars]]:
-    """The parts of a value that are not records, each with its type and stars."""
+def fields_of(
+    aliases: Aliases, type: Type, unique: Uniqueness
+) -> Iterator[tuple[AliasSet, Type, Uniqueness]]:
+    """The parts of a value that are not records, each with its type and uniqueness."""
     if isinstance(type, Record):
         for name, part in type.fields.items():
-            yield from fields_of(component(aliases, name), part, stars_at(stars, name))
+            yield from fields_of(component(aliases, name), part, unique_at(unique, name))
     else:
-        yield everything(aliases), type, stars
+        yield flatten(aliases), type, unique

@@ -1,4 +1,7 @@
-"""Which parts of the result of a function or of a loop's body share no memory with anything."""
+"""Freshness: which parts of the result of a function or a loop's body alias nothing else.
+
+Such parts may be marked `*`. For a loop, a fixed point finds the parameters that it consumes.
+"""
 
 from __future__ import annotations
 
@@ -7,16 +10,16 @@ from collections.abc import Iterator
 
 from arrc.check import core
 from arrc.check.consumption.aliases import (
-    NOTHING,
+    EMPTY,
+    Alias,
     Aliases,
+    AliasSet,
     Owner,
-    Part,
-    Shared,
-    age,
     component,
-    everything,
     fields_of,
-    spread,
+    flatten,
+    of_type,
+    program_order,
 )
 from arrc.check.patterns import bindings, symbols
 from arrc.check.types.nodes import (
@@ -24,84 +27,84 @@ from arrc.check.types.nodes import (
     Named,
     Prim,
     Record,
-    Stars,
     Sum,
     Symbol,
     Type,
+    Uniqueness,
     components,
-    starred,
-    stars_at,
+    is_unique,
+    unique_at,
 )
 from arrc.diagnostics import CompileError, Span
 
-Parameters = dict[Symbol, tuple[Owner, Stars]]
+Parameters = dict[Symbol, tuple[Owner, Uniqueness]]
 
-COPY = "Use `copy` to get an array that shares nothing."
+COPY_HINT = "Use `copy` to get an array that shares nothing."
 
 
-def all_starred(stars: Stars, type: Type) -> bool:
-    """Whether every array in the type has a star."""
+def all_unique(unique: Uniqueness, type: Type) -> bool:
+    """Whether every array in the type is marked `*`."""
     if isinstance(type, (Record, Sum)):
         return all(
-            all_starred(stars_at(stars, name), part) for name, part in components(type).items()
+            all_unique(unique_at(unique, name), part) for name, part in components(type).items()
         )
-    return isinstance(type, Prim) or (bool(stars) and not isinstance(type, Arrow))
+    return isinstance(type, Prim) or (bool(unique) and not isinstance(type, Arrow))
 
 
-def require_fresh(result: Aliases, type: Type, stars: Stars, borrowed: Shared, span: Span) -> None:
-    """A part with a star may share nothing that is `borrowed`, and nothing with other parts."""
-    fields = list(fields_of(result, type, stars)) if stars else []
+def require_fresh(
+    result: Aliases, type: Type, unique: Uniqueness, borrowed: AliasSet, span: Span
+) -> None:
+    """A part marked `*` may share nothing that is `borrowed`, and nothing with other parts."""
+    fields = list(fields_of(result, type, unique)) if unique else []
     counts = Counter(part for shared, _, _ in fields for part in shared)
-    for shared, part_type, part_stars in fields:
-        if not starred(part_stars, part_type):
+    for shared, part_type, part_unique in fields:
+        if not is_unique(part_unique, part_type):
             continue
         if not shared.isdisjoint(borrowed):
-            owner = min(shared & borrowed, key=age).owner
+            owner = min(shared & borrowed, key=program_order).owner
             message = f"the result is marked `*`, but may share memory with {owner.description}"
-            raise CompileError(message, span, "The function does not own that.", COPY)
+            raise CompileError(message, span, "The function does not own that.", COPY_HINT)
         if any(counts[part] > 1 for part in shared):
             message = "a part of the result is marked `*`, but may share memory with another part"
-            raise CompileError(message, span, COPY)
+            raise CompileError(message, span, COPY_HINT)
 
 
-def infer_fresh(result: Aliases, type: Type, borrowed: Shared) -> Stars:
+def infer_fresh(result: Aliases, type: Type, borrowed: AliasSet) -> Uniqueness:
     """An abstract value may hold an array twice, so it is fresh only if it shares nothing."""
-    counts: Counter[Part] = Counter()
+    counts: Counter[Alias] = Counter()
     for shared, part_type, _ in fields_of(result, type, False):
         counts.update([*shared] * (2 if isinstance(part_type, Named) else 1))
-    spoilt = borrowed.union(part for part, count in counts.items() if count > 1)
+    aliased = borrowed.union(part for part, count in counts.items() if count > 1)
 
-    def stars(aliases: Aliases) -> Stars:
+    def unique(aliases: Aliases) -> Uniqueness:
         if isinstance(aliases, dict):
-            return {name: stars(part) for name, part in aliases.items()}
-        return isinstance(aliases, frozenset) and spoilt.isdisjoint(aliases)
+            return {name: unique(part) for name, part in aliases.items()}
+        return isinstance(aliases, frozenset) and aliased.isdisjoint(aliases)
 
-    found = stars(result)
-    return found if starred(found, type) else False
+    found = unique(result)
+    return found if is_unique(found, type) else False
 
 
-def unconsumed(initial: Aliases, type: Type, stars: Stars, own: Shared) -> Aliases:
+def unconsumed(initial: Aliases, type: Type, unique: Uniqueness, own: AliasSet) -> Aliases:
     """What a loop gives if it runs no iteration."""
     if isinstance(type, Record):
         return {
-            name: unconsumed(component(initial, name), part, stars_at(stars, name), own)
+            name: unconsumed(component(initial, name), part, unique_at(unique, name), own)
             for name, part in type.fields.items()
         }
-    return spread(type, own | (NOTHING if starred(stars, type) else everything(initial)), stars)
+    return of_type(type, own | (EMPTY if is_unique(unique, type) else flatten(initial)), unique)
 
 
 def consumed_by_loop(
-    loop: core.Loop,
-    result: Aliases,
-    params: Parameters,
-    eaten: set[Owner],
-    entered: int,
-) -> Stars:
+    loop: core.Loop, result: Aliases, params: Parameters, consumed: set[Owner], entered: int
+) -> Uniqueness:
     """The parts of a loop's parameter that are consumed: by the body, or in a later iteration."""
     returned = dict(_returned(loop.pattern, result))
-    fixed = {symbol: stars for symbol, stars in bindings(loop.pattern, False) if stars}
-    by_owner = {owner: symbol for symbol, (owner, _) in params.items() if not owner.kept}
-    pending = [symbol for symbol, (owner, _) in params.items() if owner in eaten or symbol in fixed]
+    fixed = {symbol: unique for symbol, unique in bindings(loop.pattern, False) if unique}
+    by_owner = {owner: symbol for symbol, (owner, _) in params.items() if not owner.read_only}
+    pending = [
+        symbol for symbol, (owner, _) in params.items() if owner in consumed or symbol in fixed
+    ]
     consuming = dict.fromkeys(pending)
     while pending:
         for part in returned.get(pending.pop(), ()):
@@ -111,33 +114,33 @@ def consumed_by_loop(
                 pending.append(symbol)
     counts = Counter(part for shared in returned.values() for part in shared)
     for symbol in consuming:
-        for part in sorted(returned.get(symbol, ()), key=age):
-            if part.owner.born < entered or counts[part] > 1:
-                outside = part.owner.born < entered
+        for part in sorted(returned.get(symbol, ()), key=program_order):
+            if part.owner.level < entered or counts[part] > 1:
+                outside = part.owner.level < entered
                 other = part.owner.description if outside else "that of another parameter"
                 raise CompileError(
                     f"the loop consumes `{symbol.name}`, but its next value may share memory"
                     f" with {other}",
                     core.final(loop.body).span,
-                    COPY,
+                    COPY_HINT,
                 )
-    return _pattern_stars(loop.pattern, set(consuming))
+    return _unique_parts(loop.pattern, set(consuming))
 
 
-def _returned(pattern: core.Pattern, result: Aliases) -> Iterator[tuple[Symbol, Shared]]:
+def _returned(pattern: core.Pattern, result: Aliases) -> Iterator[tuple[Symbol, AliasSet]]:
     if isinstance(pattern, core.Annotated):
         yield from _returned(pattern.pattern, result)
     elif isinstance(pattern, core.Fields):
         for name, part in pattern.fields.items():
             yield from _returned(part, component(result, name))
     else:
-        yield from ((symbol, everything(result)) for symbol in symbols(pattern)[:1])
+        yield from ((symbol, flatten(result)) for symbol in symbols(pattern)[:1])
 
 
-def _pattern_stars(pattern: core.Pattern, consuming: set[Symbol]) -> Stars:
+def _unique_parts(pattern: core.Pattern, consuming: set[Symbol]) -> Uniqueness:
     if isinstance(pattern, core.Annotated):
-        return pattern.annotation.stars or _pattern_stars(pattern.pattern, consuming)
+        return pattern.annotation.unique or _unique_parts(pattern.pattern, consuming)
     if isinstance(pattern, core.Fields):
-        stars = {name: _pattern_stars(part, consuming) for name, part in pattern.fields.items()}
-        return any(stars.values()) and stars
+        unique = {name: _unique_parts(part, consuming) for name, part in pattern.fields.items()}
+        return any(unique.values()) and unique
     return not consuming.isdisjoint(symbols(pattern))

@@ -1,4 +1,11 @@
-"""The last pass over a definition: nothing is used after memory that it may share was consumed."""
+"""Uniqueness checking: no array is used after it, or an alias of it, was consumed.
+
+    let row = a[0]  let b = a with [0, 0] = 1  in row    is refused: `row` aliases the consumed `a`
+
+One walk in evaluation order gives each term its alias sets and records what is consumed. See
+Henriksen and others, "Futhark: purely functional GPU-programming with nested parallelism and
+in-place array updates" (2017).
+"""
 
 from __future__ import annotations
 
@@ -8,27 +15,27 @@ from dataclasses import dataclass, field
 
 from arrc.check import core
 from arrc.check.consumption.aliases import (
-    NOTHING,
+    EMPTY,
+    Alias,
     Aliases,
+    AliasSet,
     Closure,
     Owner,
-    Part,
-    Shared,
-    age,
+    bound_to,
     combine,
     component,
-    everything,
     fields_of,
+    flatten,
     in_arrays,
     including,
-    map_shared,
-    owned,
-    spread,
+    map_sets,
+    of_type,
+    program_order,
 )
 from arrc.check.consumption.freshness import (
-    COPY,
+    COPY_HINT,
     Parameters,
-    all_starred,
+    all_unique,
     consumed_by_loop,
     infer_fresh,
     require_fresh,
@@ -43,19 +50,19 @@ from arrc.check.types.nodes import (
     Arrow,
     Prim,
     Record,
-    Stars,
     Sum,
     Symbol,
     Type,
+    Uniqueness,
     components,
-    starred,
+    is_unique,
 )
 from arrc.diagnostics import CompileError, Span
 
 
-def check_consumption(function: core.Lambda) -> Stars:
+def check_consumption(function: core.Lambda) -> Uniqueness:
     """Checks a top-level definition, and gives the parts of its result that alias nothing."""
-    if not function.params and function.result and function.result.stars:
+    if not function.params and function.result and function.result.unique:
         hint = "Everything that uses it shares it, so it cannot be consumed."
         raise CompileError(
             "a top-level value cannot have a type with `*`", function.result.span, hint
@@ -71,20 +78,20 @@ class _Region:
     what: str
     uses: dict[Symbol, Span] = field(default_factory=dict)
 
-    def outer_parts(self, aliases: Aliases) -> Shared:
-        return frozenset(part for part in everything(aliases) if part.owner.born < self.entered)
+    def outer_parts(self, aliases: Aliases) -> AliasSet:
+        return frozenset(part for part in flatten(aliases) if part.owner.level < self.entered)
 
 
 class _Consumption:
     def __init__(self) -> None:
         self.now = 0
         self.variables: dict[Symbol, tuple[Aliases, int]] = {}
-        self.consumed: dict[Part, Span] = {}
+        self.consumed: dict[Alias, Span] = {}
         self.region = _Region(0, "definition")
 
-    def owner(self, source: str | Span, kept: str | None = None) -> Owner:
+    def owner(self, source: str | Span, read_only: str | None = None) -> Owner:
         self.now += 1
-        return Owner(source, self.now, kept)
+        return Owner(source, self.now, read_only)
 
     @contextmanager
     def inside(self, what: str) -> Iterator[_Region]:
@@ -94,20 +101,20 @@ class _Consumption:
         self.region = inner = _Region(self.now, what)
         yield inner
         self.region = outer
-        self.take_back(before)
+        self.roll_back(before)
         for symbol, span in inner.uses.items():
             if self.variables[symbol][1] < outer.entered:
                 outer.uses.setdefault(symbol, span)
 
-    def take_back(self, count: int) -> dict[Part, Span]:
+    def roll_back(self, count: int) -> dict[Alias, Span]:
         """Forgets and gives all but the first `count` consumptions."""
         return dict(self.consumed.popitem() for _ in range(len(self.consumed) - count))
 
     # Variables
 
-    def define(self, symbol: Symbol, aliases: Aliases, kept: str | None = None) -> Owner:
-        owner = self.owner(symbol.name, kept)
-        self.variables[symbol] = owned(aliases, symbol.type, owner), self.now
+    def define(self, symbol: Symbol, aliases: Aliases, read_only: str | None = None) -> Owner:
+        owner = self.owner(symbol.name, read_only)
+        self.variables[symbol] = bound_to(aliases, symbol.type, owner), self.now
         return owner
 
     def bind(self, pattern: core.Pattern, aliases: Aliases) -> None:
@@ -125,31 +132,31 @@ class _Consumption:
                         item, component(component(aliases, pattern.constructor), str(position))
                     )
 
-    def parameters(self, pattern: core.Pattern, default: Stars, kept: str) -> Parameters:
+    def parameters(self, pattern: core.Pattern, default: Uniqueness, read_only: str) -> Parameters:
         found = {}
-        for symbol, stars in bindings(pattern, default):
-            reason = None if starred(stars, symbol.type) else kept
-            found[symbol] = self.define(symbol, spread(symbol.type, NOTHING), reason), stars
+        for symbol, unique in bindings(pattern, default):
+            reason = None if is_unique(unique, symbol.type) else read_only
+            found[symbol] = (self.define(symbol, of_type(symbol.type, EMPTY), reason), unique)
         return found
 
     def use(self, use: core.Use) -> Aliases:
         symbol = use.symbol
         if isinstance(use.type, Prim):
-            return NOTHING
+            return EMPTY
         if symbol not in self.variables:
             if not _is_shared_constant(use):
-                return spread(use.type, NOTHING)
+                return of_type(use.type, EMPTY)
             owner = Owner(symbol.name, 0, "it is a top-level value", is_global=True)
             return _global_aliases(use.type, owner)
-        aliases, born = self.variables[symbol]
-        if born < self.region.entered:
+        aliases, level = self.variables[symbol]
+        if level < self.region.entered:
             self.region.uses.setdefault(symbol, use.span)
-        self.require_intact(everything(aliases), use.span, f"`{symbol.name}`")
+        self.require_live(flatten(aliases), use.span, f"`{symbol.name}`")
         return aliases
 
-    def require_intact(self, shared: Shared, span: Span, name: str) -> None:
+    def require_live(self, shared: AliasSet, span: Span, name: str) -> None:
         if not self.consumed.keys().isdisjoint(shared):
-            part = max((part for part in shared if part in self.consumed), key=age)
+            part = max((part for part in shared if part in self.consumed), key=program_order)
             where = self.consumed[part]
             hints = [f"It was consumed by {quote(where)} {place(where)}."]
             if part.owner.description != name:
@@ -157,14 +164,14 @@ class _Consumption:
             hints.append("To keep it, consume a `copy` of it there.")
             raise CompileError(f"{name} is used after it was consumed", span, *hints)
 
-    def consume(self, shared: Shared, span: Span, by: Span) -> None:
-        for part in sorted(shared, key=lambda part: (not part.owner.kept, part.owner.born)):
+    def consume(self, shared: AliasSet, span: Span, by: Span) -> None:
+        for part in sorted(shared, key=lambda part: (not part.owner.read_only, part.owner.level)):
             owner, what = part.owner, self.region.what
-            if owner.kept or owner.born < self.region.entered:
-                reason = owner.kept or f"it is bound outside the {what}, which may run many times"
-                message = f"this would consume {owner.description}, but {reason}"
-                raise CompileError(message, span, "Consume a `copy` of it instead.")
-        self.require_intact(shared, span, quote(span))
+            if owner.read_only or owner.level < self.region.entered:
+                outside = f"it is bound outside the {what}, which may run many times"
+                text = f"this would consume {owner.description}, but {owner.read_only or outside}"
+                raise CompileError(text, span, "Consume a `copy` of it instead.")
+        self.require_live(shared, span, quote(span))
         for part in shared:
             self.consumed.update(dict.fromkeys(part.owner.parts, by))
 
@@ -183,11 +190,11 @@ class _Consumption:
             case core.Index():
                 array = self.term(term.array)
                 self.observe(core.subscript_terms(term.subscript))
-                return spread(term.type, everything(array))
+                return of_type(term.type, flatten(array))
             case core.Let():
                 for binding in term.bindings:
                     if isinstance(binding, core.Binding):
-                        self.bind(binding.pattern, self.first_order_effects(binding.value))
+                        self.bind(binding.pattern, self.operand(binding.value))
                     else:
                         self.variables[binding.symbol] = self.function(binding.body), self.now
                 return self.term(term.body)
@@ -203,16 +210,16 @@ class _Consumption:
                 subject = self.term(term.subject)
                 for pattern, _ in term.cases:
                     self.bind(pattern, subject)
-                return self.either([self.contained(body) for _, body in term.cases])
+                return self.join([self.branch(body) for _, body in term.cases])
             case core.Loop():
                 return self.loop(term)
             case core.Update():
                 return self.update(term)
             case core.Section():
-                held = everything(self.term(term.operator)) | everything(self.term(term.operand))
+                held = flatten(self.term(term.operator)) | flatten(self.term(term.operand))
                 return Closure(held)
             case core.Construct():
-                blank = spread(term.type, NOTHING)
+                blank = of_type(term.type, EMPTY)
                 assert isinstance(blank, dict)
                 payload = {str(k): self.term(item) for k, item in enumerate(term.payload)}
                 return blank | {term.constructor: payload}
@@ -226,14 +233,14 @@ class _Consumption:
             case core.MakeArray():
                 self.observe(term.items)
             case core.Range():
-                self.observe(bound for bound in (term.start, term.second, term.end) if bound)
-        return spread(term.type, NOTHING)
+                self.observe(term.bounds)
+        return of_type(term.type, EMPTY)
 
     def observe(self, terms: Iterable[core.Term]) -> None:
         for term in terms:
             self.term(term)
 
-    def first_order_effects(self, term: core.Term) -> Aliases:
+    def operand(self, term: core.Term) -> Aliases:
         before = len(self.consumed)
         aliases = self.term(term)
         self.require_pure_function(term, before)
@@ -246,28 +253,26 @@ class _Consumption:
                 "an expression that gives a function cannot consume", node.span, hint
             )
 
-    def contained(self, term: core.Term) -> tuple[Aliases, dict[Part, Span]]:
+    def branch(self, term: core.Term) -> tuple[Aliases, dict[Alias, Span]]:
         before = len(self.consumed)
-        return self.term(term), self.take_back(before)
+        return self.term(term), self.roll_back(before)
 
-    def either(self, outcomes: Sequence[tuple[Aliases, dict[Part, Span]]]) -> Aliases:
+    def join(self, outcomes: Sequence[tuple[Aliases, dict[Alias, Span]]]) -> Aliases:
         """What one branch consumes is dead afterwards, so another may return it as fresh."""
         result = outcomes[0][0]
-        consumed: dict[Part, Span] = {}
+        consumed: dict[Alias, Span] = {}
         for aliases, spans in outcomes:
             result = combine(result, aliases)
             consumed |= spans
         self.consumed |= consumed
-        return (
-            map_shared(result, lambda shared: shared.difference(consumed)) if consumed else result
-        )
+        return map_sets(result, lambda shared: shared.difference(consumed)) if consumed else result
 
     def conditional(self, term: core.If) -> Aliases:
         outcomes = []
         for branch in term.branches:
             self.term(branch.condition)
-            outcomes.append(self.contained(branch.body))
-        return self.either([*outcomes, self.contained(term.otherwise)])
+            outcomes.append(self.branch(branch.body))
+        return self.join([*outcomes, self.branch(term.otherwise)])
 
     def update(self, term: core.Update) -> Aliases:
         values = []
@@ -281,11 +286,11 @@ class _Consumption:
             if len(fields) == len(change.path):
                 result = _with_field(result, fields, aliases)
                 continue
-            if not everything(result).isdisjoint(everything(aliases)):
+            if not flatten(result).isdisjoint(flatten(aliases)):
                 message = "the new value may share memory with the array that it is written to"
-                raise CompileError(message, change.value.span, COPY)
-            self.consume(everything(result), term.target.span, term.span)
-            result = spread(term.type, NOTHING)
+                raise CompileError(message, change.value.span, COPY_HINT)
+            self.consume(flatten(result), term.target.span, term.span)
+            result = of_type(term.type, EMPTY)
         return result
 
     # Functions
@@ -295,8 +300,8 @@ class _Consumption:
         arrows = _arrows(type, len(term.args))
         given: list[tuple[core.Node, Aliases]] = []
         for arrow, arg in zip(reversed(arrows), reversed(term.args)):
-            aliases = self.first_order_effects(arg)
-            self.give(arg, aliases, arrow.consumes, given, term.span)
+            aliases = self.operand(arg)
+            self.argument(arg, aliases, arrow.consumes, given, term.span)
         return self.call(term, function, arrows, [aliases for _, aliases in reversed(given)])
 
     def chain(self, chain: core.Chain) -> Aliases:
@@ -307,46 +312,46 @@ class _Consumption:
             self.require_pure_function(left, before)
             function, arrows = self.term(link.operator), _arrows(link.operator.type, 2)
             given: list[tuple[core.Node, Aliases]] = []
-            self.give(left, result, arrows[0].consumes, given, link.span)
-            operand = self.first_order_effects(link.operand)
-            self.give(link.operand, operand, arrows[1].consumes, given, link.span)
+            self.argument(left, result, arrows[0].consumes, given, link.span)
+            operand = self.operand(link.operand)
+            self.argument(link.operand, operand, arrows[1].consumes, given, link.span)
             left, result = link, self.call(link, function, arrows, [result, operand])
         return result
 
-    def give(
+    def argument(
         self,
         arg: core.Node,
         aliases: Aliases,
-        consumes: Stars,
+        consumes: Uniqueness,
         given: list[tuple[core.Node, Aliases]],
         by: Span,
     ) -> None:
         """Passes an argument, after the others that were `given`."""
         if consumes:
             fields = list(fields_of(aliases, arg.type, consumes))
-            if sum(len(shared) for shared, _, _ in fields) > len(everything(aliases)):
+            if sum(len(shared) for shared, _, _ in fields) > len(flatten(aliases)):
                 message = "this is consumed, but its parts may share memory with each other"
-                raise CompileError(message, arg.span, COPY)
-            self.consume(NOTHING.union(*(x for x, _, stars in fields if stars)), arg.span, by)
+                raise CompileError(message, arg.span, COPY_HINT)
+            self.consume(EMPTY.union(*(x for x, _, unique in fields if unique)), arg.span, by)
             for other, theirs in given:
-                if not everything(aliases).isdisjoint(everything(theirs)):
+                if not flatten(aliases).isdisjoint(flatten(theirs)):
                     hint = f"That is {quote(other.span)}, {place(other.span)}."
                     message = "this argument is consumed, but may share memory with another"
-                    raise CompileError(message, arg.span, hint, COPY)
+                    raise CompileError(message, arg.span, hint, COPY_HINT)
         given.append((arg, aliases))
 
     def call(
         self, node: core.Node, function: Aliases, arrows: Sequence[Arrow], args: Sequence[Aliases]
     ) -> Aliases:
         if isinstance(node.type, Prim):
-            return NOTHING
+            return EMPTY
         assert isinstance(function, Closure)
-        observed = (everything(arg) for arrow, arg in zip(arrows, args) if not arrow.consumes)
+        observed = (flatten(arg) for arrow, arg in zip(arrows, args) if not arrow.consumes)
         shared = including(function.shared.union(*observed), self.owner(node.span))
         missing = function.missing - len(args)
         if missing > 0:
             return Closure(shared, missing, function.fresh)
-        return spread(node.type, shared, function.fresh if missing == 0 else arrows[-1].fresh)
+        return of_type(node.type, shared, function.fresh if missing == 0 else arrows[-1].fresh)
 
     def function(self, function: core.Lambda) -> Closure:
         type, reason = function.body.type, "it is a parameter whose type has no `*`"
@@ -357,23 +362,23 @@ class _Consumption:
                     self.observe(size_terms(pattern))
                 params |= self.parameters(pattern, False, reason)
             result = self.term(function.body)
-        # A parameter is the function's to give away only if all of it is.
-        lent = {
-            owner for name, (owner, stars) in params.items() if not all_starred(stars, name.type)
+        # The result is fresh only if the parameters that it aliases are wholly unique.
+        observed = {
+            owner for name, (owner, unique) in params.items() if not all_unique(unique, name.type)
         }
-        for part in sorted(in_arrays(result) if function.params else (), key=age):
+        for part in sorted(in_arrays(result) if function.params else (), key=program_order):
             if part.owner.is_global:
                 message = f"the result may share memory with the top-level {part.owner.description}"
-                raise CompileError(message, core.final(function.body).span, COPY)
-        borrowed = frozenset(part for part in everything(result) if part.owner in lent)
+                raise CompileError(message, core.final(function.body).span, COPY_HINT)
+        borrowed = frozenset(part for part in flatten(result) if part.owner in observed)
         if function.result:
-            fresh = function.result.stars
+            fresh = function.result.unique
             require_fresh(result, type, fresh, borrowed, core.final(function.body).span)
         else:
             borrowed |= region.outer_parts(result)
             fresh = bool(function.params) and infer_fresh(result, type, borrowed)
         held = (self.variables[symbol][0] for symbol in region.uses)
-        return Closure(NOTHING.union(*map(everything, held)), len(function.params), fresh)
+        return Closure(EMPTY.union(*map(flatten, held)), len(function.params), fresh)
 
     # Loops
 
@@ -381,7 +386,7 @@ class _Consumption:
         """The parameters that the body consumes consume their initial values."""
         form = loop.form
         if not isinstance(form, core.While):
-            self.term(form.bound if isinstance(form, core.For) else form.array)
+            self.term(core.controlling(form))
         with self.inside("loop") as region:
             params = self.parameters(loop.pattern, True, "its type is written without `*`")
             owners = [owner for owner, _ in params.values()]
@@ -394,18 +399,20 @@ class _Consumption:
                 with self.inside("loop's condition"):
                     self.term(form.condition)
             result = self.term(loop.body)
-            eaten = {owner for owner in owners if owner.parts and owner.parts[0] in self.consumed}
-        stars = consumed_by_loop(loop, result, params, eaten, region.entered)
+            consumed = {
+                owner for owner in owners if owner.parts and owner.parts[0] in self.consumed
+            }
+        unique = consumed_by_loop(loop, result, params, consumed, region.entered)
         before = len(self.consumed)
         initial = self.term(loop.initial)
-        self.give(loop.initial, initial, starred(stars, loop.type) and stars, [], loop.span)
+        self.argument(loop.initial, initial, is_unique(unique, loop.type) and unique, [], loop.span)
         if len(self.consumed) > before:
             for symbol, span in region.uses.items():
-                self.require_intact(everything(self.variables[symbol][0]), span, f"`{symbol.name}`")
+                self.require_live(flatten(self.variables[symbol][0]), span, f"`{symbol.name}`")
         # One new part stands for all that the body makes.
-        own = including(everything(initial), self.owner(loop.span)) - everything(initial)
-        later = map_shared(result, region.outer_parts(result).intersection)
-        return combine(unconsumed(initial, loop.type, stars, own), later)
+        own = including(flatten(initial), self.owner(loop.span)) - flatten(initial)
+        later = map_sets(result, region.outer_parts(result).intersection)
+        return combine(unconsumed(initial, loop.type, unique, own), later)
 
 
 def _is_shared_constant(use: core.Use) -> bool:
@@ -420,7 +427,7 @@ def _global_aliases(type: Type, owner: Owner) -> Aliases:
     """As in Futhark, only arrays count: a function may return an abstract constant."""
     if isinstance(type, (Record, Sum)):
         return {name: _global_aliases(part, owner) for name, part in components(type).items()}
-    return including(NOTHING, owner) if isinstance(type, Array) else spread(type, NOTHING)
+    return including(EMPTY, owner) if isinstance(type, Array) else of_type(type, EMPTY)
 
 
 def _arrows(type: Type, count: int) -> list[Arrow]:

@@ -1,4 +1,7 @@
-"""From a type as it is written to the type that it means."""
+"""Elaborates a written type: expands abbreviations, and finds the sizes that it leaves out.
+
+type vec [n] = [n]f32;  vec [3] -> []f32    ->    [3]f32 -> ?[d].[d]f32
+"""
 
 from __future__ import annotations
 
@@ -19,13 +22,13 @@ from arrc.check.types.nodes import (
     Record,
     Size,
     SizeVar,
-    Stars,
     Sum,
     Symbol,
     Type,
     TypeName,
+    Uniqueness,
+    is_unique,
     size_symbol,
-    starred,
 )
 from arrc.check.types.substitution import expand
 from arrc.diagnostics import CompileError
@@ -36,7 +39,7 @@ MAX_CONSTRUCTORS = 255
 
 
 def bind_params(
-    params: Sequence[tree.SizeParam | tree.TypeParam], names: Namespace, born: int = 0
+    params: Sequence[tree.SizeParam | tree.TypeParam], names: Namespace, level: int = 0
 ) -> tuple[Param, ...]:
     """Adds type and size parameters to a namespace."""
     require_distinct((p for p in params if isinstance(p, tree.SizeParam)), "sizes")
@@ -47,10 +50,9 @@ def bind_params(
             size = names.members[Kind.VALUE, param.name] = size_symbol(param.name, param.span)
             bound.append(size)
         else:
-            name = TypeName(param.name, param.liftedness, born=born)
-            names.members[Kind.TYPE, param.name] = Abbreviation(
-                Named(name), (), (), name.liftedness
-            )
+            name = TypeName(param.name, param.liftedness, level=level)
+            meaning = Abbreviation(Named(name), liftedness=name.liftedness)
+            names.members[Kind.TYPE, param.name] = meaning
             bound.append(name)
     return tuple(bound)
 
@@ -58,7 +60,7 @@ def bind_params(
 @dataclass(frozen=True, slots=True)
 class _Read:
     type: Type
-    stars: Stars = False
+    unique: Uniqueness = False
     liftedness: Liftedness = Liftedness.UNLIFTED
 
 
@@ -81,7 +83,7 @@ class TypeReader:
         read = self._type(text, names)
         self.liftedness = read.liftedness
         anonymous = (*self.unbound, *self.loose)
-        return core.Annotation(text.span, read.type, read.stars, anonymous, tuple(self._formulas))
+        return core.Annotation(text.span, read.type, read.unique, anonymous, tuple(self._formulas))
 
     def _type(self, text: tree.TypeExp, names: Namespace) -> _Read:
         match text:
@@ -107,7 +109,7 @@ class TypeReader:
                 return self._sum(text, names)
             case tree.UniqueType():
                 inner = self._type(text.type, names)
-                return _Read(inner.type, starred(True, inner.type), inner.liftedness)
+                return _Read(inner.type, is_unique(True, inner.type), inner.liftedness)
             case tree.FunctionType():
                 return self._function(text, names)
             case tree.ExistentialType():
@@ -177,7 +179,7 @@ class TypeReader:
         result = self._type(text.result, names)
         hidden = tuple(self.loose[outside:])
         del self.loose[outside:], self._binders[depth:]
-        arrow = Arrow(param.type, result.type, binder, hidden, bool(param.stars), result.stars)
+        arrow = Arrow(param.type, result.type, binder, hidden, bool(param.unique), result.unique)
         return _Read(arrow, False, Liftedness.LIFTED)
 
     def _existential(self, text: tree.ExistentialType, names: Namespace) -> _Read:
@@ -193,7 +195,7 @@ class TypeReader:
             if size not in witnessed:
                 message = f"the existential size `{size.name}` is not the size of an array"
                 raise CompileError(message, size.span, "It could not be read off a value.")
-        return _Read(read.type, read.stars, max(read.liftedness, Liftedness.SIZE_LIFTED))
+        return _Read(read.type, read.unique, max(read.liftedness, Liftedness.SIZE_LIFTED))
 
 
 def _numbered(items: Sequence[tree.TypeExp]) -> Iterable[tuple[str, tree.TypeExp]]:
@@ -201,6 +203,6 @@ def _numbered(items: Sequence[tree.TypeExp]) -> Iterable[tuple[str, tree.TypeExp
 
 
 def _combined(type: Type, components: dict[str, _Read]) -> _Read:
-    stars = {name: each.stars for name, each in components.items() if each.stars}
+    unique = {name: each.unique for name, each in components.items() if each.unique}
     liftedness = max((each.liftedness for each in components.values()), default=Liftedness.UNLIFTED)
-    return _Read(type, stars or False, liftedness)
+    return _Read(type, unique or False, liftedness)

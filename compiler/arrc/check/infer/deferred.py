@@ -1,4 +1,4 @@
-"""Rules that cannot guide inference, and so are checked once all types are known."""
+"""Checks that are deferred until inference ends: literal ranges, liftedness, exhaustiveness."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 
 from arrc.check import core
 from arrc.check.errors import quote
-from arrc.check.patterns import missed_value
+from arrc.check.patterns import unmatched_value
 from arrc.check.types.nodes import HAS_FUNCTION, HAS_NAME, Argument, Prim, Symbol, Type, TypeName
-from arrc.check.types.notation import Notation
-from arrc.check.types.substitution import resolve, settle_types
+from arrc.check.types.printer import show_unsized
+from arrc.check.types.substitution import resolve, resolve_types
 from arrc.check.types.unify import liftedness_of
 from arrc.diagnostics import CompileError, Span
 from arrc.ir.types import Number, Scalar
@@ -45,11 +45,11 @@ def in_range(values: Iterable[tuple[Number, Span]], type: Type) -> None:
 
 def at_most(limit: Liftedness, type: Type, span: Span, what: str) -> None:
     """The type of `what` must hide no more than `limit` allows."""
-    type = settle_types(type)
+    type = resolve_types(type)
     found = liftedness_of(type)
     if found <= limit:
         return
-    shown = f"Its type is: {Notation(with_sizes=False).type(type)}"
+    shown = f"Its type is: {show_unsized(type)}"
     if type.contents & HAS_FUNCTION:
         raise CompileError(f"{what} cannot be or hold a function", span, shown)
     risk = "a function" if found is Liftedness.LIFTED else "sizes that differ from value to value"
@@ -64,21 +64,21 @@ def suitable_arguments(symbol: Symbol, args: Sequence[Argument], span: Span) -> 
 
 
 def comparable(type: Type, span: Span) -> None:
-    type = settle_types(type)
+    type = resolve_types(type)
     if type.contents & (HAS_FUNCTION | HAS_NAME):
         raise CompileError(
-            f"values of type {Notation(with_sizes=False).type(type)} cannot be compared",
+            f"values of type {show_unsized(type)} cannot be compared",
             span,
             "`==` does not work on functions, abstract types or type parameters.",
         )
 
 
 def irrefutable(pattern: core.Pattern) -> None:
-    if missed := missed_value([pattern], pattern.span):
+    if missed := unmatched_value([pattern], pattern.span):
         hints = f"It does not match: {missed}", "Use `match`, with a case for each possibility."
         raise CompileError("this pattern can fail to match", pattern.span, *hints)
 
 
 def exhaustive(patterns: Sequence[core.Pattern], span: Span) -> None:
-    if missed := missed_value(patterns, span):
+    if missed := unmatched_value(patterns, span):
         raise CompileError("this `match` does not cover all values", span, f"Add: case {missed}")

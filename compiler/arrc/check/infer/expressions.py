@@ -1,7 +1,10 @@
-"""The first pass over a definition: resolves names, builds terms, and infers types without sizes.
+"""Hindley-Milner type inference for expressions, which also resolves names and builds core terms.
 
-This is Hindley-Milner inference with variables that may be limited to some scalars, or to records
-and sums with certain parts. As in Futhark, only top-level definitions are generalised.
+    def f x p = if p then x + 1 else x    ->    f : i32 -> bool -> i32
+
+Sizes are ignored. A type variable may be constrained to a set of scalars (for overloaded operators
+and literals), or to records and sums with certain parts. As in Futhark, only top-level definitions
+are generalised.
 """
 
 from __future__ import annotations
@@ -31,7 +34,7 @@ from arrc.check.types.nodes import (
     Type,
     TypeVar,
 )
-from arrc.check.types.notation import Notation, is_tuple
+from arrc.check.types.printer import TypePrinter, is_tuple, show_unsized
 from arrc.check.types.substitution import resolve
 from arrc.diagnostics import CompileError, Span
 from arrc.ir.types import Scalar
@@ -53,10 +56,8 @@ class Inference(NameInference):
                 function = self.term(exp.function, names)
                 return self._apply(span, function, [self.term(arg, names) for arg in exp.args])
             case tree.Index():
-                array, subscript = (
-                    self.term(exp.array, names),
-                    self._subscript(exp.subscript, names),
-                )
+                array = self.term(exp.array, names)
+                subscript = self._subscript(exp.subscript, names)
                 return core.Index(span, array, subscript, type=self._indexed(array.type, subscript))
             case tree.Let():
                 inner = Namespace(names)
@@ -141,10 +142,8 @@ class Inference(NameInference):
         result = self.annotation(result_type, names) if result_type else None
         term = self.term(body, names)
         if result:
-            last = core.final(term)
-            self.expect(
-                result.type, term.type, last.span, "the result does not have the declared type"
-            )
+            message = "the result does not have the declared type"
+            self.expect(result.type, term.type, core.final(term).span, message)
         type = function_type(patterns, term.type)
         return core.Lambda(span, tuple(patterns), term, result, type=type)
 
@@ -158,7 +157,7 @@ class Inference(NameInference):
             self.types.unify(type, arrow)
             return arrow
         name = quote(function.span)
-        hints = [f"Its type is: {Notation(with_sizes=False).type(function.type)}"]
+        hints = [f"Its type is: {show_unsized(function.type)}"]
         if given:
             if function.span.text == "map":
                 hints.append("To go through several arrays, use `map2`, `map3` and so on.")
@@ -174,7 +173,7 @@ class Inference(NameInference):
             self.types.unify(arrow.param, arg.type)
         except Mismatch as mismatch:
             message = f"{describe_argument(function, place)} has the wrong type"
-            error = mismatch.error(message, arg.span, arrow.param, arg.type, Notation(False))
+            error = mismatch.error(message, arg.span, arrow.param, arg.type, TypePrinter(False))
             habits = _python_habits(function, arrow, resolve(arg.type))
             raise CompileError(message, arg.span, *error.hints, *habits) from None
         return arrow.result
@@ -229,7 +228,7 @@ class Inference(NameInference):
         if isinstance(text, tree.PatternBinding):
             value = self.term(text.value, names)
             sizes = [size for size in bind_params(text.sizes, names) if isinstance(size, Symbol)]
-            pattern = self.bind_surely(text.pattern, names, value.type)
+            pattern = self.bind_irrefutable(text.pattern, names, value.type)
             if sizes:
                 require_distinct([*sizes, *symbols(pattern)], "variables")
             return core.Binding(tuple(sizes), pattern, value)
@@ -261,11 +260,8 @@ class Inference(NameInference):
     def _range(self, exp: tree.Range, names: Namespace) -> core.Range:
         element = self.one_of(INTEGERS, exp.span)
         bound = partial(self.typed, names=names, expected=element, what="this bound of a range")
-        start, second, end = (
-            bound(exp.start),
-            bound(exp.second) if exp.second else None,
-            bound(exp.end),
-        )
+        start, second = bound(exp.start), bound(exp.second) if exp.second else None
+        end = bound(exp.end)
         return core.Range(exp.span, start, second, end, exp.kind, type=Array(None, element))
 
     def _subscript(self, text: tree.Subscript, names: Namespace) -> core.Subscript:
@@ -297,7 +293,7 @@ class Inference(NameInference):
             element = self._element(type, subscript.span)
             if element is None:
                 has = f"has only {plural(rank, 'dimension')}" if rank else "is not an array"
-                hint = f"Its type is: {Notation(with_sizes=False).type(array)}"
+                hint = f"Its type is: {show_unsized(array)}"
                 raise CompileError(f"what is indexed here {has}", subscript.span, hint)
             type = element
         for index in subscript.indices:
@@ -368,8 +364,8 @@ class Inference(NameInference):
             element = self.types.fresh(exp.form.span, Liftedness.UNLIFTED)
             what = "what the loop goes through"
             array = self.typed(exp.form.array, names, Array(None, element), what)
-            form = core.ForIn(self.bind_surely(exp.form.pattern, inner, element), array)
-        pattern = self.bind_surely(exp.pattern, inner, initial.type)
+            form = core.ForIn(self.bind_irrefutable(exp.form.pattern, inner, element), array)
+        pattern = self.bind_irrefutable(exp.pattern, inner, initial.type)
         if isinstance(exp.form, tree.While):
             form = core.While(self.typed(exp.form.condition, inner, BOOL, "the condition"))
         body = self.term(exp.body, inner)

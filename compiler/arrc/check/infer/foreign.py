@@ -1,4 +1,8 @@
-"""Values from Python whose type depends on how a cell uses them."""
+"""Types a traced Python function at each use in a cell.
+
+A use starts with fresh type variables. Once inference has fixed its arguments, the function is
+traced at those types, which gives the type of its result.
+"""
 
 from __future__ import annotations
 
@@ -16,9 +20,10 @@ from arrc.check.types.nodes import (
     Symbol,
     Type,
     size_symbol,
+    tuple_type,
 )
-from arrc.check.types.notation import Notation
-from arrc.check.types.substitution import map_sizes, settle_types
+from arrc.check.types.printer import TypePrinter, show_unsized
+from arrc.check.types.substitution import map_sizes, resolve_types
 from arrc.check.types.unify import Unifier, default_numbers
 from arrc.diagnostics import CompileError
 
@@ -46,7 +51,7 @@ def trace_uses(uses: Sequence[tuple[Traced, core.Use]], types: Unifier) -> None:
     """Gives each use a symbol of its own. One function's result may be another's argument."""
     waiting = list(uses)
     while waiting:
-        ready = [each for each in waiting if not _contents(_params(*each)) & HAS_VARIABLE]
+        ready = [each for each in waiting if not tuple_type(_params(*each)).contents & HAS_VARIABLE]
         for function, use in ready or waiting[-1:]:
             waiting.remove((function, use))
             _trace(function, use, types)
@@ -55,16 +60,9 @@ def trace_uses(uses: Sequence[tuple[Traced, core.Use]], types: Unifier) -> None:
 def _params(function: Traced, use: core.Use) -> list[Type]:
     params, type = list[Type](), use.type
     while isinstance(type, Arrow) and len(params) < function._cell_arity:
-        params.append(settle_types(type.param))
+        params.append(resolve_types(type.param))
         type = type.result
     return params
-
-
-def _contents(types: Sequence[Type]) -> int:
-    contents = 0
-    for type in types:
-        contents |= type.contents
-    return contents
 
 
 def _trace(function: Traced, use: core.Use, types: Unifier) -> None:
@@ -72,11 +70,11 @@ def _trace(function: Traced, use: core.Use, types: Unifier) -> None:
     for param in _params(function, use):
         default_numbers(param)
     params = _params(function, use)
-    if _contents(params) & (HAS_VARIABLE | HAS_NAME | HAS_FUNCTION):
+    if tuple_type(params).contents & (HAS_VARIABLE | HAS_NAME | HAS_FUNCTION):
         raise CompileError(
             f"the Python function `{name}` needs arguments that are data of known types",
             use.span,
-            f"Here its type is: {Notation(with_sizes=False).type(use.type)}",
+            f"Here its type is: {show_unsized(use.type)}",
             "Add a type annotation to the argument.",
         )
 
@@ -91,5 +89,5 @@ def _trace(function: Traced, use: core.Use, types: Unifier) -> None:
         raise CompileError(str(error), use.span) from None
     except Mismatch as mismatch:
         message = f"the Python function `{name}` does not have the type that is needed here"
-        raise mismatch.error(message, use.span, use.type, type, Notation(False)) from None
+        raise mismatch.error(message, use.span, use.type, type, TypePrinter(False)) from None
     use.symbol = Symbol(name, use.span, type, tuple(sizes), core.Foreign(function, type))

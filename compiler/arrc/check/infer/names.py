@@ -1,4 +1,4 @@
-"""The first pass over a definition, for all but expressions: names, literals and patterns."""
+"""Type inference for names, literals and patterns: the base class of `expressions.Inference`."""
 
 from __future__ import annotations
 
@@ -8,24 +8,14 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from arrc.check import core
-from arrc.check.errors import Mismatch, near, quote, require_distinct
+from arrc.check.errors import Mismatch, quote, require_distinct, suggest
 from arrc.check.infer import deferred
 from arrc.check.infer.annotations import TypeReader
 from arrc.check.infer.foreign import Traced, open_type
 from arrc.check.namespaces import Kind, Namespace, as_structure
 from arrc.check.patterns import symbols
-from arrc.check.types.nodes import (
-    FLOATS,
-    I64,
-    NUMBERS,
-    PRIMS,
-    Prim,
-    Record,
-    Symbol,
-    Type,
-    TypeVar,
-)
-from arrc.check.types.notation import Notation
+from arrc.check.types.nodes import FLOATS, I64, NUMBERS, PRIMS, Prim, Record, Symbol, Type, TypeVar
+from arrc.check.types.printer import TypePrinter, show_unsized
 from arrc.check.types.substitution import resolve
 from arrc.check.types.unify import Unifier
 from arrc.diagnostics import CompileError, Span
@@ -75,8 +65,8 @@ class NameInference(ABC):
         try:
             self.types.unify(expected, actual)
         except Mismatch as mismatch:
-            notation = Notation(with_sizes=False)
-            raise mismatch.error(message, span, expected, actual, notation) from None
+            printer = TypePrinter(with_sizes=False)
+            raise mismatch.error(message, span, expected, actual, printer) from None
 
     def typed(self, exp: tree.Exp, names: Namespace, expected: Type, what: str) -> core.Term:
         term = self.term(exp, names)
@@ -86,10 +76,8 @@ class NameInference(ABC):
     def one_of(self, scalars: frozenset[Scalar], span: Span) -> TypeVar:
         return self.types.fresh(span, scalars=scalars)
 
-    def annotation(
-        self, text: tree.TypeExp, names: Namespace, reader: TypeReader | None = None
-    ) -> core.Annotation:
-        return (reader or TypeReader(self.size_term)).annotation(text, names)
+    def annotation(self, text: tree.TypeExp, names: Namespace) -> core.Annotation:
+        return TypeReader(self.size_term).annotation(text, names)
 
     def size_term(self, exp: tree.Exp, names: Namespace) -> core.Term:
         return self.typed(exp, names, I64, "this size")
@@ -143,8 +131,8 @@ class NameInference(ABC):
         if isinstance(record, Record) and field in record.fields:
             return record.fields[field]
         if not isinstance(record, TypeVar) or record.scalars or record.constructors:
-            shown = Notation(with_sizes=False).type(record)
-            hints = near(field, record.fields) if isinstance(record, Record) else []
+            shown = show_unsized(record)
+            hints = suggest(field, record.fields) if isinstance(record, Record) else []
             raise CompileError(f"a value of type {shown} has no field `{field}`", span, *hints)
         type, wanted = self.types.fresh(span), self.types.fresh(span)
         wanted.fields = {field: type}
@@ -180,12 +168,7 @@ class NameInference(ABC):
 
     # Patterns
 
-    def bind(
-        self,
-        text: tree.Pattern,
-        names: Namespace,
-        type: Type | None = None,
-    ) -> core.Pattern:
+    def bind(self, text: tree.Pattern, names: Namespace, type: Type | None = None) -> core.Pattern:
         """Matches a pattern against a type, and adds its names."""
         bound: list[Symbol] = []
         pattern = self._pattern(text, names, type, bound)
@@ -194,7 +177,7 @@ class NameInference(ABC):
             names.members[Kind.VALUE, symbol.name] = symbol
         return pattern
 
-    def bind_surely(self, text: tree.Pattern, names: Namespace, type: Type) -> core.Pattern:
+    def bind_irrefutable(self, text: tree.Pattern, names: Namespace, type: Type) -> core.Pattern:
         pattern = self.bind(text, names, type)
         if not isinstance(pattern, core.Bind):
             self.pending.append(partial(deferred.irrefutable, pattern))

@@ -1,8 +1,12 @@
-"""Declarations and modules.
+"""Checks declarations, and eliminates modules by static interpretation.
 
-A parametric module is checked where it is defined, against an argument of which only the module
-type is known. Applying it checks it again, with that module type put on the actual argument, and
-then reveals in the result what the parameter's abstract types stand for.
+    module twice (m: {val x : i32}) = { def y = m.x + m.x }
+    module a = twice { def x = 1i32 }                          ->    a symbol for `a.y`
+
+A functor (parametric module) is checked where it is defined, against an abstract argument. Each
+application checks its body again, with the parameter's module type ascribed to the actual argument,
+and then reveals in the result what the parameter's abstract types stand for. The idea is from
+Elsman, Henriksen, Annenkov and Oancea, "Static interpretation of higher-order modules" (2018).
 """
 
 from __future__ import annotations
@@ -20,7 +24,7 @@ from arrc.check.definitions import (
     name_sizes,
 )
 from arrc.check.errors import quote, require_distinct, within_limits
-from arrc.check.infer.abbreviations import check_abbreviation
+from arrc.check.modules.abbreviations import check_abbreviation
 from arrc.check.modules.signatures import Sealing, SignatureChecker, forwarding
 from arrc.check.namespaces import (
     Functor,
@@ -30,7 +34,7 @@ from arrc.check.namespaces import (
     Member,
     Module,
     Namespace,
-    Recorder,
+    RecordingNamespace,
     as_structure,
 )
 from arrc.check.sizes.witnesses import value_sizes
@@ -51,8 +55,8 @@ class ModuleChecker(SignatureChecker):
         super().__init__(cell)
         self.entries: dict[str, Symbol] = {}
         self._depth = 0
-        self._trying = False
-        self._repeating = False
+        self._in_functor = False
+        self._applying = False
 
     def declarations(
         self, texts: Sequence[tree.Declaration], names: Namespace, path: tuple[str, ...] = ()
@@ -90,9 +94,7 @@ class ModuleChecker(SignatureChecker):
             case tree.ModuleBinding():
                 module = self.module(text.module, names, (*path, text.name.name))
                 return {(Kind.VALUE, text.name.name): replace(module, doc=text.doc or module.doc)}
-            case tree.Open(module=tree.ModuleImport(path=file)) if file.startswith(
-                PRELUDE_PATH
-            ) and text.span.text.startswith("import"):
+            case tree.Open(module=tree.ModuleImport(path=file)) if _imports_prelude(file, text):
                 raise CompileError("the prelude cannot be imported", text.span, "It is in scope.")
             case tree.Open():
                 module = self.module(text.module, names, path)
@@ -112,7 +114,7 @@ class ModuleChecker(SignatureChecker):
         return symbol
 
     def _keep(self, *symbols: Symbol) -> None:
-        if self.cell and not self._trying:
+        if self.cell and not self._in_functor:
             self.cell.constants.extend(filter(is_data, symbols))
 
     def module(self, text: tree.ModuleExp, names: Namespace, path: tuple[str, ...]) -> Module:
@@ -125,7 +127,7 @@ class ModuleChecker(SignatureChecker):
             case tree.ModuleImport():
                 return as_structure(names.require(Kind.FILE, text.path, text.span), "", text.span)
             case tree.ModuleBody():
-                self.count(len(text.declarations) * self._repeating, text.span)
+                self.count(len(text.declarations) * self._applying, text.span)
                 self._depth += 1
                 module = self.declarations(text.declarations, Namespace(names), path)
                 self._depth -= 1
@@ -134,26 +136,26 @@ class ModuleChecker(SignatureChecker):
                 actual = self.module(text.module, names, path)
                 return self.seal(text.signature, names, Sealing(actual, path, text.signature.span))
             case tree.ModuleLambda():
-                if self._repeating:
+                if self._applying:
                     return Functor(text, names.snapshot())
-                return self.try_out(Functor(text, names), path, text.span)
+                return self.check_functor(Functor(text, names), path, text.span)
             case tree.ModuleApply():
                 functor = self.module(text.functor, names, path)
                 if not isinstance(functor, Functor):
                     message = f"{quote(text.functor.span)} is not a parametric module"
                     raise CompileError(message, text.functor.span)
                 argument = self.module(text.argument, names, path)
-                outside, self._repeating = self._repeating, True
+                outside, self._applying = self._applying, True
                 result = self._apply(functor, argument, path, text.argument.span)
-                self._repeating = outside
+                self._applying = outside
                 return result
 
-    def try_out(self, functor: Functor, path: tuple[str, ...], span: Span) -> Functor:
-        closure = Recorder(functor.names)
+    def check_functor(self, functor: Functor, path: tuple[str, ...], span: Span) -> Functor:
+        closure = RecordingNamespace(functor.names)
         functor = replace(functor, names=closure)
-        outside, self._trying = self._trying, True
+        outside, self._in_functor = self._in_functor, True
         self._apply(functor, None, path, span)
-        self._trying, closure.outer = outside, None
+        self._in_functor, closure.outer = outside, None
         if self.cell:
             self.cell.retained.update(x for x in closure.members.values() if isinstance(x, Symbol))
         return functor
@@ -176,9 +178,9 @@ class ModuleChecker(SignatureChecker):
             actual = None
             if behind := functor.behind:
                 behind = replace(behind, concealed={**behind.concealed, **meanings})
-                outside, self._repeating = self._repeating, True
+                outside, self._applying = self._applying, True
                 actual = self._apply(behind, parameter, path, span)
-                self._repeating = outside
+                self._applying = outside
             result = self.seal(text.result, names, Sealing(actual, path, span, dict(meanings)))
         hidden = functor.concealed.keys() - functor.revealed.keys()
         shown = {name: meaning for name, meaning in meanings.items() if name not in hidden}
@@ -229,6 +231,10 @@ class _Revealer:
         name_sizes(revealed, [size for size in revealing.loose if size in held])
         self.meanings.setdefault(symbol, revealed)
         return revealed
+
+
+def _imports_prelude(file: str, text: tree.Open) -> bool:
+    return file.startswith(PRELUDE_PATH) and text.span.text.startswith("import")
 
 
 def _declared(texts: Sequence[tree.Declaration]) -> dict[Kind, list[tree.Ident]]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from arrc.check.builtins import builtins
-from arrc.check.errors import near
+from arrc.check.errors import suggest
 from arrc.check.modules.declarations import PRELUDE_PATH, ModuleChecker
 from arrc.check.namespaces import Key, Kind, Member, Namespace
 from arrc.diagnostics import CompileError, Source, Span
@@ -83,7 +83,7 @@ def _read(path: Path, span: Span | None) -> str:
         with path.open(encoding="utf-8-sig") as file:
             return file.read(MAX_SOURCE_CHARACTERS + 1)
     except FileNotFoundError:
-        hints = near(path.stem, (other.stem for other in path.parent.glob("*.fut")))
+        hints = suggest(path.stem, (other.stem for other in path.parent.glob("*.fut")))
         if path.stem.endswith(".fut"):
             hints = ["Leave out the `.fut`."]
         raise CompileError(f"there is no file {path}", span, *hints) from None

@@ -1,4 +1,4 @@
-"""Whether what a module has is what a module type asks for."""
+"""Signature matching: whether a value or type of a module is an instance of its specification."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from arrc.check.infer import deferred
 from arrc.check.sizes.solver import Solver
 from arrc.check.sizes.witnesses import value_sizes
 from arrc.check.types.nodes import Abbreviation, Argument, Symbol, as_argument
-from arrc.check.types.notation import Notation, show_abbreviation, show_symbol
+from arrc.check.types.printer import TypePrinter, show_abbreviation, show_symbol
 from arrc.check.types.substitution import (
     Replacements,
     Substitution,
@@ -44,13 +44,13 @@ def match_value(spec: Symbol, actual: Symbol, meanings: Replacements, span: Span
             types.unify(wanted, type)
             types.close(None)
             deferred.suitable_arguments(found, args, span)
-            type, args = sizes.instantiate(found, args, span, absorbs=False)
+            type, args = sizes.instantiate(found, args, span, lifted=False)
         else:
             types.unify(wanted, type := found.type)
         sizes.unify(wanted, type)
     except Mismatch as mismatch:
         shown = show_symbol(Symbol(spec.name, None, wanted, spec.params))
-        hints = mismatch.explain(Notation())
+        hints = mismatch.explain(TypePrinter())
         raise _unmet(spec.name, span, f"val {shown}", f"val {show_symbol(found)}", *hints) from None
     return core.Use(span, actual, map_arguments(args, finished, finished_size), type=wanted)
 

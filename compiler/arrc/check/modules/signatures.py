@@ -1,4 +1,10 @@
-"""Module types: the module that one describes, or what it shows of a given module."""
+"""Elaborates module types (signatures), and seals modules with them.
+
+    { type t = i32  def zero = 0 } : { type t  val zero : t }    ->    an abstract `t`; zero : t
+
+Sealing is generative: each ascription makes new abstract types. Their representations are kept for
+staging, which sees through them.
+"""
 
 from __future__ import annotations
 
@@ -10,9 +16,9 @@ from typing import TypeAlias
 
 from arrc.check import core
 from arrc.check.definitions import Cell, check_type
-from arrc.check.errors import near, quote, require_distinct
-from arrc.check.infer.abbreviations import check_abbreviation, read_abbreviation
+from arrc.check.errors import quote, require_distinct, suggest
 from arrc.check.infer.annotations import bind_params
+from arrc.check.modules.abbreviations import check_abbreviation, read_abbreviation
 from arrc.check.modules.matching import match_abbreviation, match_abstract, match_value
 from arrc.check.namespaces import (
     Functor,
@@ -21,7 +27,7 @@ from arrc.check.namespaces import (
     Member,
     Module,
     Namespace,
-    Recorder,
+    RecordingNamespace,
     Signature,
 )
 from arrc.check.types.nodes import (
@@ -72,7 +78,7 @@ class Sealing:
         found = self.actual.find((kind, name))
         if not isinstance(found, classes):
             message = f"the module has no {what} `{name}`, which the module type asks for"
-            raise CompileError(message, self.span, *near(name, self.actual.names(kind)))
+            raise CompileError(message, self.span, *suggest(name, self.actual.names(kind)))
         return found
 
     def within(self, name: str, actual: Module | None) -> Sealing:
@@ -88,7 +94,7 @@ class SignatureChecker(ABC):
         self._hidden_by_refinements: set[Span | None] = set()
 
     @abstractmethod
-    def try_out(self, functor: Functor, path: tuple[str, ...], span: Span) -> Functor:
+    def check_functor(self, functor: Functor, path: tuple[str, ...], span: Span) -> Functor:
         """Checks a functor against any argument, and closes it over the names that it uses."""
 
     def count(self, members: int, span: Span) -> None:
@@ -98,7 +104,7 @@ class SignatureChecker(ABC):
             raise CompileError(message, span, "Each use of a module type counts its members anew.")
 
     def signature(self, text: tree.SignatureBinding, names: Namespace) -> Signature:
-        closure = Recorder(names)
+        closure = RecordingNamespace(names)
         self.seal(text.signature, closure, Sealing(None, (), text.span))
         closure.outer = None
         return Signature(text.signature, closure, text.doc)
@@ -116,7 +122,7 @@ class SignatureChecker(ABC):
                     message = "the module type is parametric, but the module is not"
                     raise CompileError(message, sealing.span)
                 functor = Functor(text, names, sealing.actual, {}, dict(sealing.meanings))
-                return self.try_out(functor, sealing.path, sealing.span)
+                return self.check_functor(functor, sealing.path, sealing.span)
             case tree.SignatureBody():
                 if isinstance(sealing.actual, Functor):
                     message = "the module is parametric, but the module type is not"
@@ -155,9 +161,8 @@ class SignatureChecker(ABC):
                 case tree.TypeBinding():
                     names.members[Kind.TYPE, spec.name.name] = self._type_spec(spec, names, sealing)
                 case tree.ModuleSpec():
-                    names.members[Kind.VALUE, spec.name.name] = self.module_spec(
-                        spec, names, sealing
-                    )
+                    module = self.module_spec(spec, names, sealing)
+                    names.members[Kind.VALUE, spec.name.name] = module
                 case tree.Include():
                     included = self.seal(spec.signature, names, sealing)
                     if isinstance(included, Functor):

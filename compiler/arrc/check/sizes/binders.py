@@ -1,4 +1,8 @@
-"""The second pass over a definition, for what binds names: patterns, functions, `let` and loops."""
+"""Size inference for constructs that bind names: patterns, functions, `let` and loops.
+
+let k = count xs in iota k                  : [count xs]i64    (`k` leaves scope)
+loop ys = xs for i < n do ys ++ ys          : [d]t             (`d` is unknown)
+"""
 
 from __future__ import annotations
 
@@ -9,15 +13,15 @@ from dataclasses import dataclass
 from arrc.check import core
 from arrc.check.errors import Mismatch, place, quote
 from arrc.check.patterns import function_type, name_of, symbols
-from arrc.check.sizes.existentials import conceal
+from arrc.check.sizes.existentials import hide_sizes
 from arrc.check.sizes.formulas import (
     MAX_FORMULA_PARTS,
     canonical,
     is_open,
-    remembered,
     same_size,
     size_of,
     weight_of,
+    with_memo,
 )
 from arrc.check.sizes.solver import Solver, paired_sizes
 from arrc.check.sizes.witnesses import Position, SizeName, free_sizes, value_sizes, witnesses
@@ -28,13 +32,13 @@ from arrc.check.types.nodes import (
     Record,
     Size,
     SizeVar,
-    Stars,
     Sum,
     Symbol,
     Type,
+    Uniqueness,
     size_symbol,
 )
-from arrc.check.types.notation import Notation, show_type
+from arrc.check.types.printer import TypePrinter, show_type
 from arrc.check.types.substitution import map_sizes, substitute
 from arrc.diagnostics import CompileError, Span
 
@@ -50,12 +54,12 @@ class Generalised:
     hidden: tuple[Symbol, ...]
 
 
-class BinderSizing(ABC):
-    """`made` has the unknown sizes that become known with each node, witnessed or not."""
+class BinderInference(ABC):
+    """`rigid` has the unknown sizes that become known with each node, witnessed or not."""
 
     def __init__(self, solver: Solver) -> None:
         self.solver = solver
-        self.made: dict[core.Node, list[Symbol]] = {}
+        self.rigid: dict[core.Node, list[Symbol]] = {}
 
     @abstractmethod
     def term(self, term: core.Term) -> Type: ...
@@ -64,11 +68,11 @@ class BinderSizing(ABC):
         try:
             self.solver.unify(expected, actual)
         except Mismatch as mismatch:
-            raise mismatch.error(message, span, expected, actual, Notation()) from None
+            raise mismatch.error(message, span, expected, actual, TypePrinter()) from None
 
     def expose(self, node: core.Node, type: Type, sizes: Collection[Symbol]) -> Type:
         if sizes:
-            self.made.setdefault(node, []).extend(sizes)
+            self.rigid.setdefault(node, []).extend(sizes)
             node.exposes += witnesses(type, sizes)
         return type
 
@@ -90,17 +94,17 @@ class BinderSizing(ABC):
             why = name.unknown or f"depends on `{name.name}`, which is out of scope and was bound"
             return self.solver.unknown(name.span, why)
 
-        return conceal(type, names.__contains__, unknown)
+        return hide_sizes(type, names.__contains__, unknown)
 
     # Patterns
 
     def bind(self, pattern: core.Pattern, type: Type | None, sizes: Sequence[Symbol] = ()) -> None:
         """Gives types to a pattern's names. It binds `sizes` too, to whatever the value has."""
         variables = {size: self.solver.variable(size.span, f"`{size.name}`") for size in sizes}
-        with self.solver.at_once():
+        with self.solver.at_one_level():
             self._pattern(pattern, type, variables)
         for symbol in (*sizes, *symbols(pattern)):
-            symbol.born = self.solver.tick()
+            symbol.level = self.solver.tick()
         witnessed = set(value_sizes(pattern.type)) if sizes else ()
         for size in sizes:
             if size not in witnessed:
@@ -160,7 +164,7 @@ class BinderSizing(ABC):
     def _hide_unknowns(self, result: Type, since: int) -> tuple[Type, tuple[Symbol, ...]]:
         names = [name for name in free_sizes(result) if isinstance(name, Symbol)]
         result, hidden = self.leave_scope(
-            result, {n for n in names if n.unknown and n.born > since}
+            result, {n for n in names if n.unknown and n.level > since}
         )
         return result, tuple(hidden)
 
@@ -176,15 +180,15 @@ class BinderSizing(ABC):
         """Sizes that nothing in the function decides become parameters of it."""
         start = self.solver.tick()
         for param in symbol.params:
-            param.born = self.solver.tick() if isinstance(param, Symbol) else 0
+            param.level = self.solver.tick() if isinstance(param, Symbol) else 0
         result, hidden = self._hide_unknowns(self._body(function)[0], start)
         type = function_type(function.params, result, hidden, _fresh(function))
         self._require_computable(symbol, function, result, hidden, start)
         params = list(symbol.params)
         for variable in map(canonical, free_sizes(type) if generalise else ()):
-            if is_open(variable) and variable.born > start:
+            if is_open(variable) and variable.level > start:
                 name = _INFERRED_SIZE_NAMES[len(params) % len(_INFERRED_SIZE_NAMES)]
-                variable.solution = size_symbol(name, variable.span, born=variable.born)
+                variable.solution = size_symbol(name, variable.span, level=variable.level)
                 params.append(variable.solution)
         sizes, used = [param for param in params if isinstance(param, Symbol)], free_sizes(type)
         for size in sizes:
@@ -213,17 +217,17 @@ class BinderSizing(ABC):
     ) -> None:
         """A caller must be able to know the sizes of the arguments that it has to give."""
         needed = [name for param in function.params for name in free_sizes(param.type)]
-        needed = [name for name in needed if name.born > start]
+        needed = [name for name in needed if name.level > start]
         produced = free_sizes(result, Position.VALUE)
         needed += (name for name in hidden if name not in produced)
         for size in needed:
             if isinstance(size, Symbol) and size.unknown:
-                notation = Notation()
+                printer = TypePrinter()
                 raise CompileError(
                     f"a parameter of `{symbol.name}` would have a size that its caller cannot know",
                     symbol.span,
-                    f"Its type would be: {notation.type(function_type(function.params, result))}",
-                    f"`{notation.name(size)}` {size.unknown}, {place(size.span)}.",
+                    f"Its type would be: {printer.type(function_type(function.params, result))}",
+                    f"`{printer.name(size)}` {size.unknown}, {place(size.span)}.",
                 )
 
     # `let`
@@ -236,9 +240,9 @@ class BinderSizing(ABC):
                 symbol = binding.symbol
                 generalised = self.named_function(symbol, binding.body)
                 symbol.params, symbol.type = generalised.params, generalised.type
-                symbol.born = self.solver.tick()
+                symbol.level = self.solver.tick()
         type = self.term(let.body)
-        free, made = free_sizes(type), list[Symbol]()
+        free, rigid = free_sizes(type), list[Symbol]()
         for binding in reversed(let.bindings if free else ()):
             if isinstance(binding, core.Binding):
                 names = [*binding.sizes, *symbols(binding.pattern)]
@@ -247,8 +251,8 @@ class BinderSizing(ABC):
             if any(name in free for name in names):
                 type, hidden = self.leave_scope(_inlined(binding, type), names)
                 free = free_sizes(type)
-                made += hidden
-        return self.expose(let, type, made)
+                rigid += hidden
+        return self.expose(let, type, rigid)
 
     # Loops
 
@@ -256,7 +260,7 @@ class BinderSizing(ABC):
         """Each size of the loop's parameter either stays as it starts, or varies."""
         initial = self.term(loop.initial)
         start, why = self.solver.tick(), "a size of the loop's parameter"
-        with self.solver.at_once():
+        with self.solver.at_one_level():
             parameter = map_sizes(initial, lambda _: self.solver.variable(loop.span, why))
         self._loop_form(loop.form)
         self.bind(loop.pattern, parameter)
@@ -264,7 +268,7 @@ class BinderSizing(ABC):
             self.term(loop.form.condition)
         type, result = loop.pattern.type, self.term(loop.body)
         for size in free_sizes(type):
-            if isinstance(size, Symbol) and size.unknown and size.born > start:
+            if isinstance(size, Symbol) and size.unknown and size.level > start:
                 raise CompileError(
                     "the loop's parameter would have a size that only its body computes",
                     loop.pattern.span,
@@ -281,15 +285,15 @@ class BinderSizing(ABC):
 
     def _loop_form(self, form: core.For | core.ForIn | core.While) -> None:
         if isinstance(form, core.For):
-            form.counter.type, form.counter.born = self.term(form.bound), self.solver.tick()
+            form.counter.type, form.counter.level = self.term(form.bound), self.solver.tick()
         elif isinstance(form, core.ForIn):
             array = self.term(form.array)
             assert isinstance(array, Array)
             self.bind(form.pattern, array.element)
 
 
-def _fresh(function: core.Lambda) -> Stars:
-    return function.result.stars if function.result else False
+def _fresh(function: core.Lambda) -> Uniqueness:
+    return function.result.unique if function.result else False
 
 
 def _require_visible(types: Iterable[tuple[Type, Span]], inner: Collection[Symbol]) -> None:
@@ -310,7 +314,7 @@ def _inlined(binding: core.Binding | core.LocalFunction, type: Type) -> Type:
     name, size = name_of(binding.pattern), size_of(binding.value)
     if name is None or size is None:
         return type
-    inlined = substitute(type, {name: remembered(size, name)})
+    inlined = substitute(type, {name: with_memo(size, name)})
     small = all(weight_of(size) <= MAX_FORMULA_PARTS for size, _ in paired_sizes(inlined, inlined))
     return inlined if small else type
 
@@ -323,7 +327,7 @@ def _settle_loop_sizes(parameter: Type, initial: Type, body: Type, start: int) -
     """
     first: dict[SizeVar, Size] = {}
     for mine, size in paired_sizes(parameter, initial):
-        if is_open(mine := canonical(mine)) and mine.born > start:
+        if is_open(mine := canonical(mine)) and mine.level > start:
             first.setdefault(mine, size)
     followers: dict[SizeVar, list[SizeVar]] = {variable: [] for variable in first}
     changed: list[SizeVar] = []
@@ -334,13 +338,13 @@ def _settle_loop_sizes(parameter: Type, initial: Type, body: Type, start: int) -
         if is_open(result) and result in first:
             alike = same_size(first[result], first[mine])
             (followers[result] if alike else changed).append(mine)
-        elif not (is_open(result) and result.born > start):
+        elif not (is_open(result) and result.level > start):
             changed.append(mine)
     varying = []
     while changed:
         variable = changed.pop()
         if variable.solution is None:
-            variable.solution = size_symbol("d", variable.span, born=variable.born)
+            variable.solution = size_symbol("d", variable.span, level=variable.level)
             varying.append(variable.solution)
             changed += followers[variable]
     for variable, size in first.items():

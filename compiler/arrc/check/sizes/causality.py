@@ -1,4 +1,9 @@
-"""Checks that each size is computed before a value is made whose type mentions it."""
+"""The causality check: a size is computed before any value whose type mentions it.
+
+    let none = [] in none ++ [filter p xs]    is refused: the rows of `[]` need a later length
+
+It walks the terms in evaluation order, with the set of unknown sizes computed so far.
+"""
 
 from __future__ import annotations
 
@@ -9,19 +14,19 @@ from arrc.check.errors import place, quote
 from arrc.check.sizes.formulas import is_existential
 from arrc.check.sizes.witnesses import SizeName, free_sizes, names_in
 from arrc.check.types.nodes import HAS_SIZE, Arrow, Size, SizeVar, Symbol, Type
-from arrc.check.types.notation import Notation
+from arrc.check.types.printer import TypePrinter
 from arrc.check.types.substitution import parts
 from arrc.diagnostics import CompileError
 
 
-def check_causality(body: core.Term, made: Mapping[core.Node, Sequence[Symbol]]) -> None:
-    """`made` has the unknown sizes that each node computes."""
-    _Causality(made).visit(body)
+def check_causality(body: core.Term, rigid: Mapping[core.Node, Sequence[Symbol]]) -> None:
+    """`rigid` has the unknown sizes that each node computes."""
+    _Causality(rigid).visit(body)
 
 
 class _Causality:
-    def __init__(self, made: Mapping[core.Node, Sequence[Symbol]]) -> None:
-        self.made = made
+    def __init__(self, rigid: Mapping[core.Node, Sequence[Symbol]]) -> None:
+        self.rigid = rigid
         self.known: dict[Symbol, None] = {}
 
     def visit(self, term: core.Term) -> None:
@@ -36,7 +41,7 @@ class _Causality:
                 self.visit(term.first)
                 for link in term.links:
                     self._in_order([link.operand, link.operator])
-                    self._learn(self.made.get(link, ()))
+                    self._learn(self.rigid.get(link, ()))
             case core.Let():
                 for binding in term.bindings:
                     self.visit(binding.value if isinstance(binding, core.Binding) else binding.body)
@@ -44,7 +49,7 @@ class _Causality:
             case core.Lambda():
                 for param in term.params:
                     self._require(param)
-                self._apart(term.body)
+                self._scoped(term.body)
             case core.Construct():
                 self._in_order(term.payload)
                 self._require(term)
@@ -57,13 +62,13 @@ class _Causality:
                 self._in_order(branch.condition for branch in term.branches)
                 self._in_any_order([*(branch.body for branch in term.branches), term.otherwise])
             case core.Loop():
-                self._in_order([term.initial, _controlling(term.form)])
-                self._apart(term.body)
+                self._in_order([term.initial, core.controlling(term.form)])
+                self._scoped(term.body)
             case core.Section():
                 self._in_order([term.operator, term.operand])
             case _:
                 self._in_any_order(_operands(term))
-        self._learn(self.made.get(term, ()))
+        self._learn(self.rigid.get(term, ()))
 
     def _learn(self, sizes: Iterable[Symbol]) -> None:
         self.known.update(dict.fromkeys(sizes))
@@ -72,14 +77,14 @@ class _Causality:
         for term in terms:
             self.visit(term)
 
-    def _apart(self, term: core.Term) -> list[Symbol]:
+    def _scoped(self, term: core.Term) -> list[Symbol]:
         """Visits a term, and gives the sizes that it computes instead of keeping them."""
         before = len(self.known)
         self.visit(term)
         return [self.known.popitem()[0] for _ in range(len(self.known) - before)]
 
     def _in_any_order(self, terms: Iterable[core.Term]) -> None:
-        self._learn([size for term in terms for size in self._apart(term)])
+        self._learn([size for term in terms for size in self._scoped(term)])
 
     def _require(self, node: core.Node) -> None:
         if not node.type.contents & HAS_SIZE:
@@ -87,7 +92,7 @@ class _Causality:
         late: list[tuple[SizeName, Symbol]] = [
             (size, size)
             for size in free_sizes(node.type)
-            if isinstance(size, Symbol) and size.unknown and size.born and size not in self.known
+            if isinstance(size, Symbol) and size.unknown and size.level and size not in self.known
         ]
         late += (
             (size, source)
@@ -97,12 +102,12 @@ class _Causality:
             if isinstance(source, Symbol) and source.unknown
         )
         for size, source in late:
-            notation = Notation()
+            printer = TypePrinter()
             raise CompileError(
                 f"{quote(node.span)} needs a size that is not computed yet",
                 node.span,
-                f"Its type is: {notation.type(node.type)}",
-                f"`{notation.size(size)}` {source.unknown}, {place(source.span)}.",
+                f"Its type is: {printer.type(node.type)}",
+                f"`{printer.size(size)}` {source.unknown}, {place(source.span)}.",
                 "Bind the expression that gives this size with `let` beforehand.",
             )
 
@@ -113,12 +118,6 @@ def _outside_results(type: Type) -> Iterable[Size]:
         yield from _outside_results(part) if isinstance(part, Type) else names_in(part)
 
 
-def _controlling(form: core.For | core.ForIn | core.While) -> core.Term:
-    if isinstance(form, core.While):
-        return form.condition
-    return form.bound if isinstance(form, core.For) else form.array
-
-
 def _operands(term: core.Term) -> Iterable[core.Term]:
     match term:
         case core.MakeRecord():
@@ -126,7 +125,7 @@ def _operands(term: core.Term) -> Iterable[core.Term]:
         case core.MakeArray():
             yield from term.items
         case core.Range():
-            yield from (bound for bound in (term.start, term.second, term.end) if bound)
+            yield from term.bounds
         case core.Project():
             yield term.record
         case core.Index():

@@ -1,4 +1,7 @@
-"""Removes names from a type, by putting sizes that nothing is known about in their place."""
+"""Existential sizes: replaces the sizes in a type that mention names which leave scope.
+
+([k]a, [n - k]a), where `k` leaves scope    ->    ?[d].([d]a, [n - d]a)
+"""
 
 from __future__ import annotations
 
@@ -13,22 +16,22 @@ from arrc.check.types.substitution import map_formula, map_parts, resolve_size, 
 _Replaced: TypeAlias = list[tuple[Size, Symbol]]
 
 
-def conceal(
-    type: Type, gone: Callable[[SizeName], bool], unknown: Callable[[SizeName], Symbol]
+def hide_sizes(
+    type: Type, out_of_scope: Callable[[SizeName], bool], unknown: Callable[[SizeName], Symbol]
 ) -> tuple[Type, list[Symbol]]:
-    """Replaces each size that mentions a name that is `gone` by an `unknown` made for that name.
+    """Replaces each size that mentions an `out_of_scope` name by an `unknown` made for that name.
 
     Gives the new sizes that are free. Those needed only in a function's result are bound there.
     """
-    doomed = {name for name in free_sizes(type) if gone(name)}
-    if not doomed:
+    escaping = {name for name in free_sizes(type) if out_of_scope(name)}
+    if not escaping:
         return type, []
-    return _Concealer(doomed, unknown).value(type, [])
+    return _Hider(escaping, unknown).value(type, [])
 
 
-class _Concealer:
-    def __init__(self, doomed: set[SizeName], unknown: Callable[[SizeName], Symbol]) -> None:
-        self.doomed = doomed
+class _Hider:
+    def __init__(self, escaping: set[SizeName], unknown: Callable[[SizeName], Symbol]) -> None:
+        self.escaping = escaping
         self.unknown = unknown
 
     def value(self, type: Type, outer: _Replaced) -> tuple[Type, list[Symbol]]:
@@ -50,7 +53,7 @@ class _Concealer:
 
     def _size(self, size: Size, replaced: _Replaced) -> Size:
         rewritten = self._rewrite(size, replaced)
-        cause = next((name for name in names_in(rewritten) if name in self.doomed), None)
+        cause = next((name for name in names_in(rewritten) if name in self.escaping), None)
         if cause is None:
             return rewritten
         replaced.append((size, self.unknown(cause)))

@@ -1,4 +1,10 @@
-"""The second pass over a definition: infers sizes, given the types that the first pass found."""
+"""Size inference for expressions, given the types that type inference found.
+
+    xs : [n]f32    gives    xs ++ xs[1:] : [n + (n - 1)]f32    and    filter p xs : [d]f32
+
+`d` is an unknown (rigid) size, which equals only itself. The term that computes it `exposes` it.
+The rules are those of size types in Futhark's language reference.
+"""
 
 from __future__ import annotations
 
@@ -10,19 +16,19 @@ from arrc.check import core
 from arrc.check.errors import Mismatch, quote
 from arrc.check.infer.expressions import describe_argument
 from arrc.check.patterns import function_type, symbols
-from arrc.check.sizes.binders import BinderSizing
-from arrc.check.sizes.existentials import conceal
+from arrc.check.sizes.binders import BinderInference
+from arrc.check.sizes.existentials import hide_sizes
 from arrc.check.sizes.formulas import (
     MAX_FORMULA_PARTS,
     arithmetic,
     canonical,
     is_existential,
     is_open,
-    remembered,
     same_size,
     size_of,
     size_of_chain,
     weight_of,
+    with_memo,
 )
 from arrc.check.sizes.solver import Solver
 from arrc.check.sizes.witnesses import Position, SizeName, free_sizes, value_sizes
@@ -40,15 +46,15 @@ from arrc.check.types.nodes import (
     Type,
     size_symbol,
 )
-from arrc.check.types.notation import Notation
+from arrc.check.types.printer import TypePrinter
 from arrc.check.types.substitution import (
     finished,
     finished_size,
     map_arguments,
     map_sizes,
     resolve,
-    settle_sizes,
-    settle_types,
+    resolve_sizes,
+    resolve_types,
     substitute,
 )
 from arrc.diagnostics import CompileError, Span
@@ -63,7 +69,7 @@ class Recursion:
     function: core.Lambda
 
 
-class Sizing(BinderSizing):
+class SizeInference(BinderInference):
     def __init__(self, solver: Solver) -> None:
         super().__init__(solver)
         self.recursion: Recursion | None = None
@@ -82,9 +88,9 @@ class Sizing(BinderSizing):
             case core.Apply():
                 type = self._apply(term)
             case core.Index():
-                made: list[Symbol] = []
-                type = self._indexed(self.term(term.array), term.subscript, made)
-                self.expose(term, type, made)
+                rigid: list[Symbol] = []
+                type = self._indexed(self.term(term.array), term.subscript, rigid)
+                self.expose(term, type, rigid)
             case core.Let():
                 type = self.let(term)
             case core.Lambda():
@@ -125,7 +131,7 @@ class Sizing(BinderSizing):
             case core.Hole():
                 type = self._any_shape(term, "a size of this hole")
             case core.Constants() | core.SizeValue():
-                type = settle_types(term.type)
+                type = resolve_types(term.type)
         term.type = type
         return type
 
@@ -157,13 +163,13 @@ class Sizing(BinderSizing):
         params, result = recursion.function.params, recursion.function.result
         if not result:
             return self._any_shape(use, "a size of this recursive call")
-        type = function_type(params, result.type, result.anonymous, result.stars)
+        type = function_type(params, result.type, result.anonymous, result.unique)
         sizes = tuple(param for param in recursion.params if isinstance(param, Symbol))
         return self.solver.instantiate(Symbol(use.symbol.name, None, type, sizes), (), use.span)[0]
 
     def _any_shape(self, term: core.Term, why: str) -> Type:
         self._shaped.append(term)
-        return self.solver.with_fresh_sizes(term.type, term.span, why, absorbs=True)
+        return self.solver.with_fresh_sizes(term.type, term.span, why, lifted=True)
 
     def _construct(self, term: core.Construct) -> Type:
         payload = [self.term(item) for item in term.payload]
@@ -191,20 +197,20 @@ class Sizing(BinderSizing):
         for arg in reversed(term.args):
             self.term(arg)
         type = self.term(term.function)
-        made: list[Symbol] = []
+        rigid: list[Symbol] = []
         for position, arg in enumerate(term.args):
-            type = self._pass(type, term.function, position, arg, partial(size_of, arg), made)
-        return self._result(term, type, made)
+            type = self._pass(type, term.function, position, arg, partial(size_of, arg), rigid)
+        return self._result(term, type, rigid)
 
-    def _result(self, call: core.Node, type: Type, made: list[Symbol]) -> Type:
+    def _result(self, call: core.Node, type: Type, rigid: list[Symbol]) -> Type:
         """A size that has grown too long, from call to call, is given a name instead."""
         if not isinstance(type, Arrow):
-            type = settle_sizes(type)
+            type = resolve_sizes(type)
         for long in dict.fromkeys(value_sizes(type)):
             if weight_of(long) > MAX_FORMULA_PARTS:
-                made.append(self.solver.unknown(call.span, "is a size too long to be written out"))
-                type = map_sizes(type, partial(_renamed, long, made[-1]))
-        return self.expose(call, type, made)
+                rigid.append(self.solver.unknown(call.span, "is a size too long to be written out"))
+                type = map_sizes(type, partial(_renamed, long, rigid[-1]))
+        return self.expose(call, type, rigid)
 
     def _chain(self, chain: core.Chain) -> Type:
         self.term(chain.first)
@@ -212,10 +218,12 @@ class Sizing(BinderSizing):
         for count, link in enumerate(chain.links):
             self.term(link.operand)
             type, operator = self.term(link.operator), link.operator
-            made: list[Symbol] = []
-            type = self._pass(type, operator, 0, left, partial(_prefix, chain, count), made)
-            type = self._pass(type, operator, 1, link.operand, partial(size_of, link.operand), made)
-            link.type, left = self._result(link, type, made), link
+            rigid: list[Symbol] = []
+            type = self._pass(type, operator, 0, left, partial(_prefix, chain, count), rigid)
+            type = self._pass(
+                type, operator, 1, link.operand, partial(size_of, link.operand), rigid
+            )
+            link.type, left = self._result(link, type, rigid), link
         return left.type
 
     def _section(self, term: core.Section) -> Type:
@@ -229,10 +237,9 @@ class Sizing(BinderSizing):
         rest = Arrow(
             first.param, second.result, first.binder, second.hidden, first.consumes, second.fresh
         )
+        as_size = partial(size_of, term.operand)
         flipped = Arrow(second.param, rest, second.binder, (), second.consumes)
-        return self._pass(
-            flipped, term.operator, 1, term.operand, partial(size_of, term.operand), []
-        )
+        return self._pass(flipped, term.operator, 1, term.operand, as_size, [])
 
     def _pass(
         self,
@@ -241,56 +248,54 @@ class Sizing(BinderSizing):
         position: int,
         arg: core.Node,
         as_size: Callable[[], Size],
-        made: list[Symbol],
+        rigid: list[Symbol],
     ) -> Type:
-        """What a function gives for one more argument. Adds its unknown sizes to `made`."""
+        """What a function gives for one more argument. Adds its unknown sizes to `rigid`."""
         assert isinstance(type, Arrow)
         try:
             self.solver.unify(type.param, arg.type)
         except Mismatch as mismatch:
             message = f"{describe_argument(function, position)} has the wrong type"
-            raise mismatch.error(message, arg.span, type.param, arg.type, Notation()) from None
+            raise mismatch.error(message, arg.span, type.param, arg.type, TypePrinter()) from None
         result = type.result
         if not result.contents & HAS_SIZE:
             return result
         if type.hidden or self.solver.has_existentials:
-            result = self._open(type, function.span, made)
+            result = self._open(type, function.span, rigid)
         if type.binder and type.binder in free_sizes(result):
             result = substitute(result, {type.binder: self._named(arg, as_size())})
         return result
 
-    def _open(self, arrow: Arrow, span: Span, made: list[Symbol]) -> Type:
+    def _open(self, arrow: Arrow, span: Span, rigid: list[Symbol]) -> Type:
         """The result of a call, with a name for each size that only the call decides."""
 
         def unknown(_: SizeName) -> Symbol:
             return self.solver.unknown(span, f"is a size in the result of {quote(span)}")
 
         declared = {size: unknown(size) for size in arrow.hidden}
-        result, absorbed = conceal(substitute(arrow.result, declared), is_existential, unknown)
-        produced, needed = (
-            free_sizes(result, Position.VALUE),
-            free_sizes(result, Position.PARAMETER),
-        )
+        result, absorbed = hide_sizes(substitute(arrow.result, declared), is_existential, unknown)
+        produced = free_sizes(result, Position.VALUE)
+        needed = free_sizes(result, Position.PARAMETER)
         for size in (*declared.values(), *absorbed):
             if size in needed and size not in produced:
-                notation = Notation()
+                printer = TypePrinter()
                 raise CompileError(
                     f"{quote(span)} would need an argument of a size that cannot be known",
                     span,
-                    f"What is left of its type is: {notation.type(result)}",
-                    f"`{notation.name(size)}` differs from call to call of an earlier argument.",
+                    f"What is left of its type is: {printer.type(result)}",
+                    f"`{printer.name(size)}` differs from call to call of an earlier argument.",
                     "Bind that call's result with `let`, or pass it on with `|>`.",
                 )
-            made.append(size)
+            rigid.append(size)
         return result
 
     def _named(self, node: core.Node, size: Size) -> Size:
         """A size for the value of a node, which need not be computed again."""
         if size is None:
             size = name = self.solver.unknown(node.span, f"is the value of {quote(node.span)}")
-            self.made.setdefault(node, []).append(name)
+            self.rigid.setdefault(node, []).append(name)
         elif isinstance(size, Formula) and node.type is I64:
-            size = remembered(size, name := size_symbol("d", node.span))
+            size = with_memo(size, name := size_symbol("d", node.span))
         else:
             return size
         node.exposes += (core.Witness(name),)
@@ -341,17 +346,17 @@ class Sizing(BinderSizing):
             return arithmetic("-", start, end, span) if index.start else whole
         return None
 
-    def _indexed(self, type: Type, subscript: core.Subscript, made: list[Symbol] | None) -> Type:
-        """Without `made`, slices take whatever sizes are asked of them."""
+    def _indexed(self, type: Type, subscript: core.Subscript, rigid: list[Symbol] | None) -> Type:
+        """Without `rigid`, slices take whatever sizes are asked of them."""
         sizes, span = [], subscript.span
         for index in subscript.indices:
             assert isinstance(type, Array)
             if isinstance(index, core.Slice):
                 size = self._slice(index, type.size, span)
-                if made is None:
+                if rigid is None:
                     size = self.solver.variable(span, "the size of this slice")
                 elif size is None:
-                    made.append(size := self.solver.unknown(span, "is the length of the slice"))
+                    rigid.append(size := self.solver.unknown(span, "is the length of the slice"))
                 sizes.append(size)
             else:
                 self.term(index)
@@ -384,22 +389,22 @@ class Sizing(BinderSizing):
 
     def _match(self, term: core.Match) -> Type:
         subject = self.term(term.subject)
-        types, made = [], []
+        types, rigid = [], []
         for pattern, body in term.cases:
             start = self.solver.tick()
             self.bind(pattern, subject)
             type = self.term(body)
-            inner = [n for n in free_sizes(type) if isinstance(n, Symbol) and n.born > start]
+            inner = [n for n in free_sizes(type) if isinstance(n, Symbol) and n.level > start]
             type, hidden = self.leave_scope(type, {*inner, *symbols(pattern)})
             types.append(type)
-            made += hidden
-        return self._join(term, types, made, "match")
+            rigid += hidden
+        return self._join(term, types, rigid, "match")
 
-    def _join(self, term: core.Term, types: list[Type], made: list[Symbol], keyword: str) -> Type:
+    def _join(self, term: core.Term, types: list[Type], rigid: list[Symbol], keyword: str) -> Type:
         type, why = types[-1], f"differs between the branches of the `{keyword}`"
         for other in reversed(types[:-1] if type.contents & HAS_SIZE else ()):
-            type, made = self.solver.join(other, type, term.span, why)
-        return self.expose(term, type, made)
+            type, rigid = self.solver.join(other, type, term.span, why)
+        return self.expose(term, type, rigid)
 
 
 def _field(record: Type, name: str) -> Type:

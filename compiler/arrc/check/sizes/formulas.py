@@ -1,4 +1,4 @@
-"""Terms as sizes. Sizes are compared as they are written: `n + m` is not `m + n`."""
+"""Size expressions. Their equality is syntactic, as in Futhark: `n + m` is not `m + n`."""
 
 from __future__ import annotations
 
@@ -60,8 +60,7 @@ def size_of(term: core.Term) -> Size:
         case core.Construct():
             return _node(term, ("construct", term.constructor), term.payload)
         case core.Range():
-            bounds = (bound for bound in (term.start, term.second, term.end) if bound)
-            return _node(term, ("range", term.kind), bounds)
+            return _node(term, ("range", term.kind), term.bounds)
         case core.If():
             tests = (part for branch in term.branches for part in (branch.condition, branch.body))
             return _node(term, "if", (*tests, term.otherwise))
@@ -100,7 +99,7 @@ def arithmetic(name: str, left: Size, right: Size, span: Span) -> Size:
     return _formula(head, "apply", (size_of(function), left, right))
 
 
-def remembered(size: Size, memo: Symbol) -> Size:
+def with_memo(size: Size, memo: Symbol) -> Size:
     """The same size, known to be the value of `memo`."""
     if isinstance(size, Formula):
         return Formula(size.head, size.key, size.operands, size.args, memo)

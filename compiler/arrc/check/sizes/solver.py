@@ -1,4 +1,9 @@
-"""Unification of the sizes in types that are already known to agree in all else."""
+"""Unification of sizes, in two types whose structure is already known to agree.
+
+    [?1 + 1]f32  with  [n + 1]f32    ->    ?1 = n
+
+In a cell, sizes that do not unify are still accepted if their current values are equal.
+"""
 
 from __future__ import annotations
 
@@ -34,17 +39,17 @@ from arrc.check.types.nodes import (
     Symbol,
     Type,
     TypeName,
+    is_unique,
     size_symbol,
-    starred,
 )
-from arrc.check.types.notation import Notation
+from arrc.check.types.printer import TypePrinter
 from arrc.check.types.substitution import (
     Substitution,
     map_parts,
     map_sizes,
     parts,
     resolve_size,
-    settle_types,
+    resolve_types,
     substitute,
 )
 from arrc.diagnostics import Span
@@ -54,7 +59,7 @@ _SAME_FOR_ALL_CALLS = "That must be known before the function is called, and be 
 
 
 @dataclass(frozen=True, slots=True)
-class Facts:
+class KnownSizes:
     """The values that sizes have when a cell starts, and which of them were taken as equal."""
 
     value: Callable[[Symbol], int | None]
@@ -88,11 +93,11 @@ def paired_sizes(one: Type, other: Type) -> Iterator[tuple[Size, Size]]:
 class Solver:
     """The size variables of one definition.
 
-    A variable can stand only for names that are older than it is. Sizes that the program does not
-    name are exempt: whether they are known in time is for the causality check to say.
+    A variable can stand only for names of a lower level, which were in scope when it was made.
+    Unknown sizes are exempt: the causality check says whether they are computed in time.
     """
 
-    def __init__(self, facts: Facts | None = None) -> None:
+    def __init__(self, facts: KnownSizes | None = None) -> None:
         self.facts = facts
         self.now = 0
         self.variables: list[SizeVar] = []
@@ -105,28 +110,28 @@ class Solver:
         self.now += 1
         return self.now
 
-    def variable(self, span: Span | None, why: str, absorbs: bool = False) -> SizeVar:
-        self.variables.append(SizeVar(self.tick(), span, why, absorbs, mention=self.now))
+    def variable(self, span: Span | None, why: str, lifted: bool = False) -> SizeVar:
+        self.variables.append(SizeVar(self.tick(), span, why, lifted, mention=self.now))
         return self.variables[-1]
 
     @contextmanager
-    def at_once(self) -> Iterator[None]:
-        """The variables that are made inside are all of one age."""
-        count, born = len(self.variables), self.tick()
+    def at_one_level(self) -> Iterator[None]:
+        """The variables that are made inside all have one level."""
+        count, level = len(self.variables), self.tick()
         yield
         for variable in self.variables[count:]:
-            variable.born = min(variable.born, born)
+            variable.level = min(variable.level, level)
 
     def unknown(self, span: Span | None, why: str) -> Symbol:
         self.has_unknowns = True
         return size_symbol("d", span, why, self.tick())
 
-    def with_fresh_sizes(self, type: Type, span: Span, why: str, absorbs: bool = False) -> Type:
+    def with_fresh_sizes(self, type: Type, span: Span, why: str, lifted: bool = False) -> Type:
         """A type from the first pass, with a new variable for each size."""
         mention = self.tick()
 
         def on_size(binders: tuple[Symbol, ...], _: Size) -> Size:
-            variable = self.variable(span, why, absorbs)
+            variable = self.variable(span, why, lifted)
             variable.binders, variable.mention = binders, mention
             return variable
 
@@ -140,10 +145,10 @@ class Solver:
             result = on_type((*binders, binder), part.result)
             return Arrow(param, result, binder, (), part.consumes, part.fresh)
 
-        return on_type((), settle_types(type))
+        return on_type((), resolve_types(type))
 
     def instantiate(
-        self, symbol: Symbol, types: Iterable[Argument], span: Span, absorbs: bool = True
+        self, symbol: Symbol, types: Iterable[Argument], span: Span, lifted: bool = True
     ) -> tuple[Type, tuple[Argument, ...]]:
         """The type and arguments of one use, given the type arguments that the first pass found."""
         given: dict[Param, Argument] = {}
@@ -151,11 +156,11 @@ class Solver:
         for param in symbol.params:
             arg = next(pending, None)
             if isinstance(arg, Type):
-                given[param] = settle_types(arg)
+                given[param] = resolve_types(arg)
             else:
                 why = f"the size `{param.name}` of `{symbol.name}`"
-                given[param] = self.variable(span, why, absorbs)
-        instance = _Instantiation(self, given, symbol, span, absorbs)
+                given[param] = self.variable(span, why, lifted)
+        instance = _Instantiation(self, given, symbol, span, lifted)
         type = instance.type(symbol.type)
         return type, tuple(map(instance.argument, symbol.params))
 
@@ -177,7 +182,9 @@ class Solver:
         if actual.consumes and not expected.consumes:
             hint = "The function consumes an argument (marked `*`), which it must not do here."
             raise Mismatch(lambda _: [hint, "Wrap it in one that passes it a `copy`."])
-        if starred(expected.fresh, expected.result) and not starred(actual.fresh, actual.result):
+        if is_unique(expected.fresh, expected.result) and not is_unique(
+            actual.fresh, actual.result
+        ):
             raise Mismatch(lambda _: ["The function's result must be marked `*`: free of aliases."])
         self.unify(actual.param, expected.param)
         if not expected.result.contents & HAS_SIZE:
@@ -196,15 +203,12 @@ class Solver:
             if binder:
                 self._bound[binder] = other
         try:
-            self.unify(
-                substitute(expected.result, anything),
-                substitute(actual.result, unknown),
-            )
+            self.unify(substitute(expected.result, anything), substitute(actual.result, unknown))
         finally:
             self._bound = outside
         for hidden, variable in anything.items():
             found = canonical(variable)
-            if is_open(found) and found.absorbs:
+            if is_open(found) and found.lifted:
                 found.existential, self.has_existentials = hidden, True
 
     def _whole_sizes(self, expected: Size, actual: Size) -> None:
@@ -227,7 +231,7 @@ class Solver:
                 self._whole_sizes(one, other)
         elif not any(
             attempt(*sides)
-            for attempt in (self._link, self._link_to_binders, self._absorb)
+            for attempt in (self._link, self._link_to_binders, self._make_existential)
             for sides in ((expected, actual), (actual, expected))
         ):
             raise self._mismatch(expected, actual)
@@ -241,19 +245,19 @@ class Solver:
         if variable not in self._bound:
             if self._bound_in(size):
                 return False
-            self._adopt(variable, size)
+            self._occurs_check(variable, size)
         variable.solution = size
         return True
 
-    def _adopt(self, variable: SizeVar, size: Size) -> None:
+    def _occurs_check(self, variable: SizeVar, size: Size) -> None:
         for name in map(canonical, names_in(size)):
             assert isinstance(name, (Symbol, SizeVar))
             if name is variable:
                 raise self._mismatch(variable, size, "A size cannot contain itself.")
-            if name.born > variable.born and isinstance(name, Symbol) and not name.unknown:
+            if name.level > variable.level and isinstance(name, Symbol) and not name.unknown:
                 hint = f"`{name.name}` is not in scope where that size arises."
                 raise self._mismatch(variable, size, hint)
-            name.born = min(name.born, variable.born)
+            name.level = min(name.level, variable.level)
 
     def _link_to_binders(self, variable: Size, size: Size) -> bool:
         """Lets a variable in a function's result depend on that function's parameters."""
@@ -268,10 +272,10 @@ class Solver:
         variable.solution = Substitution(own).size(size)
         return True
 
-    def _absorb(self, variable: Size, size: Size) -> bool:
+    def _make_existential(self, variable: Size, size: Size) -> bool:
         if not isinstance(variable, SizeVar) or not self._bound_in(size):
             return False
-        if variable.absorbs and not is_existential(variable):
+        if variable.lifted and not is_existential(variable):
             variable.existential, self.has_existentials = size, True
         return is_existential(variable)
 
@@ -289,18 +293,18 @@ class Solver:
         return True
 
     def _mismatch(self, expected: Size, actual: Size, *hints: str) -> Mismatch:
-        def explain(notation: Notation) -> Iterator[str]:
+        def explain(printer: TypePrinter) -> Iterator[str]:
             for variable, size in ((expected, actual), (actual, expected)):
                 if is_open(variable):
-                    yield f"`{notation.size(size)}` cannot be {variable.why}."
+                    yield f"`{printer.size(size)}` cannot be {variable.why}."
                     advice = hints or (_SAME_FOR_ALL_CALLS,)
                     break
             else:
-                yield f"The sizes `{notation.size(expected)}` and `{notation.size(actual)}` differ."
+                yield f"The sizes `{printer.size(expected)}` and `{printer.size(actual)}` differ."
                 advice = () if None not in map(self._value, (expected, actual)) else (_COERCE,)
             for name in dict.fromkeys([*names_in(expected), *names_in(actual)]):
                 if isinstance(name, Symbol):
-                    yield from self._provenance(name, notation.name(name))
+                    yield from self._provenance(name, printer.name(name))
             yield from advice
 
         return Mismatch(explain)
@@ -339,7 +343,7 @@ class Solver:
         return map_sizes(one, on_size), [unknown for _, _, unknown in differences]
 
     def _try_to_agree(self, one: Size, other: Size) -> None:
-        """Solves a variable only with what is no younger than it."""
+        """Solves a variable only with what has no higher level."""
         one, other = canonical(one), canonical(other)
         if isinstance(one, Formula) and isinstance(other, Formula) and similar(one, other):
             for pair in zip(one.operands, other.operands):
@@ -347,7 +351,7 @@ class Solver:
             return
         for variable, size in ((one, other), (other, one)):
             if is_open(variable) and all(
-                name is not variable and name.born <= variable.born
+                name is not variable and name.level <= variable.level
                 for name in map(canonical, names_in(size))
                 if isinstance(name, (Symbol, SizeVar))
             ):
@@ -359,16 +363,11 @@ class _Instantiation(Substitution):
     """Gives sizes to each type argument where it is first mentioned, and copies of them later."""
 
     def __init__(
-        self,
-        solver: Solver,
-        given: dict[Param, Argument],
-        symbol: Symbol,
-        span: Span,
-        absorbs: bool,
+        self, solver: Solver, given: dict[Param, Argument], symbol: Symbol, span: Span, lifted: bool
     ) -> None:
         super().__init__(given)
         self.given = given
-        self.solver, self.symbol, self.span, self.absorbs = solver, symbol, span, absorbs
+        self.solver, self.symbol, self.span, self.lifted = solver, symbol, span, lifted
         self.sized: dict[Param, Type] = {}
 
     def replace(self, type: Named) -> Type:
@@ -376,11 +375,11 @@ class _Instantiation(Substitution):
         assert isinstance(arg, Type)
         if not arg.contents & HAS_SIZE:
             return arg
-        absorbs = self.absorbs and bool(param.liftedness)
+        lifted = self.lifted and bool(param.liftedness)
         if param not in self.sized:
             why = f"a size in the type `{param.name}` of `{self.symbol.name}`"
-            self.sized[param] = self.solver.with_fresh_sizes(arg, self.span, why, absorbs)
-        elif absorbs:
+            self.sized[param] = self.solver.with_fresh_sizes(arg, self.span, why, lifted)
+        elif lifted:
             return map_sizes(self.sized[param], partial(_copy, self.solver.tick()))
         return self.sized[param]
 
@@ -393,4 +392,4 @@ class _Instantiation(Substitution):
 
 def _copy(mention: int, original: Size) -> Size:
     assert isinstance(original, SizeVar)
-    return SizeVar(original.born, original.span, original.why, original=original, mention=mention)
+    return SizeVar(original.level, original.span, original.why, original=original, mention=mention)

@@ -1,4 +1,7 @@
-"""Which sizes a type mentions, and which of them can be read off a value of the type."""
+"""Free sizes of a type, and witnesses: where in a value a size can be read.
+
+in ([n]f32, [n + m]f32), `n` is witnessed by dimension 0 of field 0, and `m` is not witnessed
+"""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""The language's types: their representation, unification and notation."""
+"""The language's types: their representation, substitution, unification and printing."""

@@ -8,14 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from arrc.diagnostics import CompileError, Span
 from arrc.ir.types import Scalar
 from arrc.syntax.tree import Liftedness
-
-if TYPE_CHECKING:
-    from arrc.check.core import Origin, Term
 
 MAX_TYPE_PARTS = 20_000
 MAX_TYPE_DEPTH = 150
@@ -25,15 +22,19 @@ HAS_VARIABLE, HAS_SIZE, HAS_NAME, HAS_FUNCTION = 1, 2, 4, 8
 
 
 class TooLarge(CompileError):
-    """A type is past the limits. Whoever knows the place adds it."""
+    """A type is past the limits. `errors.within_limits` adds the location."""
+
+
+class Origin:
+    """Where a top-level symbol gets its value. `core` has the four kinds."""
 
 
 @dataclass(slots=True, eq=False)
 class Symbol:
     """A value, named or not. It is generic in `params`; one without an `origin` is local.
 
-    `unknown` says where a size comes from that the program does not name. `born` orders the local
-    symbols and size variables of one definition by when they come into being.
+    `unknown` says where a size comes from that the program does not name. `level` numbers the local
+    symbols and size variables of one definition in the order in which they enter scope.
     """
 
     name: str
@@ -43,7 +44,7 @@ class Symbol:
     origin: Origin | None = field(default=None, repr=False)
     doc: str | None = field(default=None, repr=False)
     unknown: str | None = field(default=None, repr=False)
-    born: int = field(default=0, repr=False)
+    level: int = field(default=0, repr=False)
 
 
 # Sizes
@@ -58,7 +59,7 @@ class Formula:
     symbols can be replaced in it, `symbols` has them all, so that it need not be traversed.
     """
 
-    head: Term
+    head: Node
     key: Hashable
     operands: tuple[Size, ...] = ()
     args: tuple[Argument, ...] = ()
@@ -92,15 +93,15 @@ def _symbols_of(formula: Formula) -> tuple[Symbol, ...] | None:
 class SizeVar:
     """A size that is not known yet; `why` says what it is the size of.
 
-    It may depend on `binders`, the parameters of the function types around it. If it `absorbs`, it
+    It may depend on `binders`, the parameters of the function types around it. A `lifted` one
     may turn out to be `existential`: different each time a function returns. Each further mention
     of a lifted type argument then has a size of its own, so those are copies of an `original`.
     """
 
-    born: int
+    level: int
     span: Span | None
     why: str
-    absorbs: bool = False
+    lifted: bool = False
     binders: tuple[Symbol, ...] = ()
     original: SizeVar | None = None
     mention: int = 0
@@ -171,7 +172,7 @@ class Sum(_Measured):
 
 
 # Which parts of a type are marked `*`: all, none, or by field, constructor and payload position.
-Stars: TypeAlias = "bool | Mapping[str, Stars]"
+Uniqueness: TypeAlias = "bool | Mapping[str, Uniqueness]"
 
 
 @dataclass(slots=True, eq=False)
@@ -183,7 +184,7 @@ class Arrow(_Measured):
     binder: Symbol | None = None
     hidden: tuple[Symbol, ...] = ()
     consumes: bool = False
-    fresh: Stars = False
+    fresh: Uniqueness = False
 
     def __post_init__(self) -> None:
         self._measure(HAS_FUNCTION, (self.param, self.result))
@@ -200,7 +201,7 @@ class TypeName:
     liftedness: Liftedness
     representation: Abbreviation | None = None
     scalars: frozenset[Scalar] | None = None
-    born: int = 0
+    level: int = 0
 
 
 @dataclass(slots=True, eq=False)
@@ -220,7 +221,7 @@ class TypeVar(_Measured):
     If nothing else decides among the scalars, a `wide` integer is an i64 and any other an i32.
     """
 
-    born: int
+    level: int
     span: Span | None
     liftedness: Liftedness = Liftedness.LIFTED
     scalars: frozenset[Scalar] | None = None
@@ -261,12 +262,34 @@ SIGNED = frozenset(scalar for scalar in Scalar if scalar.is_signed)
 NUMBERS = INTEGERS | FLOATS
 
 
+@dataclass(frozen=True, slots=True)
+class Witness:
+    """`size` is that dimension of the part of a value at `path`; or, without one, the value itself.
+
+    A step is a field, or a constructor with a position in its payload. Steps reach through arrays,
+    whose dimensions all count: in `[n]{x: [m]f32}`, `m` is dimension 1 at the path `("x",)`.
+    """
+
+    size: Symbol
+    path: tuple[str | tuple[str, int], ...] = ()
+    dimension: int | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """A term or pattern of `core`. It is declared here because sizes are terms."""
+
+    span: Span = field(repr=False)
+    type: Type = field(default=UNIT, kw_only=True, repr=False)
+    exposes: tuple[Witness, ...] = field(default=(), kw_only=True, repr=False)
+
+
 def tuple_type(items: Iterable[Type]) -> Record:
     return Record({str(k): item for k, item in enumerate(items)})
 
 
-def size_symbol(name: str, span: Span | None, unknown: str | None = None, born: int = 0) -> Symbol:
-    return Symbol(name, span, I64, unknown=unknown, born=born)
+def size_symbol(name: str, span: Span | None, unknown: str | None = None, level: int = 0) -> Symbol:
+    return Symbol(name, span, I64, unknown=unknown, level=level)
 
 
 def as_argument(param: Param) -> Argument:
@@ -280,14 +303,16 @@ def components(type: Record | Sum) -> Mapping[str, Type]:
     return {name: tuple_type(payload) for name, payload in type.constructors.items()}
 
 
-def stars_at(stars: Stars, component: str) -> Stars:
-    return stars if isinstance(stars, bool) else stars.get(component, False)
+def unique_at(unique: Uniqueness, component: str) -> Uniqueness:
+    return unique if isinstance(unique, bool) else unique.get(component, False)
 
 
-def starred(stars: Stars, type: Type) -> bool:
-    """Whether a star stands on some part of a type that may hold an array."""
-    if not stars:
+def is_unique(unique: Uniqueness, type: Type) -> bool:
+    """Whether some part of a type that may hold an array is marked `*`."""
+    if not unique:
         return False
     if isinstance(type, (Record, Sum)):
-        return any(starred(stars_at(stars, name), part) for name, part in components(type).items())
+        return any(
+            is_unique(unique_at(unique, name), part) for name, part in components(type).items()
+        )
     return isinstance(type, (Array, Named))

@@ -1,4 +1,4 @@
-"""Traversals that rebuild types: following solved variables, and replacing names."""
+"""Substitution, and other traversals that rebuild types, such as following solved variables."""
 
 from __future__ import annotations
 
@@ -125,19 +125,19 @@ def resolve_size(size: Size) -> Size:
     return last
 
 
-def settle_types(type: Type) -> Type:
+def resolve_types(type: Type) -> Type:
     """The type without solved type variables."""
     if not type.contents & HAS_VARIABLE:
         return type
     if not isinstance(type, TypeVar):
-        return map_parts(type, settle_types, lambda size: size)
+        return map_parts(type, resolve_types, lambda size: size)
     solution = resolve(type)
     if not isinstance(solution, TypeVar):
-        type.solution = solution = settle_types(solution)
+        type.solution = solution = resolve_types(solution)
     return solution
 
 
-def settle_sizes(type: Type) -> Type:
+def resolve_sizes(type: Type) -> Type:
     """The type without solved size variables."""
     return Substitution({}, HAS_SIZE).type(type)
 

@@ -1,10 +1,16 @@
-"""Unification of types, blind to their sizes."""
+"""First-order unification of types, ignoring sizes, and generalisation.
+
+    ?1 -> []?1  with  f32 -> ?2    ->    ?1 = f32, ?2 = []f32
+
+Variables are solved in place, with path compression (union-find). Each has a level, so that a local
+function's type parameter cannot escape into a variable from outside it.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from arrc.check.errors import Mismatch, near, plural
+from arrc.check.errors import Mismatch, plural, suggest
 from arrc.check.types.nodes import (
     FLOATS,
     HAS_FUNCTION,
@@ -26,15 +32,15 @@ from arrc.check.types.nodes import (
     TypeName,
     TypeVar,
 )
-from arrc.check.types.notation import Notation, is_tuple
-from arrc.check.types.substitution import Substitution, parts, resolve, settle_types
+from arrc.check.types.printer import is_tuple, show_unsized
+from arrc.check.types.substitution import Substitution, parts, resolve, resolve_types
 from arrc.diagnostics import CompileError, Span
 from arrc.ir.types import Scalar
 from arrc.syntax.tree import Liftedness
 
 
 def liftedness_of(type: Type) -> Liftedness:
-    """What a settled type may hide."""
+    """What a type without solved variables may hide."""
     if type.contents & HAS_FUNCTION:
         return Liftedness.LIFTED
     names = (part.name for part in _leaves(type, HAS_NAME) if isinstance(part, Named))
@@ -60,7 +66,7 @@ class Unifier:
 
     @property
     def now(self) -> int:
-        """A type parameter born now is unknown to all variables so far."""
+        """The level of a new type parameter, which no variable so far may stand for."""
         return len(self.variables)
 
     def fresh(
@@ -82,7 +88,7 @@ class Unifier:
             for param in symbol.params
         )
         types = {param: arg for param, arg in zip(symbol.params, args) if arg}
-        return Substitution(types, HAS_NAME).type(settle_types(symbol.type)), args
+        return Substitution(types, HAS_NAME).type(resolve_types(symbol.type)), args
 
     def unify(self, expected: Type, actual: Type) -> None:
         self._steps = 0
@@ -108,8 +114,9 @@ class Unifier:
                 self._unify(expected.param, actual.param)
                 self._unify(expected.result, actual.result)
             case Record(), Record():
-                if is_tuple(expected.fields) and is_tuple(actual.fields):
-                    _same_length(len(expected.fields), len(actual.fields))
+                mine, theirs = len(expected.fields), len(actual.fields)
+                if mine != theirs and is_tuple(expected.fields) and is_tuple(actual.fields):
+                    raise _because(f"One tuple has {plural(mine, 'part')} and the other {theirs}.")
                 _require_all(expected.fields, actual.fields, "field `{}`")
                 _require_all(actual.fields, expected.fields, "field `{}`")
                 self._fields(expected.fields, actual.fields)
@@ -149,7 +156,7 @@ class Unifier:
             if not scalars:
                 raise Mismatch
             kept.scalars, kept.wide = scalars, kept.wide or merged.wide
-        kept.born = min(kept.born, merged.born)
+        kept.level = min(kept.level, merged.level)
         kept.liftedness = min(kept.liftedness, merged.liftedness)
         merged.solution = kept
         if merged.fields:
@@ -174,8 +181,8 @@ class Unifier:
                 raise Mismatch
             _require_all(variable.constructors, type.constructors, "constructor `#{}`")
         if type.contents & (HAS_VARIABLE | HAS_NAME):
-            type = settle_types(type)
-            _adopt(variable, type)
+            type = resolve_types(type)
+            _occurs_check(variable, type)
         variable.solution = type
         if variable.fields and isinstance(type, Record):
             self._fields(variable.fields, type.fields)
@@ -190,12 +197,12 @@ class Unifier:
                 raise CompileError(
                     f"the full type of this {what} is not known",
                     variable.span,
-                    f"So far it is: {Notation(with_sizes=False).type(variable)}",
+                    f"So far it is: {show_unsized(variable)}",
                     "Add a type annotation that names all its "
                     + ("fields." if variable.fields else "constructors."),
                 )
         params: list[TypeName] = []
-        for free in _leaves(settle_types(type or UNIT), HAS_VARIABLE):
+        for free in _leaves(resolve_types(type or UNIT), HAS_VARIABLE):
             if isinstance(free, TypeVar) and free.solution is None and not free.scalars:
                 params.append(TypeName(chr(ord("a") + len(params) % 26), free.liftedness))
                 free.solution = Named(params[-1])
@@ -207,7 +214,7 @@ class Unifier:
 
 def default_numbers(type: Type) -> None:
     """Decides the numeric types in a type as for Python's numbers."""
-    for variable in _leaves(settle_types(type), HAS_VARIABLE):
+    for variable in _leaves(resolve_types(type), HAS_VARIABLE):
         if isinstance(variable, TypeVar) and variable.scalars and variable.solution is None:
             variable.wide = True
             variable.solution = _default(variable)
@@ -220,15 +227,15 @@ def _default(variable: TypeVar) -> Type:
     return PRIMS[next(scalar for scalar in preferred if scalar in variable.scalars)]
 
 
-def _adopt(variable: TypeVar, solution: Type) -> None:
-    """Checks that a variable can stand for a type, whose variables inherit its restrictions."""
+def _occurs_check(variable: TypeVar, solution: Type) -> None:
+    """The occurs check and the escape check. The type's variables inherit level and liftedness."""
     for part in _leaves(solution, HAS_VARIABLE | HAS_NAME):
         if part is variable:
             raise _because("The type would have to contain itself.")
         if isinstance(part, TypeVar):
-            part.born = min(part.born, variable.born)
+            part.level = min(part.level, variable.level)
             part.liftedness = min(part.liftedness, variable.liftedness)
-        elif part.name.born > variable.born:
+        elif part.name.level > variable.level:
             raise _because(f"The type parameter `{part.name.name}` would escape its function.")
 
 
@@ -236,15 +243,12 @@ def _because(*hints: str) -> Mismatch:
     return Mismatch(lambda _: hints)
 
 
-def _same_length(expected: int, actual: int) -> None:
-    if expected != actual:
-        raise _because(f"One tuple has {plural(expected, 'part')} and the other {actual}.")
-
-
 def _require_all(names: Iterable[str], among: Mapping[str, object], what: str) -> None:
     for name in names:
         if name not in among:
-            raise _because(f"Only one of the two has the {what.format(name)}.", *near(name, among))
+            raise _because(
+                f"Only one of the two has the {what.format(name)}.", *suggest(name, among)
+            )
 
 
 def _clash(expected: Type, actual: Type) -> Mismatch:

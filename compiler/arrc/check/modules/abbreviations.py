@@ -1,4 +1,4 @@
-"""Declarations of types."""
+"""Type abbreviations: `type vec [n] = [n]f32`, and whether one must be declared lifted."""
 
 from __future__ import annotations
 
@@ -44,9 +44,7 @@ def check_abbreviation(text: tree.TypeBinding, names: Namespace, cell: Cell | No
         if read.liftedness is Liftedness.LIFTED:
             problem, hint = "may hold a function", f"Write `type^ {name.name}`."
         else:
-            problem, hint = (
-                "hides a size",
-                f"Give it a size parameter, or write `type~ {name.name}`.",
-            )
+            problem = "hides a size"
+            hint = f"Give it a size parameter, or write `type~ {name.name}`."
         raise CompileError(f"the type `{name.name}` {problem}, but is not lifted", name.span, hint)
     return Abbreviation(read.type, read.params, read.hidden, text.liftedness, text.doc)

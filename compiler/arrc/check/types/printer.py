@@ -1,4 +1,4 @@
-"""Types, sizes and signatures as the language writes them."""
+"""Pretty-prints types, sizes and signatures in the language's syntax."""
 
 from __future__ import annotations
 
@@ -22,14 +22,14 @@ from arrc.check.types.nodes import (
     Record,
     Size,
     SizeVar,
-    Stars,
     Sum,
     Symbol,
     Type,
     TypeName,
     TypeVar,
-    starred,
-    stars_at,
+    Uniqueness,
+    is_unique,
+    unique_at,
 )
 from arrc.check.types.substitution import resolve, resolve_size
 from arrc.ir.types import Scalar
@@ -55,28 +55,33 @@ def is_tuple(fields: Mapping[str, object]) -> bool:
 
 
 def show_type(type: Type) -> str:
-    return Notation().type(type)
+    return TypePrinter().type(type)
+
+
+def show_unsized(type: Type) -> str:
+    """For messages of type inference, which runs before sizes are known."""
+    return TypePrinter(with_sizes=False).type(type)
 
 
 def show_symbol(symbol: Symbol) -> str:
     """As in a module type, without the `val`."""
-    notation = Notation()
+    printer = TypePrinter()
     name = f"({symbol.name})" if is_operator(symbol.name) else symbol.name
-    head = " ".join([name, *map(notation.param, symbol.params)])
-    return f"{head} : {notation.type(symbol.type)}"
+    head = " ".join([name, *map(printer.param, symbol.params)])
+    return f"{head} : {printer.type(symbol.type)}"
 
 
 def show_abbreviation(name: str, abbreviation: Abbreviation) -> str:
-    notation, type = Notation(), abbreviation.type
+    printer, type = TypePrinter(), abbreviation.type
     keyword = "type" + _LIFTED_MARKS[abbreviation.liftedness]
-    head = " ".join([keyword, name, *map(notation.param, abbreviation.params)])
+    head = " ".join([keyword, name, *map(printer.param, abbreviation.params)])
     if isinstance(type, Named) and type.name.name.split(".")[-1] == name.split(".")[-1]:
         return head
-    return f"{head} = {notation.hiding(abbreviation.hidden, type)}"
+    return f"{head} = {printer.hiding(abbreviation.hidden, type)}"
 
 
-class Notation:
-    """Gives different things different names, in all that it shows."""
+class TypePrinter:
+    """Use one for a whole message: it gives distinct variables distinct names."""
 
     def __init__(self, with_sizes: bool = True) -> None:
         self.with_sizes = with_sizes
@@ -99,12 +104,12 @@ class Notation:
             return f"[{self.name(param)}]"
         return f"'{_LIFTED_MARKS[param.liftedness]}{self.name(param)}"
 
-    def type(self, type: Type, stars: Stars = False) -> str:
+    def type(self, type: Type, unique: Uniqueness = False) -> str:
         type = resolve(type)
         self.shown += 1
         if self.shown > _MAX_SHOWN:
             return "…"
-        if stars is True and starred(stars, type):
+        if unique is True and is_unique(unique, type):
             return "*" + self._operand(type, Arrow, Sum)
         match type:
             case Prim():
@@ -112,7 +117,7 @@ class Notation:
             case Array():
                 return f"[{self.size(type.size)}]{self._operand(type.element, Arrow, Sum, Named)}"
             case Record():
-                return self._record(type.fields, stars)
+                return self._record(type.fields, unique)
             case Sum():
                 return self._sum(type.constructors)
             case Named():
@@ -132,10 +137,10 @@ class Notation:
             case TypeVar():
                 return self._variable(type)
 
-    def hiding(self, hidden: Sequence[Symbol], type: Type, stars: Stars = False) -> str:
+    def hiding(self, hidden: Sequence[Symbol], type: Type, unique: Uniqueness = False) -> str:
         if not (hidden and self.with_sizes):
-            return self.type(type, stars)
-        return f"?{''.join(map(self.param, hidden))}.{self.type(type, stars)}"
+            return self.type(type, unique)
+        return f"?{''.join(map(self.param, hidden))}.{self.type(type, unique)}"
 
     def _operand(self, type: Type, *loose: builtins.type[Type]) -> str:
         """In parentheses if it is of one of the `loose` kinds."""
@@ -145,9 +150,9 @@ class Notation:
             bare = False
         return self.type(type) if bare else f"({self.type(type)})"
 
-    def _record(self, fields: Mapping[str, Type], stars: Stars) -> str:
+    def _record(self, fields: Mapping[str, Type], unique: Uniqueness) -> str:
         def field(name: str) -> str:
-            return self.type(fields[name], stars_at(stars, name))
+            return self.type(fields[name], unique_at(unique, name))
 
         if is_tuple(fields):
             return f"({', '.join(field(str(k)) for k in range(len(fields)))})"
