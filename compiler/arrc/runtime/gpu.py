@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from arrc.codegen.gpu.launch import DeviceHost
+from arrc.codegen.gpu.tuning import FIRST_ARENA_BYTES
 from arrc.codegen.records import Call, Cause, Heap, Status
 from arrc.diagnostics import RunError
 from arrc.runtime.cpu import data_address
@@ -18,7 +19,6 @@ from arrc.runtime.executable import Counts
 from arrc.runtime.native import NativeFunction, Words
 from arrc.runtime.pool import Lease
 
-FIRST_ARENA_BYTES = 1024
 LEGACY_STREAM = 1
 
 

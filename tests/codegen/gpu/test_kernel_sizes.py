@@ -90,7 +90,7 @@ def test_segments(program, inputs):
         assert_array_equal(program.rows_composed(rows), last)
 
 
-def test_teams_share_their_temporaries(program, inputs):
+def test_subwarps_share_their_temporaries(program, inputs):
     for rows in inputs(SHAPES):
         squares = rows.cumsum(1, np.int32) ** 2
         top = squares.max(1, keepdims=True, initial=np.iinfo("i4").min)

@@ -1,4 +1,9 @@
-"""What a kernel's body does, as far as it decides the kernel's shape."""
+"""Access pattern analysis: how a kernel's body reads memory, which decides the kernel's shape.
+
+In `map (\\i -> xs[i] + ys[is[i]])`, the reads `xs[i]` and `is[i]` can be prefetched in vectors and
+`ys[is[i]]` cannot. In a sum of rows, adjacent threads should take adjacent columns so that their
+reads coalesce; in a sum of columns, they should take adjacent sums.
+"""
 
 from __future__ import annotations
 
@@ -36,9 +41,9 @@ def unrolled_size(op: ir.Parallel) -> int | None:
     return None if any(isinstance(s.op, heavy) for s in statements) else len(statements)
 
 
-def inner_operations(block: ir.Body) -> Iterator[ir.Parallel]:
-    """The outermost parallel operations in a block."""
-    for statement in block.statements:
+def inner_operations(body: ir.Body) -> Iterator[ir.Parallel]:
+    """The outermost parallel operations in a body."""
+    for statement in body.statements:
         if isinstance(statement.op, ir.Parallel):
             yield statement.op
         else:
@@ -50,7 +55,7 @@ def is_read(op: ir.Op) -> TypeGuard[ir.Index]:
     return isinstance(op, ir.Index) and not ir.indexed_shape(op.array, op.subscripts)
 
 
-def streams(op: ir.Parallel) -> dict[Var, ir.Index]:
+def prefetchable_reads(op: ir.Parallel) -> dict[Var, ir.Index]:
     """The reads that can be made before the body runs, and that advance with the last axis."""
     body, found, guarded = op.body, {}, False
     sizes = dict(zip(body.params, op.space))
@@ -67,10 +72,10 @@ def streams(op: ir.Parallel) -> dict[Var, ir.Index]:
     return found
 
 
-def dependents(block: ir.Body, sources: set[Var]) -> set[Var]:
-    """`sources`, and the variables at any depth of the block that are computed from them."""
+def dependents(body: ir.Body, sources: set[Var]) -> set[Var]:
+    """`sources`, and the variables at any depth of the body that are computed from them."""
     reached = set(sources)
-    for statement in walk(block):
+    for statement in walk(body):
         if not reached.isdisjoint(free_vars(statement)):
             reached.update(statement.results)
             if isinstance(statement.op, ir.Loop):
@@ -78,13 +83,13 @@ def dependents(block: ir.Body, sources: set[Var]) -> set[Var]:
     return reached
 
 
-def reads_rows(block: ir.Body, row: Var, columns: set[Var], held: Mapping[Var, Held]) -> bool:
+def reads_rows(body: ir.Body, row: Var, columns: set[Var], held: Mapping[Var, Held]) -> bool:
     """Whether each `row` reads memory of its own, which is consecutive along one of `columns`.
 
     Then neighbouring threads should take neighbouring columns, and otherwise neighbouring rows.
     """
-    of_row, of_column = dependents(block, {row}), dependents(block, columns)
-    for statement in walk(block):
+    of_row, of_column = dependents(body, {row}), dependents(body, columns)
+    for statement in walk(body):
         read = statement.op
         if is_read(read) and read.subscripts and statement.results[0] in of_row:
             view = held.get(read.array)

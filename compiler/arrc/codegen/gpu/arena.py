@@ -1,8 +1,13 @@
-"""Memory for the arrays that a kernel's threads and teams make.
+"""Allocation hoisting (Futhark's "memory expansion"): memory for arrays made inside a kernel.
 
-Each allocation in the code has its own places, as many as can be alive at once, so that nothing
-is searched or shared at run time. A small place is on the stack. One whose size only the thread
-knows gets the call's `ARENA_BYTES`, and if that is too little, the call is repeated with more.
+    parallel i < n:                 arena = alloc (threads * m)
+      b = alloc m; ...        ->    parallel i < n:
+                                      b = arena + thread * m; ...
+
+Each allocation site has its own region, with a copy for each buffer that can be live at once, so
+nothing is searched or locked at run time. A small region is on the stack, and a subwarp's is in
+shared memory if it fits. Where only the thread knows the size, the region has the call's
+`ARENA_BYTES`; if that is too little, the kernel reports it and the call is repeated with more.
 """
 
 from __future__ import annotations
@@ -14,7 +19,7 @@ from functools import partial
 
 from arrc.codegen.emitter import NULL
 from arrc.codegen.gpu.launch import Kernel
-from arrc.codegen.gpu.machine import BLOCK
+from arrc.codegen.gpu.tuning import ARENA_BUDGET, BLOCK, STACK_BYTES
 from arrc.codegen.llvm import Value, ceil_div
 from arrc.codegen.records import Call, Cause, Record
 from arrc.codegen.strided import Buffer
@@ -22,17 +27,17 @@ from arrc.ir import nodes as ir
 from arrc.ir.traverse import bodies_of
 from arrc.ir.types import Const
 
-STACK_BYTES = 512
-BUDGET = 1 << 29  # Fewer blocks are launched rather than take more.
-LARGEST_PLACE = 1 << 40  # Beyond any device, yet far from overflowing.
+LARGEST_REGION = 1 << 40  # Beyond any device, yet far from overflowing.
 
 
 @dataclass(frozen=True, slots=True)
 class _Site:
+    """An `Alloc`. `copies` of its buffer can be live at once, in a thread or in a subwarp."""
+
     statement: ir.Statement
     extents: tuple[ir.Extent, ...]
     copies: int
-    of_team: bool
+    of_subwarp: bool
 
     @property
     def constant_size(self) -> int | None:
@@ -46,77 +51,79 @@ class _Site:
 
 
 class Arena:
-    """`team` is the host's value for the size of a team that runs the body in step, if one does."""
+    """The arena of one kernel. If subwarps run its body in lockstep, `width` is their size."""
 
-    def __init__(self, kernel: Kernel, op: ir.Parallel, team: Value | None = None) -> None:
+    def __init__(self, kernel: Kernel, op: ir.Parallel, width: Value | None = None) -> None:
         self.kernel, self._code = kernel, kernel.host.code
-        self._team = self._code.word(1) if team is None else team
+        self._width = self._code.word(1) if width is None else width
         self._bytes = {False: self._code.word(0), True: self._code.word(0)}
-        self._places: list[tuple[_Site, Value, Value]] = []
+        self._regions: list[tuple[_Site, Value, Value]] = []
         self._in_operators = False
-        for block in bodies_of(op):
-            for site in self._sites(block, 1, team is not None and block is op.body):
+        for body in bodies_of(op):
+            for site in self._sites(body, 1, width is not None and body is op.body):
                 self._plan(site)
-                self._in_operators |= block is not op.body
+                self._in_operators |= body is not op.body
 
-    def _sites(self, block: ir.Body, copies: int, of_team: bool) -> Iterator[_Site]:
+    def _sites(self, body: ir.Body, copies: int, of_subwarp: bool) -> Iterator[_Site]:
         owners = self.kernel.host.unit.ownership.owners
-        for statement in block.statements:
+        for statement in body.statements:
             op = statement.op
             if isinstance(op, ir.Alloc):
-                yield _Site(statement, op.extents, copies, of_team)
+                yield _Site(statement, op.extents, copies, of_subwarp)
             carried = len(owners.intersection(op.state)) if isinstance(op, ir.Loop) else 0
             for inner in bodies_of(op):
-                in_step = of_team and not isinstance(op, ir.Parallel)
-                yield from self._sites(inner, copies + carried, in_step)
+                lockstep = of_subwarp and not isinstance(op, ir.Parallel)
+                yield from self._sites(inner, copies + carried, lockstep)
 
     def _plan(self, site: _Site) -> None:
         host, size = self.kernel.host, site.constant_size
-        if size is not None and size <= STACK_BYTES and not site.of_team:
+        if size is not None and size <= STACK_BYTES and not site.of_subwarp:
             code, size = self.kernel.code, size + 15 & -16
-            self._offer(site, code.stack(size * site.copies), code.word(size))
+            self._install(site, code.stack(size * site.copies), code.word(size))
             return
         if self._is_sized_by_host(site):
             wanted = host.byte_count(site.extents)
         else:
             wanted = host.record.get(Call.ARENA_BYTES)
-        room = (self._code.min(wanted, LARGEST_PLACE) + 15) & -16
-        self._places.append((site, self._bytes[site.of_team], room))
-        self._bytes[site.of_team] += room * site.copies
+        room = (self._code.min(wanted, LARGEST_REGION) + 15) & -16
+        self._regions.append((site, self._bytes[site.of_subwarp], room))
+        self._bytes[site.of_subwarp] += room * site.copies
 
     def _is_sized_by_host(self, site: _Site) -> bool:
         dims = (dim for extent in site.extents for dim in extent.shape)
         return all(isinstance(dim, Const) or dim in self.kernel.host.held for dim in dims)
 
-    def provide(self, blocks: Value, busy_threads: Value) -> Value:
-        """Gives the sites their memory; the result is how many of the blocks to launch."""
-        if not self._places:
+    def reserve(self, blocks: Value, busy_threads: Value) -> Value:
+        """Gives the sites their memory, and returns how many blocks it can serve at once."""
+        if not self._regions:
             return blocks
         kernel, host, code = self.kernel, self._code, self.kernel.code
-        teams_bytes = self._bytes[True] * (host.word(BLOCK) // self._team)
-        in_shared = kernel.fits_in_shared(teams_bytes)
-        per_block = self._bytes[False] * BLOCK + host.select(in_shared, 0, teams_bytes)
-        blocks = host.min(blocks, host.max(host.word(BUDGET) // host.max(per_block, 1), 1))
+        common_bytes = self._bytes[True] * (host.word(BLOCK) // self._width)
+        in_shared = kernel.fits_in_shared(common_bytes)
+        per_block = self._bytes[False] * BLOCK + host.select(in_shared, 0, common_bytes)
+        blocks = host.min(blocks, host.max(host.word(ARENA_BUDGET) // host.max(per_block, 1), 1))
         # A thread without a point of its own still helps to combine those of others.
         threads = blocks * BLOCK if self._in_operators else host.min(blocks * BLOCK, busy_threads)
-        thread, team = kernel.block_index * BLOCK + kernel.thread_index, kernel.take(self._team)
-        own, common = kernel.take(self._bytes[False]), kernel.take(self._bytes[True])
-        far = host.select(in_shared, 0, self._bytes[True] * ceil_div(threads, self._team))
-        near = kernel.shared(host.select(in_shared, teams_bytes, 0))
+        thread = kernel.block_index * BLOCK + kernel.thread_index
+        width = kernel.capture(self._width)
+        own, common = kernel.capture(self._bytes[False]), kernel.capture(self._bytes[True])
+        far = host.select(in_shared, 0, self._bytes[True] * ceil_div(threads, self._width))
+        near = kernel.shared(host.select(in_shared, common_bytes, 0))
         starts = {
             False: code.offset(kernel.scratch(self._bytes[False] * threads).address, thread * own),
             True: code.select(
-                kernel.take(in_shared),
-                code.offset(near, kernel.thread_index // team * common),
-                code.offset(kernel.scratch(far).address, thread // team * common),
+                kernel.capture(in_shared),
+                code.offset(near, kernel.thread_index // width * common),
+                code.offset(kernel.scratch(far).address, thread // width * common),
             ),
         }
-        for site, offset, room in self._places:
-            first = code.offset(starts[site.of_team], kernel.take(offset))
-            self._offer(site, first, kernel.take(room))
+        for site, offset, room in self._regions:
+            first = code.offset(starts[site.of_subwarp], kernel.capture(offset))
+            self._install(site, first, kernel.capture(room))
         return blocks
 
-    def _offer(self, site: _Site, first: Value, room: Value) -> None:
+    def _install(self, site: _Site, first: Value, room: Value) -> None:
+        """Makes the site allocate from its copies, which lie `room` bytes apart from `first`."""
         code = self.kernel.code
         references = Record(code, code.stack(8 * site.copies))
         for copy in range(site.copies):

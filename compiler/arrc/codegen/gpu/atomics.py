@@ -1,11 +1,18 @@
-"""Combines values into a histogram's bin while other threads do the same."""
+"""Atomic updates of a histogram's bin, `bin = op(bin, value)`, by the cheapest means that serves.
+
+    (+) on i32            one atomic instruction
+    (*) on f32            a compare-and-swap loop
+    argmax on (f32, i64)  a spin lock
+
+The three cases are those of Futhark's generalised histograms.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from arrc.codegen.gpu.fold import Attempt, Values
 from arrc.codegen.gpu.machine import Machine
+from arrc.codegen.gpu.monoid import Attempt, Values
 from arrc.codegen.llvm import INT, WORD, Value, bits
 from arrc.codegen.records import LOCK_COUNT
 from arrc.codegen.scalars import memory_type
@@ -65,7 +72,7 @@ class Atomics:
             self._locked(output.operator, types, cells, values, lock)
 
     def _swap(self, operator: ir.Body, t: Scalar, cell: Value, value: Value) -> None:
-        """A value narrower than 32 bits is swapped with the word that holds it."""
+        """A compare-and-swap loop. A value under 32 bits is swapped with the word that holds it."""
         code, raw_type, word_type = self.code, f"i{t.bits}", f"i{max(32, t.bits)}"
         before = code.cast("ptrtoint", cell, WORD) & 3 if t.bits < 32 else code.word(0)
         address, shift = code.offset(cell, -before), code.resize(before * 8, word_type)
@@ -85,7 +92,7 @@ class Atomics:
     ) -> None:
         code, free = self.code, self.code.constant(INT, 0)
         with code.forever() as done:
-            # The lock is given back inside the loop, so that its holder never waits for its warp.
+            # The lock is released inside the loop, so that its holder never waits for its warp.
             mine = code.swap_if(lock, free, free + 1).eq(0)
             with code.when(mine):
                 self.machine.fence()

@@ -1,22 +1,26 @@
-"""Chooses the kernel for each parallel operation."""
+"""Kernel selection: chooses the kind of kernel for each parallel operation.
+
+Where the best kind depends on sizes, both are compiled and the host code tests the sizes at each
+launch (multi-versioning):
+
+    map (scan op z) rows    ->    if the rows are few and long: kernels/scan.py
+                                  else:                         kernels/segmented.py
+"""
 
 from __future__ import annotations
 
 from arrc.codegen.emitter import conjunction
 from arrc.codegen.gpu.access_patterns import has_output
 from arrc.codegen.gpu.arena import Arena
-from arrc.codegen.gpu.kernels.matmul import as_product, fills_tiles, launch_product
-from arrc.codegen.gpu.kernels.nested import launch_nest, suits_teams
-from arrc.codegen.gpu.kernels.scan import launch_lookback
-from arrc.codegen.gpu.kernels.segmented import launch_segments
+from arrc.codegen.gpu.kernels.matmul import fills_tiles, launch_matmul, match_matmul
+from arrc.codegen.gpu.kernels.nested import launch_nested, suits_subwarps
+from arrc.codegen.gpu.kernels.scan import launch_scan
+from arrc.codegen.gpu.kernels.segmented import launch_segmented
 from arrc.codegen.gpu.launch import DeviceHost, Kernel
-from arrc.codegen.gpu.machine import WARP
+from arrc.codegen.gpu.tuning import FEW_SEGMENTS_SHARE, SHORT_SEGMENT, WARP
 from arrc.codegen.serial import run_serially
 from arrc.codegen.strided import product
 from arrc.ir import nodes as ir
-
-# A warp scans a segment of this length about as soon as a block could.
-SHORT_SEGMENT = 2048
 
 
 class GpuHost(DeviceHost):
@@ -30,7 +34,7 @@ class GpuHost(DeviceHost):
 
     def _single_thread(self, statement: ir.Statement, op: ir.Parallel) -> None:
         kernel, one = Kernel(self, statement), self.code.word(1)
-        Arena(kernel, op).provide(one, one)
+        Arena(kernel, op).reserve(one, one)
         run_serially(kernel.thread, statement, op)
         kernel.launch(one, threads=1)
 
@@ -39,7 +43,7 @@ class GpuHost(DeviceHost):
         kept = {c.results[0]: code.slot(0) for c in channels if isinstance(c.output, ir.Filter)}
         with code.either(self.value(op.space[0]) > 0) as when_empty:
             if has_output(op, ir.Scan, ir.Filter):
-                for slot, count in zip(kept.values(), launch_lookback(self, statement, op)):
+                for slot, count in zip(kept.values(), launch_scan(self, statement, op)):
                     slot.set(count)
             else:
                 self._without_prefixes(statement, op)
@@ -57,19 +61,19 @@ class GpuHost(DeviceHost):
             if not has_output(op, ir.Scan):
                 self._without_prefixes(statement, op)
                 return
-            few = product(code, sizes) * (4 * WARP) < self.resident_threads
+            few = product(code, sizes) * (FEW_SEGMENTS_SHARE * WARP) < self.resident_threads
             with code.either(few & (length > SHORT_SEGMENT)) as otherwise:
-                launch_lookback(self, statement, op)
+                launch_scan(self, statement, op)
                 otherwise()
-                launch_segments(self, statement, op)
+                launch_segmented(self, statement, op)
 
     def _without_prefixes(self, statement: ir.Statement, op: ir.Parallel) -> None:
-        if suits_teams(op):
-            launch_nest(self, statement, op)
-        elif nest := as_product(op):
+        if suits_subwarps(op):
+            launch_nested(self, statement, op)
+        elif nest := match_matmul(op):
             with self.code.either(fills_tiles(self, nest)) as otherwise:
-                launch_product(self, statement, nest)
+                launch_matmul(self, statement, nest)
                 otherwise()
-                launch_segments(self, statement, op)
+                launch_segmented(self, statement, op)
         else:
-            launch_segments(self, statement, op)
+            launch_segmented(self, statement, op)

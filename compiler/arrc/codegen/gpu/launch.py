@@ -1,15 +1,21 @@
-"""One kernel and the host code that launches it, written side by side."""
+"""Kernel launches: writes one kernel, and side by side the host code that launches it.
+
+kernel = Kernel(host, statement)     # a new function in the device's module
+n = kernel.capture(size)             # a host value becomes one of its parameters
+with kernel.each_block(blocks): ...  # its code
+kernel.launch(blocks)                # the host's call of cuLaunchKernel
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from arrc.codegen.closure import Closure
-from arrc.codegen.emitter import NULL, Message
-from arrc.codegen.gpu.machine import BLOCK, SHARED_BYTES, Machine
+from arrc.codegen.emitter import NULL
+from arrc.codegen.gpu.machine import Machine
 from arrc.codegen.gpu.thread import Thread
+from arrc.codegen.gpu.tuning import BLOCK, MAX_BLOCKS, SHARED_BYTES, THREADS_PER_PROCESSOR
 from arrc.codegen.host import Host
 from arrc.codegen.llvm import BIT, BYTE, INT, POINTER, WORD, Module, Operand, Value
 from arrc.codegen.records import Call, Cause, Device, Record, Status
@@ -19,9 +25,6 @@ from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
 from arrc.ir.traverse import free_vars
 from arrc.ir.types import I64
-
-THREADS_PER_PROCESSOR = 2048
-MAX_BLOCKS = 1 << 30
 
 
 class DeviceHost(Host):
@@ -35,21 +38,21 @@ class DeviceHost(Host):
         self.processors = self.device.get(Device.PROCESSORS)
         self.resident_threads = self.processors * THREADS_PER_PROCESSOR
 
-    def drive(self, function: Device, *args: Operand) -> None:
+    def call_driver(self, function: Device, *args: Operand) -> None:
         """Calls the driver, and gives up if that or anything else has failed."""
         error = self.code.call(self.device.get(function, POINTER), INT, *args)
         stop = self.code.call("arr_check_device", BIT, self.record.address, error)
         self.code.jump_if(stop, self.abandon, rarely=True)
 
     def wait(self) -> None:
-        """An address may rest on an assertion in a kernel, so it is used only after this."""
+        """Waits for the kernels. One may hold the check that makes the host's next access safe."""
         stop = self.code.call("arr_wait", BIT, self.record.address)
         self.code.jump_if(stop, self.abandon, rarely=True)
 
     def read(self, element: View) -> Value:
         buffer = self.code.stack(8)
         self.wait()
-        self.drive(Device.READ, buffer, element.data, element.element.size)
+        self.call_driver(Device.READ, buffer, element.data, element.element.size)
         self.record.add(Call.DEVICE_READS, 1)
         return self.scalars.load(element.element, buffer)
 
@@ -57,22 +60,18 @@ class DeviceHost(Host):
         buffer = self.code.stack(8)
         self.scalars.store(value, element.element, buffer)
         self.wait()
-        self.drive(Device.WRITE, element.data, buffer, element.element.size)
+        self.call_driver(Device.WRITE, element.data, buffer, element.element.size)
 
     def trace(self, op: ir.Trace) -> None:
         self.wait()
         super().trace(op)
 
     def scratch(self, size: Value, span: Span | None) -> Value:
-        """Device memory for the next kernel alone. It is kept for those that follow."""
+        """Device memory that the next kernel may use as it likes. Later kernels reuse it."""
         with self.code.when(size > self.device.get(Device.SCRATCH_BYTES), rarely=True):
             grown = self.code.call(self.device.get(Device.GROW_SCRATCH, POINTER), INT, size)
-            message: Message = [
-                "out of memory: a kernel needs ",
-                (I64, size),
-                " or more bytes to work in",
-            ]
-            self.fail_if(grown.eq(0), span, message)
+            needs, more = "out of memory: a kernel needs ", " or more bytes to work in"
+            self.fail_if(grown.eq(0), span, [needs, (I64, size), more])
         return self.device.get(Device.SCRATCH, POINTER)
 
 
@@ -85,7 +84,7 @@ class Region:
 
 
 class Kernel:
-    """`code` is the kernel's, and `host.code` the host's; `take` passes a value between them."""
+    """`code` is the kernel's, and `host.code` the host's; `capture` passes a value between them."""
 
     def __init__(self, host: DeviceHost, statement: ir.Statement) -> None:
         self.host, self.span = host, statement.span
@@ -100,34 +99,35 @@ class Kernel:
         status, locks = (self.of_device(word) for word in (Device.STATUS, Device.LOCKS))
         self.thread = Thread(host.unit, machine, status, locks)
         closure = Closure(host, free_vars(statement))
-        closure.bind(self.thread, map(self.take, closure.values))
+        closure.bind(self.thread, map(self.capture, closure.values))
         self.thread_index = code.resize(machine.thread_index(), WORD)
         self.block_index = code.resize(machine.block_index(), WORD)
         self.is_first_thread = self.thread_index.eq(0)
         self._skip_if_stopped()
 
     def _skip_if_stopped(self) -> None:
-        """After a failure, arrays hold rubbish that no kernel may act on."""
+        """After a failure, arrays hold undefined values, which no kernel may use as indices."""
         code, stopped = self.code, self.code.slot(self.code.constant(BIT, 0))
         with code.when(self.is_first_thread):
             stopped.set(self.thread.status.get(Status.CAUSE, volatile=True).ne(Cause.NONE))
         code.jump_if(self.machine.any_in_block(stopped.get()), self.thread.abandon, rarely=True)
 
-    def take(self, value: Value) -> Value:
+    def capture(self, value: Value) -> Value:
+        """A value of the host's as the kernel sees it: a new parameter, or a constant."""
         if value.known is not None:
             return self.code.constant(value.type, value.known)
         if value.type == BIT:
-            return self.take(self.host.code.resize(value, BYTE)).ne(0)
+            return self.capture(self.host.code.resize(value, BYTE)).ne(0)
         self._arguments.append(value)
         return self.machine.parameter(value.type)
 
     def of_device(self, word: Device) -> Value:
-        return self.take(self.host.device.get(word, POINTER))
+        return self.capture(self.host.device.get(word, POINTER))
 
     def shared(self, size: Operand) -> Value:
         """The address of so many bytes of the block's shared memory."""
         start, self._shared_bytes = self._shared_bytes, _aligned(self._shared_bytes + size)
-        return self.code.offset(self.machine.shared_memory(), self.take(start))
+        return self.code.offset(self.machine.shared_memory(), self.capture(start))
 
     def fits_in_shared(self, size: Value) -> Value:
         """For the host: whether there is still room for so many bytes."""
@@ -137,14 +137,12 @@ class Kernel:
         start, self._scratch_bytes = self._scratch_bytes, _aligned(self._scratch_bytes + size)
         if cleared:
             self._cleared.append((start, size))
-        return Region(start, self.code.offset(self._scratch, self.take(start)))
+        return Region(start, self.code.offset(self._scratch, self.capture(start)))
 
-    @contextmanager
-    def each_block(self, count: Value) -> Iterator[Value]:
-        """Shares `count` blocks' worth of work among the blocks that were launched."""
+    def each_block(self, count: Value) -> AbstractContextManager[Value]:
+        """A grid-stride loop: the blocks that were launched share `count` blocks' worth of work."""
         launched = self.code.resize(self.machine.block_count(), WORD)
-        with self.code.count(self.block_index, self.take(count), launched) as block:
-            yield block
+        return self.code.count(self.block_index, self.capture(count), launched)
 
     def launch(self, blocks: Value, threads: int = BLOCK, resident_blocks: int = 1) -> Value:
         """Ends the kernel, and launches it. Gives the host the address of the scratch memory."""
@@ -155,7 +153,7 @@ class Kernel:
             self._arguments[0] = host.scratch(self._scratch_bytes, self.span)
         for start, size in self._cleared:
             address = code.offset(self._arguments[0], start)
-            host.drive(Device.CLEAR, address, code.constant(BYTE, 0), size, NULL)
+            host.call_driver(Device.CLEAR, address, code.constant(BYTE, 0), size, NULL)
         values, addresses = (Record(code, code.stack(8 * len(self._arguments))) for _ in range(2))
         for k, argument in enumerate(self._arguments):
             values.set(k, argument)
@@ -163,7 +161,7 @@ class Kernel:
         sizes = (code.min(blocks, MAX_BLOCKS), 1, 1, threads, 1, 1, self._shared_bytes)
         geometry = (code.resize(code.operand(size), INT) for size in sizes)
         handle = host.record.inner(Call.KERNELS).get(self._number, POINTER)
-        host.drive(Device.LAUNCH, handle, *geometry, NULL, addresses.address, NULL)
+        host.call_driver(Device.LAUNCH, handle, *geometry, NULL, addresses.address, NULL)
         return self._arguments[0]
 
 

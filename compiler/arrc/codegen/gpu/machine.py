@@ -1,4 +1,4 @@
-"""The primitives that kernels are made of."""
+"""The primitives that kernels are made of: indices, barriers, shuffles and fences."""
 
 from __future__ import annotations
 
@@ -6,11 +6,6 @@ from abc import ABC, abstractmethod
 
 from arrc.codegen.llvm import Code, Module, Value
 from arrc.codegen.scalars import Scalars
-
-WARP = 32
-BLOCK = 256
-WARPS = BLOCK // WARP
-SHARED_BYTES = 48 * 1024
 
 
 class Machine(ABC):

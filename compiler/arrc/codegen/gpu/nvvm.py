@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from arrc.codegen.gpu.machine import BLOCK, WARP, Machine
+from arrc.codegen.gpu.machine import Machine
+from arrc.codegen.gpu.tuning import BLOCK, PAUSE_NANOSECONDS, WARP
 from arrc.codegen.llvm import DOUBLE, FLOAT, INT, POINTER, VOID, Module, Value, mangled
 from arrc.codegen.scalars import Scalars
 
-PAUSE_NANOSECONDS = 100
 _SHARED = "[0 x i8] addrspace(3)*"
 
 

@@ -1,48 +1,53 @@
-"""A few neighbouring lanes of a warp that work together."""
+"""Subwarps: 1 to 32 adjacent lanes of a warp that work together, like CUDA's tiled partitions.
+
+A segment of 8 points would leave most of a warp idle, so a warp takes four of them:
+
+    lane of the warp       0 1 2 3 4 5 6 7 8 9 ...
+    lane of the subwarp    0 1 2 3 4 5 6 7 0 1 ...
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
-from arrc.codegen.gpu.machine import WARP, Machine
+from arrc.codegen.gpu.machine import Machine
+from arrc.codegen.gpu.tuning import WARP
 from arrc.codegen.llvm import INT, WORD, Code, Value, bits
 
 
-class Team:
-    """`size` is a power of two up to a warp, often chosen at the launch. `rank` is in the team."""
+class Subwarp:
+    """`size` is a power of two up to 32, often chosen at launch. `lane` counts from 0 within it."""
 
     def __init__(self, machine: Machine, size: Value) -> None:
         self.machine, self.size = machine, size
         self.code = code = machine.code
         self.is_single = size.known == 1
         if self.is_single:
-            self.rank = code.word(0)
+            self.lane = code.word(0)
             return
-        lane = code.resize(machine.thread_index() & WARP - 1, WORD)
-        self.rank = lane & size - 1
-        self._first = lane & -size
+        in_warp = code.resize(machine.thread_index() & WARP - 1, WORD)
+        self.lane = in_warp & size - 1
+        self._first = in_warp & -size
         self._mask = code.resize((code.word(1) << size) - 1 << self._first, INT)
 
-    def in_step_with(self, takes_part: Value) -> None:
-        """Declares that the warp's teams that take part will all make the same exchanges.
+    def share_mask(self, takes_part: Value) -> None:
+        """Declares that those of the warp's subwarps that take part make the same shuffles.
 
         Then they share one mask, and the hardware serves them at once rather than in turn.
         """
         self._mask = self.machine.ballot(self.code.constant(INT, -1), takes_part)
 
-    @contextmanager
-    def if_several(self) -> Iterator[None]:
-        with self.code.when(self.size > 1):
-            yield
+    def if_several(self) -> AbstractContextManager[None]:
+        return self.code.when(self.size > 1)
 
     def sync(self) -> None:
         if not self.is_single:
             with self.if_several():
                 self.machine.sync_warp(self._mask)
 
-    def votes(self, condition: Value) -> Value:
-        """A bit for each lane of the warp that is in this team and meets the condition."""
+    def ballot(self, condition: Value) -> Value:
+        """A bit for each lane of the warp that is in this subwarp and meets the condition."""
         return self.machine.ballot(self._mask, condition) & self._mask
 
     def any(self, condition: Value) -> Value:
@@ -50,13 +55,13 @@ class Team:
             return condition
         found = self.code.slot(condition)
         with self.if_several():
-            found.set(self.votes(condition).ne(0))
+            found.set(self.ballot(condition).ne(0))
         return found.get()
 
-    def fetch(self, values: Sequence[Value], rank: Value) -> list[Value]:
-        """The `values` of another member; rubbish if there is none of that rank."""
-        lane = self.code.resize(self._first + (rank & self.size - 1), INT)
-        words = [self.machine.shuffle(self._mask, w, lane) for w in to_words(self.code, values)]
+    def shuffle(self, values: Sequence[Value], lane: Value) -> list[Value]:
+        """The `values` of another lane; undefined if there is no such lane."""
+        source = self.code.resize(self._first + (lane & self.size - 1), INT)
+        words = [self.machine.shuffle(self._mask, w, source) for w in to_words(self.code, values)]
         return from_words(self.code, words, values)
 
 

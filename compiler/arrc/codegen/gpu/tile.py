@@ -1,21 +1,26 @@
-"""A team's next few points along the last axis: wide loads, the bodies, then wide stores.
+"""Thread coarsening: each thread takes several points at once, with vector loads and stores.
 
-Each member takes `rounds` runs of `width` consecutive points, and within a round the members' runs
-follow each other, so that a warp's accesses are coalesced.
+A tile is a subwarp's next few points along the last axis. All its loads come first, so that they
+are in flight together, then its bodies, then its stores. Each lane takes `runs` runs of `width`
+consecutive points, interleaved so that accesses coalesce. With two lanes, and two runs of four:
+
+    point    0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15
+    lane     0 0 0 0 1 1 1 1 0 0  0  0  1  1  1  1
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import TypeAlias
 
 from arrc.codegen.emitter import Emitter, conjunction
-from arrc.codegen.gpu.access_patterns import dependents, is_read, streams, unrolled_size
-from arrc.codegen.gpu.fold import Attempt, Fold, Values, Variables, is_ordered
-from arrc.codegen.gpu.subwarp import Team
+from arrc.codegen.gpu.access_patterns import dependents, is_read, prefetchable_reads, unrolled_size
+from arrc.codegen.gpu.monoid import Attempt, Monoid, Values, Variables, is_ordered
+from arrc.codegen.gpu.subwarp import Subwarp
+from arrc.codegen.gpu.tuning import UNROLLED_STATEMENTS, WIDEST_ACCESS
 from arrc.codegen.llvm import INT, WORD, Value, vector
 from arrc.codegen.scalars import memory_type, register_type
 from arrc.codegen.serial import put, scatter
@@ -26,48 +31,51 @@ from arrc.ir.types import Atom, Var
 
 Binner: TypeAlias = Callable[[ir.Hist, Values], None]
 
-WIDEST_ACCESS = 16
-UNROLLED_STATEMENTS = 256
-
 
 @dataclass(frozen=True, slots=True)
-class Shape:
+class TileShape:
     width: int = 1
-    rounds: int = 1
+    runs: int = 1
 
     @property
     def points(self) -> int:
-        return self.width * self.rounds
+        return self.width * self.runs
 
 
-def tile_shape(op: ir.Parallel, most_points: int) -> Shape:
-    """As many points as the body's size allows; in runs, unless that would scatter its reads."""
+def tile_shape(op: ir.Parallel, most_points: int) -> TileShape:
+    """As many points as the body's size allows; in runs, unless its reads would not coalesce."""
     size = unrolled_size(op)
     if size is None:
-        return Shape()
+        return TileShape()
     points = min(most_points, 1 << max(1, UNROLLED_STATEMENTS // (size + 4)).bit_length() - 1)
-    wide = streams(op)
+    wide = prefetchable_reads(op)
     moving = dependents(op.body, {op.body.params[-1]}) - wide.keys()
     if not is_ordered(op) and any(is_read(s.op) and s.results[0] in moving for s in walk(op.body)):
-        return Shape(1, min(points, 4))
+        return TileShape(1, min(points, 4))
     stored = [a for o in op.outputs if isinstance(o, (ir.Map, ir.Scan)) for a in o.into]
     largest = max([4, *(var.scalar.size for var in (*wide, *stored))])
     points = max(1, points * 4 // largest)
     width = min(points, WIDEST_ACCESS // largest)
-    return Shape(width, points // width)
+    return TileShape(width, points // width)
+
+
+def without_reads(body: ir.Body, indices: Sequence[Var], reads: dict[Var, ir.Index]) -> ir.Body:
+    """The body as a function of `indices` and of the elements that `reads` would have loaded."""
+    rest = tuple(s for s in body.statements if not (s.results and s.results[0] in reads))
+    return ir.Body((*indices, *reads), rest, body.results)
 
 
 @dataclass(frozen=True, slots=True)
 class Work:
-    """An operation, the team that does it, and the means. `bin` updates a histogram."""
+    """What a tile needs: the operation, who runs it, and how to update a histogram (`bin`)."""
 
     op: ir.Parallel
     channels: Sequence[ir.Channel]
     thread: Emitter
-    team: Team
+    subwarp: Subwarp
     attempt: Attempt
     bin: Binner
-    fold: Fold
+    monoid: Monoid
 
 
 @dataclass(slots=True)
@@ -80,57 +88,50 @@ class _Point:
 
 
 class Tile:
-    """Runs the points from `start`, a multiple of the width, and delivers what needs no fold.
+    """Runs the points from `start` (a multiple of the width), and writes maps, scatters and bins.
 
     `stop` ends the points early, and is greater than zero; with None, they all exist.
     """
 
     def __init__(
-        self, work: Work, shape: Shape, outer: Values, start: Value, stop: Value | None
+        self, work: Work, shape: TileShape, outer: Values, start: Value, stop: Value | None
     ) -> None:
         self.work, self.shape, self.outer, self.stop = work, shape, outer, stop
         self.code = code = work.thread.code
-        first, stride = start + work.team.rank * shape.width, work.team.size * shape.width
-        offsets = [stride * r + k for r in range(shape.rounds) for k in range(shape.width)]
+        first, stride = start + work.subwarp.lane * shape.width, work.subwarp.size * shape.width
+        offsets = [stride * r + k for r in range(shape.runs) for k in range(shape.width)]
         self.points = [_Point(first + offset, None) for offset in offsets]
         if stop is not None:
             left = code.resize(code.max(code.min(stop - first, 1 << 30), 0), INT)
             for point, offset in zip(self.points, offsets):
                 point.live = left > code.resize(offset, INT)
-        self.runs = [self.points[r * shape.width :][: shape.width] for r in range(shape.rounds)]
+        self.runs = [self.points[r * shape.width :][: shape.width] for r in range(shape.runs)]
         self._before: list[Values] = []
-        self._evaluate(streams(work.op) if shape.points > 1 else {})
+        self._evaluate(prefetchable_reads(work.op) if shape.points > 1 else {})
         self._deliver()
 
-    @contextmanager
-    def _if_live(self, point: _Point) -> Iterator[None]:
-        if point.live is None:
-            yield
-        else:
-            with self.code.when(point.live):
-                yield
+    def _if_live(self, point: _Point) -> AbstractContextManager[None]:
+        return nullcontext() if point.live is None else self.code.when(point.live)
 
     def _evaluate(self, reads: dict[Var, ir.Index]) -> None:
         code, work, body = self.code, self.work, self.work.op.body
         work.thread.bind(body.params[:-1], self.outer)
         loaded = self._load([self._row(read) for read in reads.values()])
-        rest = tuple(s for s in body.statements if not (s.results and s.results[0] in reads))
-        block = ir.Body((body.params[-1], *reads), rest, body.results)
+        rest = without_reads(body, body.params[-1:], reads)
         scalars = [result for result in body.results if not result.is_array]
         for point, elements in zip(self.points, loaded):
             results = Variables(code, [code.constant(register_type(r.scalar), 0) for r in scalars])
             with self._if_live(point):
-                results.set(work.attempt(block, [point.position, *elements]))
+                results.set(work.attempt(rest, [point.position, *elements]))
             point.values = dict(zip(scalars, results.get()))
 
     def _row(self, read: ir.Index) -> View:
-        """The elements that a stream reads along the last axis."""
+        """The elements that a prefetched read visits along the last axis."""
         thread, index = self.work.thread, self.work.op.body.params[-1]
         array, axis = thread.view(read.array), read.subscripts.index(index)
         atoms = (ir.position(s) for s in read.subscripts if not isinstance(s, ir.Slice))
-        first = array.at(
-            self.code, *(self.code.word(0) if a is index else thread.value(a) for a in atoms)
-        )
+        start = (self.code.word(0) if atom is index else thread.value(atom) for atom in atoms)
+        first = array.at(self.code, *start)
         return replace(first, shape=(array.shape[axis],), strides=(array.strides[axis],))
 
     def _by_alignment(self, rows: Sequence[View], access: Callable[[Sequence[bool]], None]) -> None:
@@ -181,11 +182,9 @@ class Tile:
                 raw = [thread.scalars.to_memory(own[k], row.element) for own in values]
                 for number in range(0, len(self.points), lanes):
                     point = self.points[number]
-                    with self._if_live(replace(point, live=None) if is_wide else point):
-                        address = row.at(code, point.position).data
-                        code.store(
-                            code.pack(raw[number:][:lanes]), address, lanes * row.element.size
-                        )
+                    with nullcontext() if is_wide else self._if_live(point):
+                        address, run = row.at(code, point.position).data, raw[number:][:lanes]
+                        code.store(code.pack(run), address, lanes * row.element.size)
 
         self._by_alignment(rows, access)
 
@@ -205,64 +204,66 @@ class Tile:
                             work.bin(output, operands)
 
     def _operands(self, point: _Point) -> Values:
-        operands = self.work.fold.operands(point.values)
-        return operands if point.live is None else self.work.fold.or_neutral(point.live, operands)
+        operands = self.work.monoid.operands(point.values)
+        return operands if point.live is None else self.work.monoid.or_neutral(point.live, operands)
 
     def own_total(self) -> Values:
-        """The combination of this member's points."""
-        return reduce(self.work.fold.combine, map(self._operands, self.points))
+        """The combination of this lane's points."""
+        return reduce(self.work.monoid.combine, map(self._operands, self.points))
 
-    def team_total(self) -> Values:
+    def lanes_total(self) -> Values:
         """The combination of all the tile's points, in order."""
-        fold, total = self.work.fold, None
+        monoid, total = self.work.monoid, None
         for run in self.runs:
-            own: Values = reduce(fold.combine, map(self._operands, run))
-            before, whole = fold.across_team(self.work.team, own)
-            self._before.append(before if total is None else fold.combine(total, before))
-            total = whole if total is None else fold.combine(total, whole)
+            own: Values = reduce(monoid.combine, map(self._operands, run))
+            before, whole = monoid.scan_lanes(self.work.subwarp, own)
+            self._before.append(before if total is None else monoid.combine(total, before))
+            total = whole if total is None else monoid.combine(total, whole)
         assert total is not None
         return total
 
     def deliver_prefixes(self, earlier: Values) -> None:
-        """After `team_total`, writes scans and filters, given what the points before combine to."""
-        fold, prefixes = self.work.fold, []
-        if all(isinstance(channel.output, ir.Reduce) for channel in fold.channels):
+        """After `lanes_total`, writes scans and filters, given the total of the earlier points."""
+        monoid, prefixes = self.work.monoid, []
+        if all(isinstance(channel.output, ir.Reduce) for channel in monoid.channels):
             return
         for run, before in zip(self.runs, self._before):
-            running = fold.combine(earlier, before)
+            running = monoid.combine(earlier, before)
             for point in run:
-                for channel, kept in fold.parts(running):
+                for channel, kept in monoid.parts(running):
                     if isinstance(channel.output, ir.Filter):
                         keep, *values = (point.values[value] for value in channel.values)
                         with self.code.when(keep if point.live is None else keep & point.live):
                             put(self.work.thread, channel.output, kept, values)
-                running = fold.combine(running, self._operands(point))
-                scans = (v for c, v in fold.parts(running) if isinstance(c.output, ir.Scan))
+                running = monoid.combine(running, self._operands(point))
+                scans = (v for c, v in monoid.parts(running) if isinstance(c.output, ir.Scan))
                 prefixes.append([value for values in scans for value in values])
-        outputs = (channel.output for channel in fold.channels)
+        outputs = (channel.output for channel in monoid.channels)
         self._store([a for o in outputs if isinstance(o, ir.Scan) for a in o.into], prefixes)
 
 
-def sweep(
-    work: Work, shape: Shape, outer: Values, start: Value, stop: Value, step: Value
+def tile_loop(
+    work: Work, shape: TileShape, outer: Values, start: Value, stop: Value, step: Value
 ) -> Values:
-    """Runs a tile every `step` points of a segment, and gives every member the total."""
-    code, fold, team = work.thread.code, work.fold, work.team
-    total, ordered = Variables(code, fold.neutral), is_ordered(work.op)
+    """Runs a tile every `step` points of a segment, and gives every lane the total."""
+    code, monoid, subwarp = work.thread.code, work.monoid, work.subwarp
+    total, ordered = Variables(code, monoid.neutral), is_ordered(work.op)
 
-    def run(shape: Shape, start: Value, stop: Value | None) -> None:
+    def run(shape: TileShape, start: Value, stop: Value | None) -> None:
         tile = Tile(work, shape, outer, start, stop)
-        new = tile.team_total() if ordered else tile.own_total()
+        new = tile.lanes_total() if ordered else tile.own_total()
         if ordered:
             tile.deliver_prefixes(total.get())
-        total.set(fold.combine(total.get(), new))
+        total.set(monoid.combine(total.get(), new))
 
     if shape.points > 1:
         rest = code.slot(start)
-        with code.count(start, stop - team.size * shape.points + 1, step) as position:
+        with code.count(start, stop - subwarp.size * shape.points + 1, step) as position:
             run(shape, position, None)
             rest.set(position + step)
-        start, step = rest.get(), team.size
+        start, step = rest.get(), subwarp.size
     with code.count(start, stop, step) as position:
-        run(Shape(), position, None if team.is_single else stop)
-    return total.get() if ordered or not fold.types else fold.across_team(team, total.get())[1]
+        run(TileShape(), position, None if subwarp.is_single else stop)
+    if not ordered and monoid.types:
+        return monoid.scan_lanes(subwarp, total.get())[1]
+    return total.get()

@@ -19,7 +19,7 @@ class Fibre(IntEnum):
     BLOCK = 3
     BLOCKS = 4
     SHARED = 5
-    MASK = 6  # Whom it waits for, in an exchange.
+    MASK = 6  # The lanes that it waits for in an exchange: a shuffle, ballot or warp barrier.
     POSTED = 7  # Its word or its vote.
     SOURCE = 8  # The lane whose word it wants.
     RECEIVED = 9

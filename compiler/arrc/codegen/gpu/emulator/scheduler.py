@@ -1,7 +1,7 @@
-"""The emulator's driver: runs a launch's threads in an order that a seed decides.
+"""The emulator's driver: a cooperative scheduler that runs a launch's threads in a seeded order.
 
 A few blocks are resident at once. In one turn, each warp of one block runs as far as it can, so a
-missing barrier shows. Threads that wait for each other in vain end the launch with an error.
+missing barrier gives a wrong result. A deadlock ends the launch with an error.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from enum import IntEnum
 
 from arrc.codegen.gpu.emulator.machine import Fibre, State
-from arrc.codegen.gpu.machine import BLOCK, SHARED_BYTES, WARP, WARPS
+from arrc.codegen.gpu.tuning import BLOCK, SHARED_BYTES, WARP, WARPS
 from arrc.codegen.llvm import BIT, BYTE, INT, POINTER, VOID, WORD, Code, Module, Value
 from arrc.codegen.records import Cause, Record
 
@@ -20,7 +20,7 @@ POISON = 0xA5
 INVALID_LAUNCH, DEADLOCK = 1, 719  # CUDA's codes for an invalid value and for a failed launch.
 
 _FIBRES_BYTES = 8 * Fibre.SIZE * BLOCK
-_SEAT_BYTES = _FIBRES_BYTES + SHARED_BYTES
+_BLOCK_BYTES = _FIBRES_BYTES + SHARED_BYTES
 
 
 class Settings(IntEnum):
@@ -36,7 +36,8 @@ def scheduler_module() -> Module:
     module.declarations["state"] = f"@state = global [{Settings.SIZE} x i64] zeroinitializer"
     code = module.define("settings", POINTER, [])
     code.ret(_settings(code).address)
-    for define in (_exchange, _run_warp, _turn, _seat, _vacate, _launch, _transfers):
+    steps = _exchange, _run_warp, _run_block, _start_block, _free_block
+    for define in (*steps, _launch, _transfers):
         define(module)
     return module
 
@@ -73,7 +74,7 @@ def _lanes(code: Code, mask: Value) -> Iterator[Value]:
 
 
 def _exchange(module: Module) -> None:
-    """Completes the exchange among the lanes of a mask, if they have all come to it."""
+    """Completes a shuffle, ballot or warp barrier, if all the lanes of its mask have reached it."""
     code = module.define("exchange", VOID, [POINTER, WORD], "internal")
     warp, mask = code.params
     votes = code.slot(0)
@@ -118,36 +119,36 @@ def _run_warp(module: Module) -> None:
                 code.call("exchange", VOID, warp, mask)
 
 
-def _turn(module: Module) -> None:
-    """Gives a block of so many threads a turn. Gives 1 if it is done, and -1 if it is stuck."""
-    code = module.define("turn", WORD, [POINTER, WORD, POINTER, POINTER], "internal")
-    seat, threads, *call = code.params
+def _run_block(module: Module) -> None:
+    """Runs each warp of a block once. Returns 1 if it is done, -1 if deadlocked, and else 0."""
+    code = module.define("run_block", WORD, [POINTER, WORD, POINTER, POINTER], "internal")
+    fibres, threads, *call = code.params
     progressed = code.slot(code.constant(BIT, 0))
     with _shuffled(code, WARPS) as warp, code.when(warp * WARP < threads):
-        ran = code.call("run_warp", BIT, _fibre(code, seat, warp * WARP).address, *call)
+        ran = code.call("run_warp", BIT, _fibre(code, fibres, warp * WARP).address, *call)
         progressed.set(progressed.get() | ran)
     waiting, done, votes = code.slot(0), code.slot(0), code.slot(0)
     with code.count(0, threads) as thread:
-        fibre = _fibre(code, seat, thread)
+        fibre = _fibre(code, fibres, thread)
         state = fibre.get(Fibre.STATE)
         fibre.set(Fibre.STATE, code.select(state.eq(State.PAUSED), State.READY, state))
         waiting.set(waiting.get() + code.resize(state.eq(State.BARRIER), WORD))
         done.set(done.get() + code.resize(state.eq(State.DONE), WORD))
         votes.set(votes.get() | fibre.get(Fibre.POSTED))
     with code.when(waiting.get().eq(threads)), code.count(0, threads) as thread:
-        _fibre(code, seat, thread).set(Fibre.STATE, State.READY)
-        _fibre(code, seat, thread).set(Fibre.VOTES, votes.get())
+        _fibre(code, fibres, thread).set(Fibre.STATE, State.READY)
+        _fibre(code, fibres, thread).set(Fibre.VOTES, votes.get())
     code.ret(code.select(done.get().eq(threads), 1, code.select(progressed.get(), 0, -1)))
 
 
-def _seat(module: Module) -> None:
-    """Makes a block resident: its threads are new, and its shared memory holds rubbish."""
-    code = module.define("seat", VOID, [POINTER, WORD, WORD, WORD, WORD], "internal")
-    seat, block, blocks, threads, shared_bytes = code.params
-    shared = code.offset(seat, _FIBRES_BYTES)
+def _start_block(module: Module) -> None:
+    """Makes a block resident: its threads are new, and its shared memory is poisoned."""
+    code = module.define("start_block", VOID, [POINTER, WORD, WORD, WORD, WORD], "internal")
+    fibres, block, blocks, threads, shared_bytes = code.params
+    shared = code.offset(fibres, _FIBRES_BYTES)
     code.call("memset", POINTER, shared, code.constant(INT, POISON), shared_bytes)
     with code.count(0, (threads + WARP - 1) & -WARP) as thread:
-        fibre = _fibre(code, seat, thread)
+        fibre = _fibre(code, fibres, thread)
         fibre.set(Fibre.STATE, code.select(thread < threads, State.NEW, State.DONE))
         fibre.set(Fibre.FRAME, 0)
         fibre.set(Fibre.THREAD, thread)
@@ -157,8 +158,8 @@ def _seat(module: Module) -> None:
     code.ret()
 
 
-def _vacate(module: Module) -> None:
-    code = module.define("vacate", VOID, [POINTER, WORD], "internal")
+def _free_block(module: Module) -> None:
+    code = module.define("free_block", VOID, [POINTER, WORD], "internal")
     with code.count(0, code.params[1]) as thread:
         code.call("free", VOID, _fibre(code, code.params[0], thread).get(Fibre.FRAME, POINTER))
     code.ret()
@@ -171,7 +172,7 @@ def _launch(module: Module) -> None:
     blocks, threads, shared = (code.resize(code.params[k], WORD) for k in (1, 4, 7))
     with code.when(blocks.eq(0) | ~(threads - 1).below(BLOCK) | (shared > SHARED_BYTES)):
         code.ret(INVALID_LAUNCH)
-    seats = code.call("malloc", POINTER, RESIDENT_BLOCKS * _SEAT_BYTES)
+    storage = code.call("malloc", POINTER, RESIDENT_BLOCKS * _BLOCK_BYTES)
     started, taken, error = code.slot(0), code.slot(0), code.slot(code.constant(INT, 0))
     backwards = (_random(code) & 1).ne(0)
     with code.forever() as over:
@@ -179,21 +180,21 @@ def _launch(module: Module) -> None:
         code.jump_if(cause.eq(Cause.INTERRUPTED) | error.get().ne(0), over)
         code.jump_if(started.get().eq(blocks) & taken.get().eq(0), over)
         number = _random(code) % RESIDENT_BLOCKS
-        seat, bit = code.offset(seats, number * _SEAT_BYTES), code.word(1) << number
+        fibres, bit = code.offset(storage, number * _BLOCK_BYTES), code.word(1) << number
         with code.when((taken.get() & bit).eq(0) & (started.get() < blocks)):
             block = code.select(backwards, blocks - 1 - started.get(), started.get())
-            code.call("seat", VOID, seat, block, blocks, threads, shared)
+            code.call("start_block", VOID, fibres, block, blocks, threads, shared)
             started.set(started.get() + 1)
             taken.set(taken.get() | bit)
         with code.when((taken.get() & bit).ne(0)):
-            outcome = code.call("turn", WORD, seat, threads, kernel, arguments)
+            outcome = code.call("run_block", WORD, fibres, threads, kernel, arguments)
             error.set(code.select(outcome < 0, code.constant(INT, DEADLOCK), 0))
             with code.when(outcome > 0):
-                code.call("vacate", VOID, seat, threads)
+                code.call("free_block", VOID, fibres, threads)
                 taken.set(taken.get() ^ bit)
     with _lanes(code, taken.get()) as number:
-        code.call("vacate", VOID, code.offset(seats, number * _SEAT_BYTES), threads)
-    code.call("free", VOID, seats)
+        code.call("free_block", VOID, code.offset(storage, number * _BLOCK_BYTES), threads)
+    code.call("free", VOID, storage)
     code.ret(error.get())
 
 

@@ -1,13 +1,20 @@
-"""Histograms: each block fills a copy in shared memory if that fits and pays, and adds it in."""
+"""Histogram privatisation: each block fills its own bins in shared memory, and merges them once.
+
+    for each point:                     private = neutral
+      atomic bins[k] op= value    ->    for each point of the block: atomic private[k] op= value
+                                        for each k: atomic bins[k] op= private[k]
+
+The host chooses this at the launch, if the bins fit and a block has more points than bins.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 from arrc.codegen.gpu.atomics import needs_lock
-from arrc.codegen.gpu.fold import Values
 from arrc.codegen.gpu.launch import Kernel
-from arrc.codegen.gpu.machine import BLOCK
+from arrc.codegen.gpu.monoid import Values
+from arrc.codegen.gpu.tuning import BLOCK
 from arrc.codegen.llvm import INT, Value
 from arrc.codegen.serial import if_inside
 from arrc.codegen.strided import View, product, unravel
@@ -15,20 +22,20 @@ from arrc.ir import nodes as ir
 
 
 @dataclass(frozen=True, slots=True)
-class _Copy:
-    """A block's own bins; `count` is zero if it has none. `locks` has a word per bin, if needed."""
+class _PrivateBins:
+    """A block's bins; `count` is zero if it has none. `locks` has a word per bin, if needed."""
 
     count: Value
     tables: list[View]
     locks: Value | None
 
 
-class Bins:
+class Histograms:
     """The histograms of one kernel, which launches about so many `blocks`."""
 
     def __init__(self, kernel: Kernel, op: ir.Parallel, blocks: Value) -> None:
         self.kernel, self.code = kernel, kernel.code
-        self._copies: dict[ir.Hist, _Copy] = {}
+        self._copies: dict[ir.Hist, _PrivateBins] = {}
         for output in op.outputs:
             if isinstance(output, ir.Hist):
                 points = product(kernel.host.code, kernel.host.values(op.space))
@@ -36,7 +43,7 @@ class Bins:
         if self._copies:
             kernel.machine.barrier()
 
-    def _start(self, output: ir.Hist, points_per_block: Value) -> _Copy:
+    def _start(self, output: ir.Hist, points_per_block: Value) -> _PrivateBins:
         kernel, code, thread, host = self.kernel, self.code, self.kernel.thread, self.kernel.host
         bins = product(host.code, host.view(output.into[0]).shape)
         sizes = [array.scalar.size for array in output.into] + [4] * needs_lock(output)
@@ -44,7 +51,8 @@ class Bins:
         count = host.code.select(pays, bins, 0)
         areas = [kernel.shared(count * size) for size in sizes]
         tables = [thread.dense(array, area) for array, area in zip(output.into, areas)]
-        copy = _Copy(kernel.take(count), tables, areas[-1] if needs_lock(output) else None)
+        locks = areas[-1] if needs_lock(output) else None
+        copy = _PrivateBins(kernel.capture(count), tables, locks)
         with code.count(kernel.thread_index, copy.count, BLOCK) as bin:
             for table, neutral in zip(tables, thread.values(output.neutral)):
                 cell = code.offset(table.data, bin * table.element.size)

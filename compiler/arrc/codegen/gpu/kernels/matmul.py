@@ -1,8 +1,11 @@
-"""Reductions shaped like a matrix product, with any body and operator, in shared-memory tiles.
+"""Block and register tiling of reductions shaped like a matrix product, with any body and operator.
 
-The last three axes are the rows, the columns and the depth. A block takes a square of results and
-each thread a small square of those, in registers. Slices of the operands pass through shared
-memory, and the next slice is fetched while the last is in use.
+    c[i, j] = reduce op z (for k: f(a[i, k], b[k, j]))
+
+The last three axes are the rows, the columns and the depth. A block takes a square of results, and
+each thread a small square of those in registers, so that each element that is loaded serves many
+results. Slices of the operands pass through shared memory, and the next slice is prefetched while
+the current one is in use.
 """
 
 from __future__ import annotations
@@ -10,27 +13,22 @@ from __future__ import annotations
 from dataclasses import dataclass
 from itertools import product as pairs
 
-from arrc.codegen.gpu.access_patterns import may_stop, streams, unrolled_size
-from arrc.codegen.gpu.fold import Fold, Values, Variables
+from arrc.codegen.gpu import tuning
+from arrc.codegen.gpu.access_patterns import may_stop, prefetchable_reads, unrolled_size
 from arrc.codegen.gpu.launch import DeviceHost, Kernel
-from arrc.codegen.gpu.machine import BLOCK
+from arrc.codegen.gpu.monoid import Monoid, Values, Variables
+from arrc.codegen.gpu.tile import without_reads
 from arrc.codegen.llvm import INT, WORD, Value, ceil_div, vector
 from arrc.codegen.scalars import memory_type
-from arrc.codegen.serial import finish
 from arrc.codegen.strided import product, unravel
 from arrc.ir import nodes as ir
 from arrc.ir.types import Var
 
-SIDE = 16  # A block is SIDE by SIDE threads.
-DEPTH = 8
-UNROLLED_STEPS = 2
-RESIDENT_BLOCKS = 2
-RUN = 4  # A thread's rows, and its columns, come in runs that one access fetches.
-MOST_OPERANDS, LARGEST_BODY = 4, 40
+BLOCK, SIDE, DEPTH, RUN = tuning.BLOCK, tuning.MATMUL_SIDE, tuning.MATMUL_DEPTH, tuning.MATMUL_RUN
 
 
 @dataclass(frozen=True, slots=True)
-class Product:
+class Matmul:
     """`left` are the reads that all columns share, and `right` those that all rows do."""
 
     op: ir.Parallel
@@ -43,29 +41,29 @@ class Product:
         return SIDE * self.per_thread
 
 
-def as_product(op: ir.Parallel) -> Product | None:
+def match_matmul(op: ir.Parallel) -> Matmul | None:
     size = unrolled_size(op)
     reduces = all(isinstance(output, ir.Reduce) for output in op.outputs)
-    if len(op.space) < 3 or not reduces or size is None or size > LARGEST_BODY:
+    if len(op.space) < 3 or not reduces or size is None or size > tuning.MATMUL_LARGEST_BODY:
         return None
     row, column, _ = op.body.params[-3:]
-    reads = streams(op)
+    reads = prefetchable_reads(op)
     left = {var: read for var, read in reads.items() if column not in read.subscripts}
     right = {v: read for v, read in reads.items() if v not in left and row not in read.subscripts}
-    if not left or not right or len(left) + len(right) > MOST_OPERANDS:
+    if not left or not right or len(left) + len(right) > tuning.MATMUL_MOST_OPERANDS:
         return None
     if any(map(may_stop, op.body.statements)):
         return None
     words = sum(1 + (atom.scalar.size > 4) for atom in (*left, *right, *op.body.results))
-    return Product(op, left, right, 2 * RUN if words <= 3 and size <= 8 else RUN)
+    return Matmul(op, left, right, 2 * RUN if words <= 3 and size <= 8 else RUN)
 
 
-def tile_count(host: DeviceHost, nest: Product) -> Value:
+def tile_count(host: DeviceHost, nest: Matmul) -> Value:
     *batch, rows, columns, _ = host.values(nest.op.space)
     return product(host.code, batch) * ceil_div(rows, nest.tile) * ceil_div(columns, nest.tile)
 
 
-def fills_tiles(host: DeviceHost, nest: Product) -> Value:
+def fills_tiles(host: DeviceHost, nest: Matmul) -> Value:
     """Whether the sizes make enough tiles, and those mostly full."""
     rows, columns, depth = host.values(nest.op.space[-3:])
     wide = host.code.min(rows, columns) > nest.tile // 4
@@ -75,24 +73,17 @@ def fills_tiles(host: DeviceHost, nest: Product) -> Value:
 class _Operand:
     """One read's slice, of DEPTH by `tile` elements, along the rows or the columns (`axis`)."""
 
-    def __init__(self, kernel: Kernel, nest: Product, read: ir.Index, axis: int) -> None:
-        self.kernel, self.code, self.nest, self.read, self.axis = (
-            kernel,
-            kernel.code,
-            nest,
-            read,
-            axis,
-        )
+    def __init__(self, kernel: Kernel, nest: Matmul, read: ir.Index, axis: int) -> None:
+        self.kernel, self.code = kernel, kernel.code
+        self.nest, self.read, self.axis = nest, read, axis
         self.type, self.size = memory_type(read.array.scalar), read.array.scalar.size
         self._pitch = nest.tile + RUN
         self._shared = kernel.shared(DEPTH * self._pitch * self.size)
         steps = range(DEPTH * nest.tile // BLOCK)
         self._fetched = [self.code.empty_slot(self.type) for _ in steps]
         thread = kernel.thread_index
-        stride = kernel.thread.view(read.array).strides[
-            read.subscripts.index(nest.op.body.params[-1])
-        ]
-        if stride.known == 1:
+        depth_axis = read.subscripts.index(nest.op.body.params[-1])
+        if kernel.thread.view(read.array).strides[depth_axis].known == 1:
             self._cells = [(thread % DEPTH, thread // DEPTH + BLOCK // DEPTH * k) for k in steps]
         else:
             apart = BLOCK // nest.tile
@@ -125,12 +116,11 @@ class _Operand:
         return [scalars.from_memory(raw, self.read.array.scalar) for raw in found]
 
 
-def launch_product(host: DeviceHost, statement: ir.Statement, nest: Product) -> None:
+def launch_matmul(host: DeviceHost, statement: ir.Statement, nest: Matmul) -> None:
     op, tiles, kernel = nest.op, tile_count(host, nest), Kernel(host, statement)
     code, thread, reads = kernel.code, kernel.thread, nest.left | nest.right
-    fold = Fold(thread, thread.attempt, list(op.channels(statement.results)))
-    rest = tuple(s for s in op.body.statements if not (s.results and s.results[0] in reads))
-    body = ir.Body((*op.body.params, *reads), rest, op.body.results)
+    monoid = Monoid(thread, thread.attempt, list(op.channels(statement.results)))
+    body = without_reads(op.body, op.body.params, reads)
     left = [_Operand(kernel, nest, read, -3) for read in nest.left.values()]
     right = [_Operand(kernel, nest, read, -2) for read in nest.right.values()]
     *batch, rows, columns, depth = thread.values(op.space)
@@ -144,7 +134,7 @@ def launch_product(host: DeviceHost, statement: ir.Statement, nest: Product) -> 
         grid = [*batch, ceil_div(rows, nest.tile), ceil_div(columns, nest.tile)]
         *outer, top, first = unravel(number, grid)
         corner = [*outer, top := top * nest.tile, first := first * nest.tile]
-        totals = [Variables(code, fold.neutral) for _ in cells]
+        totals = [Variables(code, monoid.neutral) for _ in cells]
         for operand in left + right:
             operand.fetch(corner, code.word(0))
         with code.count(0, depth, DEPTH) as start:
@@ -155,7 +145,7 @@ def launch_product(host: DeviceHost, statement: ir.Statement, nest: Product) -> 
             for operand in left + right:
                 operand.fetch(corner, start + DEPTH)
             steps = code.resize(code.min(depth - start, DEPTH), INT)
-            with code.count(0, steps, unroll=UNROLLED_STEPS) as short_step:
+            with code.count(0, steps, unroll=tuning.MATMUL_UNROLL) as short_step:
                 step = code.resize(short_step, WORD)
                 of_row = list(zip(*(operand.elements(step, down) for operand in left)))
                 of_column = list(zip(*(operand.elements(step, across) for operand in right)))
@@ -163,10 +153,9 @@ def launch_product(host: DeviceHost, statement: ir.Statement, nest: Product) -> 
                     row, column = code.min(top + down[i], rows - 1), first + across[j]
                     point = [*outer, row, code.min(column, columns - 1), start + step]
                     results = thread.apply(body, [*point, *of_row[i], *of_column[j]])
-                    total.set(fold.combine(total.get(), results))
+                    total.set(monoid.combine(total.get(), results))
         for total, (i, j) in zip(totals, cells):
             row, column = top + down[i], first + across[j]
             with code.when((row < rows) & (column < columns)):
-                for channel, values in fold.parts(total.get()):
-                    finish(thread, channel, [*outer, row, column], values)
-    kernel.launch(tiles, resident_blocks=RESIDENT_BLOCKS)
+                monoid.finish([*outer, row, column], total.get())
+    kernel.launch(tiles, resident_blocks=tuning.MATMUL_RESIDENT_BLOCKS)

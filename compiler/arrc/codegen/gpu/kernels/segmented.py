@@ -1,93 +1,89 @@
-"""The general kernel: teams sweep along the segments of the last axis.
+"""Segmented reductions and scans, maps, scatters and histograms: the general kernel.
 
-The host picks from the sizes whether a segment gets a thread, part of a warp, a warp, a block or
-several blocks. Where blocks share a reduction, the last to finish combines their totals, so that
-one launch is enough.
+Subwarps loop over the tiles of each segment. The host picks from the sizes whether a segment gets
+a thread, part of a warp, a warp, a block or several blocks:
+
+    map sum, of 1,000,000 rows of 3      a thread for each row
+    map sum, of 3 rows of 1,000,000      many blocks for each row
+
+Where blocks share a reduction, each counts itself done with an atomic, and the last to finish
+combines their totals (CUDA's "threadFenceReduction"), so that one launch is enough.
 """
 
 from __future__ import annotations
 
+from arrc.codegen.gpu import tuning
 from arrc.codegen.gpu.access_patterns import has_output, reads_rows
 from arrc.codegen.gpu.arena import Arena
-from arrc.codegen.gpu.fold import Values, Variables, is_ordered
-from arrc.codegen.gpu.kernels.histogram import Bins
+from arrc.codegen.gpu.kernels.histogram import Histograms
 from arrc.codegen.gpu.launch import DeviceHost, Kernel
-from arrc.codegen.gpu.machine import BLOCK, WARP, WARPS
-from arrc.codegen.gpu.subwarp import Team
-from arrc.codegen.gpu.tile import Work, sweep, tile_shape
+from arrc.codegen.gpu.monoid import Values, Variables, is_ordered
+from arrc.codegen.gpu.subwarp import Subwarp
+from arrc.codegen.gpu.tile import Work, tile_loop, tile_shape
+from arrc.codegen.gpu.tuning import BLOCK, WARP, WARPS
 from arrc.codegen.llvm import BIT, INT, WORD, Code, Value, ceil_div
 from arrc.codegen.records import COUNTER_COUNT, Device
-from arrc.codegen.serial import finish
 from arrc.codegen.strided import product, unravel
 from arrc.ir import nodes as ir
 
-# How many times over a kernel without reductions fills the device: short blocks balance best.
-WAVES = 64
-FOLDING_WAVES = 1
-POINTS_PER_THREAD = 8
-# A thread adds up no more tiles than this, which keeps sums of floats accurate.
-LONGEST_RUNNING_TOTAL = 128
 
-
-def team_size(code: Code, wanted: Value) -> Value:
-    """The largest power of two up to `wanted` that a team can have."""
+def subwarp_size(code: Code, wanted: Value) -> Value:
+    """The largest power of two up to `wanted` that a subwarp can have."""
     return code.power_of_two_within(code.min(code.max(wanted, 1), WARP))
 
 
 def _geometry(host: DeviceHost, op: ir.Parallel, points: int) -> tuple[Value, Value]:
-    """The size of a team, whose members take `points` at once, and the teams per segment."""
+    """The size of a subwarp whose lanes take `points` at once, and how many share a segment."""
     code, (*sizes, length) = host.code, host.values(op.space)
-    segments, team = product(code, sizes), code.word(WARP)
+    segments, subwarp = product(code, sizes), code.word(WARP)
     if sizes:
         *_, row, column = op.body.params
         wanted = length // points
-        if not has_output(op, ir.Map, ir.Scan) and not reads_rows(
-            op.body, row, {column}, host.held
-        ):
-            wanted = code.min(wanted, host.resident_threads * 2 // segments)
-        team = team_size(code, wanted)
+        if not (has_output(op, ir.Map, ir.Scan) or reads_rows(op.body, row, {column}, host.held)):
+            wanted = code.min(wanted, host.resident_threads * tuning.OVERSUBSCRIPTION // segments)
+        subwarp = subwarp_size(code, wanted)
     if has_output(op, ir.Scan):
-        return team, code.word(1)
-    waves = FOLDING_WAVES if has_output(op, ir.Reduce, ir.Hist) else WAVES
-    tiles = ceil_div(length, team * points)
-    teams = code.max(code.min(host.resident_threads * waves // team // segments, tiles), 1)
+        return subwarp, code.word(1)
+    waves = tuning.REDUCTION_WAVES if has_output(op, ir.Reduce, ir.Hist) else tuning.WAVES
+    tiles = ceil_div(length, subwarp * points)
+    subwarps = code.max(code.min(host.resident_threads * waves // subwarp // segments, tiles), 1)
     if not has_output(op, ir.Reduce):
-        return team, teams
-    teams = code.max(teams, tiles // LONGEST_RUNNING_TOTAL)
-    whole_blocks = (teams + WARPS - 1) & -WARPS
+        return subwarp, subwarps
+    subwarps = code.max(subwarps, tiles // tuning.LONGEST_RUNNING_TOTAL)
+    whole_blocks = (subwarps + WARPS - 1) & -WARPS
     if not sizes:
-        return team, whole_blocks
-    shares = (teams >= WARPS // 2) & team.eq(WARP) & (segments <= COUNTER_COUNT)
-    return team, code.select(shares, whole_blocks, 1)
+        return subwarp, whole_blocks
+    shares = (subwarps >= WARPS // 2) & subwarp.eq(WARP) & (segments <= COUNTER_COUNT)
+    return subwarp, code.select(shares, whole_blocks, 1)
 
 
-def launch_segments(host: DeviceHost, statement: ir.Statement, op: ir.Parallel) -> None:
-    shape = tile_shape(op, POINTS_PER_THREAD)
-    team_size, teams = _geometry(host, op, shape.points)
+def launch_segmented(host: DeviceHost, statement: ir.Statement, op: ir.Parallel) -> None:
+    shape = tile_shape(op, tuning.POINTS_PER_THREAD)
+    width, subwarps = _geometry(host, op, shape.points)
     segments = product(host.code, host.values(op.space[:-1]))
-    threads = segments * teams * team_size
+    threads = segments * subwarps * width
     blocks = ceil_div(threads, BLOCK)
 
     kernel = Kernel(host, statement)
     code, thread = kernel.code, kernel.thread
-    team, per_segment = Team(kernel.machine, kernel.take(team_size)), kernel.take(teams)
+    subwarp, per_segment = Subwarp(kernel.machine, kernel.capture(width)), kernel.capture(subwarps)
     *sizes, length = thread.values(op.space)
     launched = blocks
     if has_output(op, ir.Hist):
         launched = host.code.min(blocks, host.resident_threads // BLOCK)
-    work = thread.work(statement, op, team, lambda output, values: bins.update(output, values))
-    totals = _Totals(kernel, work, teams, blocks) if has_output(op, ir.Reduce) else None
-    bins = Bins(kernel, op, launched)
-    launched = Arena(kernel, op).provide(launched, threads if sizes else host.value(op.space[0]))
+    work = thread.work(statement, op, subwarp, lambda output, values: bins.update(output, values))
+    totals = _Totals(kernel, work, subwarps, blocks) if has_output(op, ir.Reduce) else None
+    bins = Histograms(kernel, op, launched)
+    launched = Arena(kernel, op).reserve(launched, threads if sizes else host.value(op.space[0]))
 
-    tile = team.size * shape.points
+    tile = subwarp.size * shape.points
     with kernel.each_block(blocks) as block:
-        number = (block * BLOCK + kernel.thread_index) // team.size
+        number = (block * BLOCK + kernel.thread_index) // subwarp.size
         segment = number // per_segment if sizes else code.word(0)
         part = number - segment * per_segment
-        has_work = segment < kernel.take(segments) if sizes else part < per_segment
-        if sizes and work.fold.types:
-            team.in_step_with(has_work)
+        has_work = segment < kernel.capture(segments) if sizes else part < per_segment
+        if sizes and work.monoid.types:
+            subwarp.share_mask(has_work)
         with code.when(has_work):
             outer = unravel(segment, sizes)
             if is_ordered(op):
@@ -95,7 +91,7 @@ def launch_segments(host: DeviceHost, statement: ir.Statement, op: ir.Parallel) 
                 bounds = part * share, code.min((part + 1) * share, length), tile
             else:
                 bounds = part * tile, length, per_segment * tile
-            total = sweep(work, shape, outer, *bounds)
+            total = tile_loop(work, shape, outer, *bounds)
             if totals:
                 totals.deliver(total, outer, segment, block)
     bins.flush()
@@ -103,42 +99,41 @@ def launch_segments(host: DeviceHost, statement: ir.Statement, op: ir.Parallel) 
 
 
 class _Totals:
-    """Combines the totals of the teams of a segment: one team, or the warps of whole blocks."""
+    """Combines a segment's totals, which come from one subwarp or from whole blocks."""
 
-    def __init__(self, kernel: Kernel, work: Work, teams: Value, blocks: Value) -> None:
+    def __init__(self, kernel: Kernel, work: Work, subwarps: Value, blocks: Value) -> None:
         self.kernel, self.work, self.code = kernel, work, kernel.code
-        self.blocks = kernel.take(teams // WARPS)
-        self.table = kernel.shared(WARPS * work.fold.bytes)
-        room = kernel.host.code.select(teams > WARPS, blocks * work.fold.bytes, 0)
+        self.blocks = kernel.capture(subwarps // WARPS)
+        self.table = kernel.shared(WARPS * work.monoid.bytes)
+        room = kernel.host.code.select(subwarps > WARPS, blocks * work.monoid.bytes, 0)
         self.partials = kernel.scratch(room).address
         self.counters = kernel.of_device(Device.COUNTERS)
 
     def deliver(self, total: Values, outer: Values, segment: Value, block: Value) -> None:
         code = self.code
-        result, is_writer = Variables(code, total), code.slot(self.work.team.rank.eq(0))
+        result, is_writer = Variables(code, total), code.slot(self.work.subwarp.lane.eq(0))
         with code.when(self.blocks > 0):
             result.set(self._of_block(total))
             is_writer.set(self.kernel.is_first_thread)
             with code.when(self.blocks > 1):
-                is_last = self._hand_in(result.get(), segment, block)
+                is_last = self._publish(result.get(), segment, block)
                 is_writer.set(self.kernel.is_first_thread & is_last)
                 with code.when(is_last):
                     result.set(self._of_segment(segment))
         with code.when(is_writer.get()):
-            for channel, values in self.work.fold.parts(result.get()):
-                finish(self.work.thread, channel, outer, values)
+            self.work.monoid.finish(outer, result.get())
 
     def _of_block(self, of_warp: Values) -> Values:
-        _, total = self.work.fold.across_block(self.work.team, of_warp, self.table)
+        _, total = self.work.monoid.scan_warps(self.work.subwarp, of_warp, self.table)
         self.kernel.machine.barrier()
         return total
 
-    def _hand_in(self, total: Values, segment: Value, block: Value) -> Value:
+    def _publish(self, total: Values, segment: Value, block: Value) -> Value:
         """Publishes a block's total, and tells whether it was the segment's last."""
         code, machine = self.code, self.kernel.machine
         is_last = code.slot(code.constant(BIT, 0))
         with code.when(self.kernel.is_first_thread):
-            self.work.fold.store(total, self.partials, block)
+            self.work.monoid.store(total, self.partials, block)
             machine.fence()
             counter = code.offset(self.counters, segment, INT)
             earlier = code.atomic("add", counter, code.constant(INT, 1))
@@ -149,10 +144,10 @@ class _Totals:
         return machine.any_in_block(is_last.get())
 
     def _of_segment(self, segment: Value) -> Values:
-        code, fold = self.code, self.work.fold
-        total, share = Variables(code, fold.neutral), ceil_div(self.blocks, BLOCK)
+        code, monoid = self.code, self.work.monoid
+        total, share = Variables(code, monoid.neutral), ceil_div(self.blocks, BLOCK)
         first = self.kernel.thread_index * share
         with code.count(first, code.min(first + share, self.blocks)) as block:
-            partial = fold.load(self.partials, segment * self.blocks + block, volatile=True)
-            total.set(fold.combine(total.get(), partial))
-        return self._of_block(fold.across_team(self.work.team, total.get())[1])
+            partial = monoid.load(self.partials, segment * self.blocks + block, volatile=True)
+            total.set(monoid.combine(total.get(), partial))
+        return self._of_block(monoid.scan_lanes(self.work.subwarp, total.get())[1])

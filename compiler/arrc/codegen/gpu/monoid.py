@@ -1,4 +1,11 @@
-"""All that an operation carries along its last axis, as one tuple with one operator."""
+"""The product monoid of an operation's reductions, scans and filters, and its parallel scans.
+
+    reduce (+) 0, scan max -inf, filter p    ->    (sum, max, count), from (0, -inf, 0)
+
+A filter contributes the count of the elements that it has kept. With one tuple and one operator, a
+kernel need not know how many outputs were fused. Totals are combined across the lanes of a subwarp
+by shuffles, and across the warps of a block through shared memory, always from left to right.
+"""
 
 from __future__ import annotations
 
@@ -6,11 +13,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from arrc.codegen.emitter import Emitter
-from arrc.codegen.gpu.machine import WARP, WARPS
-from arrc.codegen.gpu.subwarp import Team
+from arrc.codegen.gpu.subwarp import Subwarp
+from arrc.codegen.gpu.tuning import WARP, WARPS
 from arrc.codegen.llvm import WORD, Code, Value
 from arrc.codegen.records import Record
-from arrc.codegen.serial import start_values
+from arrc.codegen.serial import finish, start_values
 from arrc.ir import nodes as ir
 from arrc.ir.types import I64, Atom, Scalar
 
@@ -33,6 +40,7 @@ class Variables:
 
 
 def carried_types(output: ir.Output) -> list[Scalar]:
+    """The types of an output's running total, if it has one."""
     if isinstance(output, (ir.Reduce, ir.Scan)):
         return [z.scalar for z in output.neutral]
     return [I64] if isinstance(output, ir.Filter) else []
@@ -44,17 +52,18 @@ def is_ordered(op: ir.Parallel) -> bool:
     return not all(isinstance(output, ir.Reduce) and output.commutative for output in carrying)
 
 
-class Fold:
-    """A filter carries the number of elements that it has kept. `attempt` applies an operator."""
+class Monoid:
+    """A value of the monoid is a list of scalars of `types`. `attempt` applies an operator."""
 
     def __init__(self, thread: Emitter, attempt: Attempt, channels: Sequence[ir.Channel]) -> None:
-        self.code, self._scalars, self._attempt = thread.code, thread.scalars, attempt
+        self.code, self._thread, self._attempt = thread.code, thread, attempt
         self.channels = [channel for channel in channels if carried_types(channel.output)]
         self.types = [t for channel in self.channels for t in carried_types(channel.output)]
         self.neutral = [z for c in self.channels for z in start_values(thread, c.output)]
         self.bytes = 8 * len(self.types)
 
     def parts(self, values: Values) -> Iterator[tuple[ir.Channel, Values]]:
+        """Splits a value of the monoid among the outputs."""
         start = 0
         for channel in self.channels:
             width = len(carried_types(channel.output))
@@ -80,41 +89,47 @@ class Fold:
                 combined.append(a[0] + b[0])
         return combined
 
+    def finish(self, outer: Values, totals: Values) -> None:
+        """Delivers the totals of the segment at `outer`."""
+        for channel, values in self.parts(totals):
+            finish(self._thread, channel, outer, values)
+
     def or_neutral(self, condition: Value, values: Values) -> list[Value]:
         return [self.code.select(condition, v, z) for v, z in zip(values, self.neutral)]
 
     def store(self, values: Values, table: Value, row: Value | int) -> None:
         record = Record(self.code, self.code.offset(table, row * self.bytes))
         for k, (t, value) in enumerate(zip(self.types, values)):
-            self._scalars.store(value, t, record.at(k))
+            self._thread.scalars.store(value, t, record.at(k))
 
     def load(self, table: Value, row: Value | int, volatile: bool = False) -> list[Value]:
         record = Record(self.code, self.code.offset(table, row * self.bytes))
-        return [self._scalars.load(t, record.at(k), volatile) for k, t in enumerate(self.types)]
+        load = self._thread.scalars.load
+        return [load(t, record.at(k), volatile) for k, t in enumerate(self.types)]
 
-    def across_team(self, team: Team, values: Values) -> tuple[Values, Values]:
-        """The combination of the earlier members' values, and that of all. Takes log₂ shuffles."""
-        if team.is_single:
+    def scan_lanes(self, subwarp: Subwarp, values: Values) -> tuple[Values, Values]:
+        """The exclusive prefix of each lane's value, and the total: Hillis and Steele's scan."""
+        if subwarp.is_single:
             return self.neutral, values
-        code, upto = self.code, Variables(self.code, values)
+        code, lane, upto = self.code, subwarp.lane, Variables(self.code, values)
         reach = code.slot(1)
         with code.forever() as done:
-            code.jump_if((distance := reach.get()) >= team.size, done)
-            earlier = team.fetch(upto.get(), team.rank - distance)
-            with code.when(team.rank >= distance):
+            code.jump_if((distance := reach.get()) >= subwarp.size, done)
+            earlier = subwarp.shuffle(upto.get(), lane - distance)
+            with code.when(lane >= distance):
                 upto.set(self.combine(earlier, upto.get()))
             reach.set(distance * 2)
         before = Variables(code, self.neutral)
-        with team.if_several():
-            before.set(self.or_neutral(team.rank > 0, team.fetch(upto.get(), team.rank - 1)))
-            upto.set(team.fetch(upto.get(), team.size - 1))
+        with subwarp.if_several():
+            before.set(self.or_neutral(lane > 0, subwarp.shuffle(upto.get(), lane - 1)))
+            upto.set(subwarp.shuffle(upto.get(), subwarp.size - 1))
         return before.get(), upto.get()
 
-    def across_block(self, warp: Team, values: Values, table: Value) -> tuple[Values, Values]:
-        """As `across_team`, for a value per warp. A barrier must come before `table` is reused."""
+    def scan_warps(self, warp: Subwarp, values: Values, table: Value) -> tuple[Values, Values]:
+        """The same, for one value in each warp. A barrier must come before `table` is reused."""
         code, machine = self.code, warp.machine
         number = code.resize(machine.thread_index(), WORD) // WARP
-        with code.when(warp.rank.eq(0)):
+        with code.when(warp.lane.eq(0)):
             self.store(values, table, number)
         machine.barrier()
         before, total = Variables(code, self.neutral), Variables(code, self.load(table, 0))
