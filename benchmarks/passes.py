@@ -6,8 +6,8 @@ entry instead, on values and on random data of types, or on `@FILE`:
 
     python benchmarks/passes.py lud.fut programs.fut 'heat=[1024][1024]f32' mandelbrot=1024i64
 
-Reads are counted on a GPU or its emulator; blocks, peak memory and time on the CPU. For a pass that
-is off, only what changes is shown.
+Reads are counted on a GPU or its emulator; buffers, peak memory and time on the CPU. For a pass
+that is off, only what changes is shown.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ from arrkernel.api.function import Function
 from arrkernel.command.test_blocks import Case, read_tests
 
 PASSES = ("simplify", "fuse", "migrate", "reuse-memory", "lower-allocations")
-SINGULARS = {"reads": "read", "blocks": "block"}
+SINGULARS = {"reads": "read", "buffers": "buffer"}
 TOLERANCES = {"MB": 0.02, "ms": 0.25}
 
 
@@ -96,7 +96,7 @@ def measure(job: Job, gpu: str, seconds: float) -> dict[tuple[str, ...], dict[st
     for off, function, least in zip(choices, functions, least_times(job, functions, seconds)):
         stats = function.stats
         measures[off] |= {
-            "blocks": stats.allocations,
+            "buffers": stats.allocations,
             "MB": stats.peak_bytes / 1e6,
             "ms": 1e3 * least,
         }

@@ -19,7 +19,7 @@ def _only_indexed(op):
 
 
 def interference():
-    """A block counts as vacant during the statement that last uses it."""
+    """A buffer counts as free during the statement that last uses it."""
     _Scan.can_overwrite = lambda *_: True
 
 

@@ -1,4 +1,7 @@
-"""The walks shared by passes that replace one statement by several."""
+"""Helpers for passes that replace one statement by several.
+
+An `Expansion` is given a builder and a statement, and emits what is to stand in its place.
+"""
 
 from __future__ import annotations
 
@@ -13,13 +16,13 @@ from arrc.ir.types import Atom, Var
 Expansion = Callable[[Builder, ir.Statement], None]
 
 
-def expand(block: ir.Body, expansion: Expansion) -> ir.Body:
-    """The block with what `expansion` emits for each statement, innermost first."""
+def expand(body: ir.Body, expansion: Expansion) -> ir.Body:
+    """The body with what `expansion` emits for each statement, innermost first."""
     builder = Builder()
-    for statement in block.statements:
+    for statement in body.statements:
         builder.span = statement.span
         expansion(builder, map_bodies(statement, lambda inner: expand(inner, expansion)))
-    return with_statements(block, builder.statements)
+    return with_statements(body, builder.statements)
 
 
 def expand_function(function: ir.Function, expansion: Expansion) -> ir.Function:
@@ -30,16 +33,16 @@ def with_body(function: ir.Function, body: ir.Body) -> ir.Function:
     return ir.Function(function.name, body, function.span)
 
 
-def with_statements(block: ir.Body, statements: Iterable[ir.Statement]) -> ir.Body:
+def with_statements(body: ir.Body, statements: Iterable[ir.Statement]) -> ir.Body:
     """The same object if nothing has changed, so that its cached free variables last."""
     new = tuple(statements)
-    return block if new == block.statements else ir.Body(block.params, new, block.results)
+    return body if new == body.statements else ir.Body(body.params, new, body.results)
 
 
 def needed_for(
     params: Sequence[Var], statements: Sequence[ir.Statement], results: Sequence[Atom]
 ) -> ir.Body:
-    """A block of the effects among `statements`, and of those that `results` depend on."""
+    """A backward slice: the effects among `statements`, and those that `results` depend on."""
     needed = set(results)
     kept = []
     for statement in reversed(statements):

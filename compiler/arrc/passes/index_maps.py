@@ -1,4 +1,11 @@
-"""Where the elements of a view lie in the array that it is a view of."""
+"""Index functions: where the elements of a view lie in the array that it is a view of.
+
+    xs[a:b:s][i]        is    xs[a + i * s]                         `compose`
+    (flatten xss)[i]    is    xss[i / m, i % m]                     `reshaped`
+    (xs ++ ys)[i]       is    if i < n then xs[i] else ys[i - n]    `joined_row`
+
+The simplifier and fusion use these to read through a view without making it.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +20,14 @@ from arrc.ir.types import I64, ONE, ZERO, Atom, Const, Var
 
 def whole(size: Atom) -> ir.Slice:
     return ir.Slice(ZERO, size, ONE)
+
+
+def as_offset(op: ir.Op | None) -> tuple[Atom, int] | None:
+    """`(x, k)` if `op` adds the constant `k` to `x`."""
+    match op:
+        case ir.Apply(prim, (x, Const(_, value))) if prim in (ADD, SUB):
+            return x, value if prim is ADD else -value
+    return None
 
 
 def compose(

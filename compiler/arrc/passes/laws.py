@@ -1,4 +1,8 @@
-"""Tests the operators of reductions, scans and histograms on samples of their real operands.
+"""Property testing of operators: are they associative, and is the neutral element neutral?
+
+    reduce (-) 0 xs      ->      for 64 random triples a, b, c of xs:
+                                   assert (a - b) - c == a - (b - c), and the other laws
+                                 reduce (-) 0 xs
 
 The function is rewritten so that each parallel operation is preceded by assertions of the laws that
 it relies on. They run where the operation runs, so they see its data and its free variables, and
@@ -90,7 +94,7 @@ def _shown(bits: int, like: Atom) -> str:
 
 
 class _Tester(Builder):
-    """Copies blocks, adding tests of all operators but the `skipped`, which number `sites`."""
+    """Copies bodies, adding tests of all operators but the `skipped`, which number `sites`."""
 
     def __init__(self, skipped: Collection[int]) -> None:
         super().__init__()
@@ -105,14 +109,14 @@ class _Tester(Builder):
     def fold(self, name: str, start: Atom, atoms: Iterable[Atom]) -> Atom:
         return functools.reduce(functools.partial(self.prim, name), atoms, start)
 
-    def rewritten(self, block: ir.Body, chosen: Atom, rounds: Sequence[Var] = ()) -> ir.Body:
-        """Operators are tested where `chosen` holds and each of `rounds` is 0 or a power of two."""
+    def rewritten(self, body: ir.Body, chosen: Atom, counters: Sequence[Var] = ()) -> ir.Body:
+        """Tests are made where `chosen` holds and each of `counters` is 0 or a power of two."""
         with self.nested() as statements:
-            sparse = (self.prim("==", self.prim("&", i, self.prim("-", i, 1)), 0) for i in rounds)
+            sparse = (self.prim("==", self.prim("&", i, self.prim("-", i, 1)), 0) for i in counters)
             chosen = self.fold("&", chosen, sparse)
-            for statement in block.statements:
+            for statement in body.statements:
                 self.statement(statement, chosen)
-        return ir.Body(block.params, tuple(statements), block.results)
+        return ir.Body(body.params, tuple(statements), body.results)
 
     def statement(self, statement: ir.Statement, chosen: Atom) -> None:
         op = statement.op
@@ -126,15 +130,15 @@ class _Tester(Builder):
                 if isinstance(output, Operator):
                     self.test_site(op, output, slice(taken - len(output.neutral), taken), chosen)
 
-        def inner(block: ir.Body) -> ir.Body:
+        def inner(body: ir.Body) -> ir.Body:
             repeats = isinstance(op, ir.Loop | ir.Parallel)
-            if repeats and block is not getattr(op, "body", None):
-                return block
-            return self.rewritten(block, chosen, block.params[:1])
+            if repeats and body is not getattr(op, "body", None):
+                return body
+            return self.rewritten(body, chosen, body.params[:1])
 
         self.statements.append(map_bodies(statement, inner))
 
-    def test_site(self, op: ir.Parallel, output: Operator, operands: slice, chosen: Atom) -> None:
+    def test_site(self, op: ir.Parallel, output: Operator, taken: slice, chosen: Atom) -> None:
         number = len(self.sites)
         self.sites.append(_Site(self.span, output.neutral))
         if number in self.skipped:
@@ -142,12 +146,12 @@ class _Tester(Builder):
         sizes = [*op.space, *(size for z in output.neutral for size in z.shape)]
         chosen = self.fold("&", chosen, (self.prim("<", 0, size) for size in sizes))
 
-        def sample(round: Atom) -> Value:
+        def sample(trial: Atom) -> Value:
             triple = [
-                self.inline(op.body, [self.pick(round, salt, n) for n in op.space])[operands]
+                self.inline(op.body, [self.pick(trial, salt, n) for n in op.space])[taken]
                 for salt in range(3)
             ]
-            self.test_laws(number, output, round, *triple)
+            self.test_laws(number, output, trial, *triple)
             return ()
 
         def samples() -> Value:
@@ -155,27 +159,27 @@ class _Tester(Builder):
 
         self.branch(chosen, self.block((), samples), ir.Body((), (), ()))
 
-    def pick(self, round: Atom, salt: int, size: Atom) -> Atom:
+    def pick(self, trial: Atom, salt: int, size: Atom) -> Atom:
         """A scattered position below `size`, by multiplicative hashing."""
-        seed = self.prim("*", self.prim("+", self.prim("*", round, 8), salt), 0x9E3779B97F4A7C15)
+        seed = self.prim("*", self.prim("+", self.prim("*", trial, 8), salt), 0x9E3779B97F4A7C15)
         mixed = self.prim("*", self.prim("^", seed, self.prim(">>>", seed, 29)), 0xBF58476D1CE4E5B9)
         return self.prim("%", self.prim(">>>", mixed, 24), size)
 
     def test_laws(
-        self, number: int, output: Operator, round: Atom, a: Value, b: Value, c: Value
+        self, number: int, output: Operator, trial: Atom, a: Value, b: Value, c: Value
     ) -> None:
         def op(left: Value, right: Value) -> Value:
             return self.inline(output.operator, [*left, *right])
 
         def probe(values: Sequence[Value]) -> list[Value]:
-            return [[self.probe(part, round) for part in value] for value in values]
+            return [[self.probe(part, trial) for part in value] for value in values]
 
-        def expect(law: str, shown: Sequence[Value], witnesses: Sequence[Value]) -> None:
+        def expect(law: str, shown: Sequence[Value], operands: Sequence[Value]) -> None:
             """The last two of `shown` must agree."""
             shown = probe(shown)
             bits = [self.bits(part) for value in shown for part in value]
             message = [part for atom in bits for part in (" ", atom)]
-            holds = self.agree(shown[-2], shown[-1], probe(witnesses))
+            holds = self.agree(shown[-2], shown[-1], probe(operands))
             self.require(holds, f"{_MARK} {law} {number}", *message)
 
         z, ab, bc = output.neutral, op(a, b), op(b, c)
@@ -191,22 +195,22 @@ class _Tester(Builder):
             zz = op(z, z)
             expect("neutral", [z, z, zz, z], [z, zz])
 
-    def probe(self, value: Atom, round: Atom) -> Atom:
+    def probe(self, value: Atom, trial: Atom) -> Atom:
         """A scalar, or one element of an array: the same one for all arrays of its shape."""
         if not value.is_array:
             return value
-        return self.index(value, *(self.pick(round, 3 + k, n) for k, n in enumerate(value.shape)))
+        return self.index(value, *(self.pick(trial, 3 + k, n) for k, n in enumerate(value.shape)))
 
     def bits(self, value: Atom) -> Atom:
         if value.scalar.is_float:
             value = self.apply(BITCAST, value, type=BITS_OF_FLOAT[value.scalar])
         return self.convert(value, I64)
 
-    def agree(self, left: Value, right: Value, witnesses: Sequence[Value]) -> Atom:
-        """Whether two values are equal but for rounding, or the `witnesses` are not all finite."""
+    def agree(self, left: Value, right: Value, operands: Sequence[Value]) -> Atom:
+        """Whether two values are equal but for rounding, or the `operands` are not all finite."""
         zero = Const(F64, 0)
         totals = {
-            k: self.fold("+", zero, (self.magnitude(value[k]) for value in witnesses))
+            k: self.fold("+", zero, (self.magnitude(value[k]) for value in operands))
             for k, part in enumerate(left)
             if part.scalar.is_float
         }

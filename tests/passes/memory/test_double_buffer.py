@@ -24,7 +24,7 @@ LOOPS = {
 
 
 @pytest.mark.parametrize("name", LOOPS)
-def test_as_many_blocks_for_many_steps_as_for_few(name, compiled_backend):
+def test_as_many_buffers_for_many_steps_as_for_few(name, compiled_backend):
     run = runner(HEAD + LOOPS[name], compiled_backend)
     run(VECTOR, 0)
     assert run(VECTOR, 10).allocations == run(VECTOR, 50).allocations
@@ -36,7 +36,7 @@ def test_right_without_reuse(name):
     assert not any(ops(loop.body, ir.Alloc) for loop in ops(function.body, ir.Loop))
 
 
-def test_two_blocks_and_no_copy():
+def test_two_buffers_and_no_copy():
     run = runner(HEAD + LOOPS["plain"])
     few, many = run(VECTOR, 10), run(VECTOR, 1000)
     assert (few.allocations, few.kernels) == (2, 10)
@@ -51,21 +51,21 @@ def test_two_blocks_and_no_copy():
         " in if i % 5 == 0 then turn q else q",
     ],
 )
-def test_all_that_may_become_one_state_shares_two_blocks(body):
+def test_all_that_may_become_one_state_shares_two_buffers(body):
     assert runner(HEAD + f"loop v = xs for i < steps do {body}")(VECTOR, 31).allocations == 2
 
 
-def test_the_initial_value_lends_its_block():
+def test_the_initial_value_gives_up_its_buffer():
     assert runner(HEAD + "loop v = turn xs for _i < steps do turn v")(VECTOR, 5).allocations == 2
 
 
-def test_an_initial_value_that_is_still_needed_keeps_its_block():
+def test_an_initial_value_that_is_still_needed_keeps_its_buffer():
     source = HEAD + "let u = turn xs in (u, loop v = u for _i < steps do turn v)"
     assert runner(source)(VECTOR, 5).allocations == 3
 
 
 @pytest.mark.parametrize("start", ["xs", "turn xs"])
-def test_a_pointwise_step_needs_one_block(start):
+def test_a_pointwise_step_needs_one_buffer(start):
     source = HEAD + f"loop v = {start} for i < steps do map (+ i) v"
     assert runner(source)(VECTOR, 5).allocations == 1
 
@@ -88,5 +88,5 @@ def test_a_growing_array_is_allocated_anew():
         "loop s = 0 for i < n do if s < 0 then (scan (+) 0 (map (+ s) (iota steps)))[i] else s + i",
     ],
 )
-def test_a_block_that_no_round_needs_takes_no_room(expression):
+def test_a_buffer_that_no_iteration_needs_takes_no_room(expression):
     assert runner(HEAD + expression)(VECTOR, 2**50).peak_bytes < 1000

@@ -39,8 +39,8 @@ def test_an_allocation_is_lowered_only_within_its_body():
     source = HEAD + "let s = step xs in if i > 0 then step (step s) else map (+ 1) s"
     body = optimised(source, MATRIX, VECTOR, 1, disable=["reuse-memory"]).body
     (branch,) = ops(body, ir.If)
-    for block in (body, branch.then):
-        kinds = [type(statement.op) for statement in block.statements]
+    for inner in (body, branch.then):
+        kinds = [type(statement.op) for statement in inner.statements]
         assert ir.Alloc in kinds
         assert all(b in (ir.Place, ir.If) for a, b in itertools.pairwise(kinds) if a is ir.Alloc)
 
@@ -62,12 +62,12 @@ def test_a_map_overwrites_only_a_dying_input_at_its_own_point(expression, expect
     assert len(allocations(expression)) == expected
 
 
-def test_a_block_grows_to_the_larger_of_two_known_sizes():
+def test_a_buffer_grows_to_the_larger_of_two_known_sizes():
     (alloc,) = allocations("let t = (step xs)[i] in tabulate (m + i) (+ t)")
     assert len(alloc.extents) == 2
 
 
-def test_a_block_does_not_grow_to_a_size_that_is_computed_later():
+def test_a_buffer_does_not_grow_to_a_size_that_is_computed_later():
     assert len(allocations("let t = (step xs)[i] in tabulate t (+ t)")) == 2
 
 
@@ -76,17 +76,17 @@ def test_a_checked_equality_makes_sizes_equal():
     assert len(allocations(expression)) == 1
 
 
-def test_a_branch_borrows_a_vacant_block():
+def test_a_branch_borrows_a_free_buffer():
     expression = "let t = (step xs)[i] in if t > 0 then (step (map (+ t) xs))[i] else 0"
     assert len(allocations(expression)) == 1
 
 
-def test_a_block_that_a_branch_may_return_is_kept():
+def test_a_buffer_that_a_branch_may_return_is_kept():
     expression = "let s = if i > 0 then step xs else xs let u = step (step (step xs)) in (s, u)"
     assert len(allocations(expression)) == 3
 
 
-def test_the_arrays_of_a_thread_share_blocks(backend):
+def test_the_arrays_of_a_thread_share_buffers(backend):
     expression = "map (\\r -> (r |> step |> step |> step |> step)[i]) a"
     assert len(allocations(expression)) == 3
     assert len(allocations(expression, ["reuse-memory"])) == 5

@@ -14,8 +14,8 @@ def main [n] [m] [k] (a: [n][m]i64) (xs: [k]i64) (i: i64) =
 UNSHARED = ("reuse-memory",)
 
 
-def blocks(expression):
-    """How many blocks the program names, when none is reused."""
+def buffers(expression):
+    """How many buffers the program names, when none is reused."""
     function = optimised(HEAD + expression, MATRIX, VECTOR, 1, disable=UNSHARED)
     return len(ops(function.body, ir.Alloc))
 
@@ -44,7 +44,7 @@ def blocks(expression):
     ],
 )
 def test_built_in_its_destination(expression):
-    assert blocks(expression) == 1
+    assert buffers(expression) == 1
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_built_in_its_destination(expression):
     ],
 )
 def test_not_built_where_it_is_not_safe(expression):
-    assert blocks(expression) == 2
+    assert buffers(expression) == 2
 
 
 def test_a_copy_that_vanishes_is_not_also_written_early():
@@ -73,7 +73,7 @@ def test_a_copy_that_vanishes_is_not_also_written_early():
 
 def test_an_array_that_is_reshaped_is_not_built_with_gaps():
     expression = "let s = map sums a let t = sums (flatten s) in (transpose s, t)"
-    assert blocks(expression) == 3
+    assert buffers(expression) == 3
 
 
 @pytest.mark.parametrize(

@@ -76,8 +76,14 @@ EXAMPLES = {
         "if c then (a, xs) else (a, ys)",
         "if c then assert (b > 2) a else a",
     ),
-    "loop_of_no_round": ("loop s = a for i < -n do s * s + i", "loop s = a for i < b do s * s + i"),
-    "loop_of_one_round": ("loop s = a for i < 1 do s * s + i", "loop s = a for i < 2 do s * s + i"),
+    "loop_of_no_iteration": (
+        "loop s = a for i < -n do s * s + i",
+        "loop s = a for i < b do s * s + i",
+    ),
+    "loop_of_one_iteration": (
+        "loop s = a for i < 1 do s * s + i",
+        "loop s = a for i < 2 do s * s + i",
+    ),
     "invariant_state": (
         "loop (s, k) = (a, b) for _i < n do (s * k, k)",
         "loop s = a for i < n do assert (i < b) s",

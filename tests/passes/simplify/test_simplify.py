@@ -1,4 +1,4 @@
-"""What `simplify` does besides its rules: sharing, dead code, hoisting, sinking and ranges."""
+"""What `simplify` does besides its rules: CSE, dead code, hoisting, sinking and ranges."""
 
 import pytest
 

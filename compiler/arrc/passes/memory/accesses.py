@@ -1,4 +1,13 @@
-"""Which elements a statement reads, as far as it takes to overwrite an array while reading it."""
+"""Dependence testing: which elements of an array a statement touches.
+
+An access is summarised by its `Path`, the leading positions that are known of it. That is enough to
+show the two cases in which an array may be overwritten while it is still being read:
+
+    ys = parallel (i < n) map xs[i] + 1      each point reads only the element that it replaces
+    a with [k + 1] = f a[k]                  the two rows are a constant distance apart
+
+Anything else counts as a dependence.
+"""
 
 from __future__ import annotations
 
@@ -7,11 +16,11 @@ from itertools import takewhile
 
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.storage import Homes, is_view
-from arrc.ir.prims import ADD, SUB
 from arrc.ir.traverse import bodies_of, parts, walk
 from arrc.ir.types import Atom, Const, Var
+from arrc.passes.index_maps import as_offset
 
-# The leading positions that are known of an access.
+# The leading positions that are known of an access: `(i,)` for `xs[i, a:b]`.
 Path = tuple[Atom, ...]
 
 
@@ -21,23 +30,23 @@ def leading_positions(subscripts: tuple[ir.Subscript, ...]) -> Path:
 
 
 class Accesses:
-    """Those of one statement, at any depth. `by_home` has the arrays accessed, and where.
+    """The accesses of one statement, at any depth. `by_root` has the arrays, and their paths.
 
     `mapped` has the arrays that are written at `point` after all that the point reads. Scans,
-    filters and histograms may evaluate a point twice, and a team of threads shares a point that has
-    inner parallelism, so those map nothing in this sense.
+    filters and histograms may evaluate a point twice, and several threads share a point that has
+    inner parallelism, so such statements have none.
     """
 
     def __init__(self, statement: ir.Statement, homes: Homes) -> None:
         self.homes = homes
-        self.by_home: dict[Var, list[tuple[Var, Path]]] = {}
+        self.by_root: dict[Var, list[tuple[Var, Path]]] = {}
         self.mapped: set[Var] = set()
         self.point: Path = ()
         self._written: set[Var] = set()
         statements = list(walk(ir.Body((), (statement,), ())))
         for each in statements:
             for array, known in _accesses(each):
-                self.by_home.setdefault(homes.of(array), []).append((array, known))
+                self.by_root.setdefault(homes.of(array), []).append((array, known))
         op = statement.op
         if (
             isinstance(op, ir.Parallel)
@@ -65,13 +74,13 @@ class Accesses:
     def may_overwrite(self, old: Var, new: Var) -> bool:
         """Whether `new` can be written over `old`, given that both start at one address."""
         alike = len(old.shape) == len(new.shape) and old.shape[1:] == new.shape[1:]
-        home = self.homes.of(old)
+        root = self.homes.of(old)
         return (
             alike
             and old.scalar.size == new.scalar.size
             and self.homes.whole(new) in self.mapped
-            and home not in self._written
-            and all(self.path(*each, old) == self.point for each in self.by_home.get(home, ()))
+            and root not in self._written
+            and all(self.path(*each, old) == self.point for each in self.by_root.get(root, ()))
         )
 
 
@@ -80,7 +89,7 @@ def _accesses(statement: ir.Statement) -> Iterator[tuple[Var, Path]]:
     if isinstance(op, ir.Apply) or is_view(statement):
         return
     known = leading_positions(op.subscripts) if isinstance(op, ir.Index) else ()
-    for used in (*parts(op), *(result for block in bodies_of(op) for result in block.results)):
+    for used in (*parts(op), *(result for body in bodies_of(op) for result in body.results)):
         if isinstance(used, Var) and used.is_array:
             yield used, known
 
@@ -91,10 +100,7 @@ def are_apart(left: Path, right: Path, homes: Homes) -> bool:
     return any(base is other and offset != distance for (base, offset), (other, distance) in pairs)
 
 
-def _offset(position: Atom, homes: Homes) -> tuple[Var | None, int]:
+def _offset(position: Atom, homes: Homes) -> tuple[Atom | None, int]:
     if isinstance(position, Const):
         return None, position.value
-    match homes.ops.get(position):
-        case ir.Apply(prim, (Var() as base, Const(value=distance))) if prim in (ADD, SUB):
-            return base, distance if prim is ADD else -distance
-    return position, 0
+    return as_offset(homes.ops.get(position)) or (position, 0)

@@ -1,4 +1,11 @@
-"""Makes memory explicit: each new array is built in its destination, or else gets a block."""
+"""Explicit allocation: each new array is built in its destination, or else gets a buffer.
+
+    ys = parallel (i < n) map ...      ->      b = alloc [n]f32
+                                               ys0 = place b
+                                               ys = parallel (i < n) map ... into ys0
+
+From here on, order matters and nothing may be simplified: see "Memory" in `ir/nodes.py`.
+"""
 
 from __future__ import annotations
 
@@ -11,13 +18,13 @@ from arrc.passes.expand import expand, expand_function, with_body
 from arrc.passes.kernels.arrays import fill
 from arrc.passes.memory.destinations import Destinations
 from arrc.passes.memory.schedule import lift_allocations
-from arrc.passes.memory.short_circuit import build_in_place, needs_dense
+from arrc.passes.memory.short_circuit import needs_dense, short_circuit
 
 
 def allocate(function: ir.Function) -> ir.Function:
     destinations = Destinations()
     function = expand_function(_densify(function), destinations)
-    return lift_allocations(_place(build_in_place(function, destinations.joins)))
+    return lift_allocations(_place(short_circuit(function, destinations.joins)))
 
 
 def _densify(function: ir.Function) -> ir.Function:
@@ -47,7 +54,10 @@ def _densify(function: ir.Function) -> ir.Function:
 
 
 def _place(function: ir.Function) -> ir.Function:
-    """Spells out the blocks, and the copies that remain. Constants move to the top."""
+    """Turns each `Blank` into a buffer, and each remaining copy into a kernel.
+
+    Constants move to the top.
+    """
     constants: list[ir.Statement] = []
     synonyms: dict[Var, Var] = {}
 
@@ -56,7 +66,7 @@ def _place(function: ir.Function) -> ir.Function:
             case ir.Constant():
                 constants.append(statement)
             case ir.Blank(element, shape):
-                memory = builder.emit(ir.Alloc((ir.Extent(element, shape),)), "block")
+                memory = builder.emit(ir.Alloc((ir.Extent(element, shape),)), "buffer")
                 builder.add(statement.results, ir.Place(memory, element, shape))
             case ir.Update(array, subscripts, Var(is_array=True) as value):
                 part = builder.index(array, *subscripts) if subscripts else array

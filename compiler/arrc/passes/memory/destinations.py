@@ -1,4 +1,11 @@
-"""Makes every new array a `Blank` that is written by outputs and updates."""
+"""Destination-passing style: every new array starts as a `Blank`, which is then written.
+
+    zs = xs ++ ys      ->      z0 = blank [n + m]
+                               z1 = z0 with [0:n] = xs
+                               zs = z1 with [n:n + m] = ys
+
+All copying is then done by `Update`, so `short_circuit` has one kind of statement to remove.
+"""
 
 from __future__ import annotations
 
@@ -15,10 +22,10 @@ from arrc.passes.kernels.sequential import scatter
 
 
 class Destinations:
-    """An expansion.
+    """The rewrite, as an argument of `expand`.
 
-    `joins` has the results of the updates that fill a part of a new array, a part that nothing else
-    touches meanwhile. It gives that array's `Blank`.
+    `joins` maps the result of each update that fills a part of a new array to that array's `Blank`.
+    Nothing else touches such a part in the meantime.
     """
 
     def __init__(self) -> None:

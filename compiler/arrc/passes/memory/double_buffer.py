@@ -1,9 +1,13 @@
-"""Takes allocations of a fixed size out of loops.
+"""Double buffering: allocations of a fixed size leave their loop.
 
-A temporary needs one block for all rounds. The arrays that may become a loop's next state share a
-pool with as many blocks as are ever needed at once: two, in the usual case. Each such array goes
-with the number of its block, and a new one takes a block whose number no live array has. Nothing is
-copied, and an initial value is read where it lies.
+    loop xs = xs0 for t < k do             a = alloc n; b = alloc n
+      c = alloc n                   ->     loop xs = xs0 for t < k do
+      step xs @c                             step xs @(if xs is in a then b else a)
+
+A temporary needs one buffer for all iterations. The arrays that may become a loop's next state
+share a pool with as many buffers as are ever live at once: two, in the usual case. The loop carries
+the number of the buffer that each such array is in, and a new array takes one whose number no live
+array has. Nothing is copied, and an initial value is read where it lies.
 """
 
 from __future__ import annotations
@@ -36,19 +40,20 @@ def double_buffer(function: ir.Function) -> ir.Function:
 
 @dataclass(eq=False, slots=True)
 class _Pool:
-    """The blocks for the sites that feed the states in `holders`, each with its number.
+    """The numbered buffers for the allocations that feed the loop states in `holders`.
 
-    `rivals` gives, for each site, the homes that are alive there and may be in one of the blocks.
+    `interfering` gives, for each allocation, the roots that are live there and may be in one of the
+    buffers. `initial` is the initial value's buffer, if the pool can take it over.
     """
 
     holders: tuple[Var, ...]
-    rivals: dict[Site, list[Var]] = field(default_factory=dict)
-    blocks: list[tuple[Var, Const]] = field(default_factory=list)
-    inherited: Var | None = None
+    interfering: dict[Site, list[Var]] = field(default_factory=dict)
+    buffers: list[tuple[Var, Const]] = field(default_factory=list)
+    initial: Var | None = None
 
 
 class _Buffers:
-    """`numbers` gives, for a home that may be a pool's block, the number of the block it is."""
+    """`numbers` gives, for a root that may be one of a pool's buffers, which one it is."""
 
     def __init__(self, body: ir.Body, sites: Sites) -> None:
         self.homes, self.sites = Homes(body), sites
@@ -65,10 +70,10 @@ class _Buffers:
             holders = self.holders(site)
             key = (holders, site.scopes[0], site.extents, site.guards) if holders else site
             pool = pools.setdefault(key, _Pool(holders))
-            pool.rivals[site] = []
+            pool.interfering[site] = []
             self.members[site.statement] = site, pool
         for pool in pools.values():
-            self.stock(pool)
+            self.size_pool(pool)
 
     def holders(self, site: Site) -> tuple[Var, ...]:
         """The states that may come to hold the site's array, of the outermost loop with any."""
@@ -76,62 +81,63 @@ class _Buffers:
         states = (self.homes.holders(loop).get(site.memory) for loop in loops)
         return tuple(next(filter(None, states), ()))
 
-    def stock(self, pool: _Pool) -> None:
-        first = next(iter(pool.rivals))
+    def size_pool(self, pool: _Pool) -> None:
+        """Gives the pool one buffer more than are ever live at one of its allocations."""
+        first = next(iter(pool.interfering))
         loop = first.scopes[0]
         self.before.setdefault(loop.statement, []).append(pool)
         if not pool.holders:
             return
-        reached = [site.memory for site in pool.rivals]
+        reached = [site.memory for site in pool.interfering]
         seen = set(reached)
-        for home in reached:
-            for choice in self.choosers.get(home, ()):
+        for root in reached:
+            for choice in self.choosers.get(root, ()):
                 if choice not in seen and self.sites.depths[choice] > loop.depth:
                     seen.add(choice)
                     reached.append(choice)
         by_body: dict[ir.Body, list[Var]] = {}
-        for home in reached:
-            by_body.setdefault(self.sites.bound[home][0], []).append(home)
-        pool.rivals = {site: self.alive_at(site, by_body) for site in pool.rivals}
-        size = 1 + max(map(len, pool.rivals.values()))
-        pool.inherited = self.inheritance(first, pool.holders)
+        for root in reached:
+            by_body.setdefault(self.sites.bound[root][0], []).append(root)
+        pool.interfering = {site: self.live_at(site, by_body) for site in pool.interfering}
+        size = 1 + max(map(len, pool.interfering.values()))
+        pool.initial = self.initial_buffer(first, pool.holders)
         fresh = [Var(MEMORY, first.memory.name) for _ in range(size)]
-        pool.blocks = list(zip([pool.inherited or fresh[0], *fresh[1:]], self.fresh_numbers))
-        if pool.inherited:
-            self.numbers[pool.inherited] = pool.blocks[0][1]
+        pool.buffers = list(zip([pool.initial or fresh[0], *fresh[1:]], self.fresh_numbers))
+        if pool.initial:
+            self.numbers[pool.initial] = pool.buffers[0][1]
         if size > 1:
-            self.numbers.update({home: Var(I64, "buffer") for home in reached})
+            self.numbers.update({root: Var(I64, "buffer") for root in reached})
 
-    def alive_at(self, site: Site, homes: dict[ir.Body, list[Var]]) -> list[Var]:
-        alive = []
+    def live_at(self, site: Site, roots: dict[ir.Body, list[Var]]) -> list[Var]:
+        live = []
         for scope, inner in zip(site.scopes, (*site.scopes[1:], None)):
             position = inner.position if inner else site.position
             last_use = self.homes.lifetimes(scope.inner).last_use
             inside = self.homes.lifetimes(inner.inner).last_use if inner else {}
-            alive += [
-                home
-                for home in homes.get(scope.inner, ())
-                if self.sites.bound[home][1] < position
-                and (last_use.get(home, -1) > position or home in inside)
+            live += [
+                root
+                for root in roots.get(scope.inner, ())
+                if self.sites.bound[root][1] < position
+                and (last_use.get(root, -1) > position or root in inside)
             ]
-        return alive
+        return live
 
-    def inheritance(self, site: Site, holders: tuple[Var, ...]) -> Var | None:
-        """The block of the state's initial value, if it can be one of the pool's."""
+    def initial_buffer(self, site: Site, holders: tuple[Var, ...]) -> Var | None:
+        """The buffer of the state's initial value, if it can be one of the pool's."""
         loop = site.scopes[0]
         if len(holders) > 1 or holders[0] not in loop.inner.params:
             return None
         lifetimes = self.homes.lifetimes(loop.outer)
-        home = lifetimes.bequest(loop.position, holders[0])
-        if home is None or home in self.numbers:
+        root = lifetimes.bequest(loop.position, holders[0])
+        if root is None or root in self.numbers:
             return None
-        stays = loop.outer.statements[self.sites.bound[home][1]] not in self.members
-        fits = set(site.extents) <= set(lifetimes.allocations[home].extents)
-        return home if stays and fits else None
+        stays = loop.outer.statements[self.sites.bound[root][1]] not in self.members
+        fits = set(site.extents) <= set(lifetimes.allocations[root].extents)
+        return root if stays and fits else None
 
-    def rewrite(self, block: ir.Body) -> ir.Body:
+    def rewrite(self, body: ir.Body) -> ir.Body:
         builder = Builder()
-        for statement in block.statements:
+        for statement in body.statements:
             for pool in self.before.get(statement, ()):
                 _allocate(builder, pool)
             builder.span = statement.span
@@ -139,29 +145,29 @@ class _Buffers:
                 self.take(builder, *self.members[statement])
             else:
                 builder.statements.append(self.numbered(map_bodies(statement, self.rewrite)))
-        return with_statements(block, builder.statements)
+        return with_statements(body, builder.statements)
 
     def take(self, builder: Builder, site: Site, pool: _Pool) -> None:
-        """Binds the site's variable to the first block that no rival is in."""
+        """Binds the site's variable to the first buffer that no live array is in."""
         if not pool.holders:
             return
-        rivals = pool.rivals[site]
-        *candidates, last = pool.blocks[: len(rivals) + 1]
-        if not rivals:
+        live = pool.interfering[site]
+        *candidates, last = pool.buffers[: len(live) + 1]
+        if not live:
             builder.add([site.memory], ir.Same(last[0]))
             self.numbers[site.memory] = last[1]
         chosen: tuple[Atom, ...] = last
-        for block, number in reversed(candidates):
-            tests = [builder.apply(NE, self.numbers[rival], number) for rival in rivals]
-            vacant = reduce(partial(builder.apply, AND), tests)
-            results = [Var(MEMORY, block.name), Var(I64)]
-            if block is candidates[0][0]:
+        for buffer, number in reversed(candidates):
+            tests = [builder.apply(NE, self.numbers[root], number) for root in live]
+            free = reduce(partial(builder.apply, AND), tests)
+            results = [Var(MEMORY, buffer.name), Var(I64)]
+            if buffer is candidates[0][0]:
                 results = [site.memory, as_var(self.numbers[site.memory])]
-            sides = (ir.Body((), (), values) for values in ((block, number), chosen))
-            chosen = builder.add(results, ir.If(vacant, *sides))
+            sides = (ir.Body((), (), values) for values in ((buffer, number), chosen))
+            chosen = builder.add(results, ir.If(free, *sides))
 
     def numbered(self, statement: ir.Statement) -> ir.Statement:
-        """A branch or loop that also passes on the numbers of the blocks that it chooses."""
+        """A branch or loop that also passes on the numbers of the buffers that it chooses."""
         op, results = statement.op, statement.results
         if not isinstance(op, (ir.If, ir.Loop)):
             return statement
@@ -173,9 +179,9 @@ class _Buffers:
         def extended(values: tuple[Atom, ...]) -> tuple[Atom, ...]:
             return (*values, *(self.numbers.get(self.homes.of(values[k]), ELSEWHERE) for k in kept))
 
-        def passing(block: ir.Body) -> ir.Body:
-            numbers = (as_var(self.numbers[block.params[1 + k]]) for k in kept if block.params)
-            return ir.Body((*block.params, *numbers), block.statements, extended(block.results))
+        def passing(body: ir.Body) -> ir.Body:
+            numbers = (as_var(self.numbers[body.params[1 + k]]) for k in kept if body.params)
+            return ir.Body((*body.params, *numbers), body.statements, extended(body.results))
 
         op = map_bodies(statement, passing).op
         if isinstance(op, ir.Loop):
@@ -185,9 +191,9 @@ class _Buffers:
 
 
 def _allocate(builder: Builder, pool: _Pool) -> None:
-    site = next(iter(pool.rivals))
+    site = next(iter(pool.interfering))
     builder.span = site.statement.span
     alloc = site.guarded(builder)
-    for block in [block for block, _ in pool.blocks] or [site.memory]:
-        if block is not pool.inherited:
-            builder.add([block], alloc)
+    for buffer in [buffer for buffer, _ in pool.buffers] or [site.memory]:
+        if buffer is not pool.initial:
+            builder.add([buffer], alloc)

@@ -1,4 +1,12 @@
-"""How far out of its loops an allocation can go, without taking room that would not be taken."""
+"""Allocation hoisting: how far out of its loops and branches an allocation can go.
+
+    loop ... for t < k do                  b = alloc (if 0 < k then n else 0)
+      b = alloc n                   ->     loop ... for t < k do
+
+A hoisted allocation must not take memory that the program would never have asked for. So it is
+either affordable (`sizes.is_affordable`), or has size zero unless the bodies that it left will run.
+This is only the analysis; `double_buffer` moves the statements.
+"""
 
 from __future__ import annotations
 
@@ -80,16 +88,16 @@ class Sites:
         self.bound: dict[Var, tuple[ir.Body, int]] = {}
         self.found = list(self._visit(body, (), 0))
 
-    def _visit(self, block: ir.Body, scopes: tuple[Scope, ...], depth: int) -> Iterator[Site]:
-        for position, binders in enumerate([block.params, *(s.results for s in block.statements)]):
+    def _visit(self, body: ir.Body, scopes: tuple[Scope, ...], depth: int) -> Iterator[Site]:
+        for position, binders in enumerate([body.params, *(s.results for s in body.statements)]):
             for var in binders:
-                self.depths[var], self.bound[var] = depth, (block, position - 1)
-        for position, statement in enumerate(block.statements):
+                self.depths[var], self.bound[var] = depth, (body, position - 1)
+        for position, statement in enumerate(body.statements):
             op = statement.op
             if isinstance(op, ir.Alloc) and (site := self._site(statement, op, position, scopes)):
                 yield site
             for inner in bodies_of(op):
-                inside = (*scopes, Scope(block, position, inner, depth))
+                inside = (*scopes, Scope(body, position, inner, depth))
                 yield from self._visit(
                     inner, () if isinstance(op, ir.Parallel) else inside, depth + 1
                 )

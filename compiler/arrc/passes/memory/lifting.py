@@ -1,4 +1,12 @@
-"""How early a body's statements could run, and the order that lifts those that are needed early."""
+"""Code motion for short-circuiting: how early a body's statements could run.
+
+    xs = map f ...                         k = i + 1
+    k = i + 1                       ->     assert k < n
+    assert k < n                           xs = map f ...        (can now be built in a[k])
+    a with [k] = xs                        a with [k] = xs
+
+Nothing moves unless `short_circuit` finds a use for it.
+"""
 
 from __future__ import annotations
 

@@ -1,7 +1,15 @@
-"""Lets a new array take over a block whose tenants are dead, or die in making it.
+"""Buffer reuse: an array takes the buffer of one that is no longer live.
 
-Each body is scanned once, in order. An allocation either goes, or leaves a loop that would have
-needed two of it, so the pass cannot add to their number.
+    a = alloc n; xs = scan f ... @a            a = alloc n; xs = scan f ... @a
+    b = alloc n; ys = map g xs   @b     ->                  ys = map g xs   @a
+
+Two arrays interfere if their live ranges overlap. As an exception, a map may overwrite an input
+whose live range ends in it, if each point reads only its own element (`accesses`). This is
+Futhark's memory buffer merging, done like linear-scan register allocation: each body is scanned
+once, in order, with a list of free buffers.
+
+An allocation either goes, or leaves a loop that would have needed two of it, so the pass cannot add
+to their number.
 """
 
 from __future__ import annotations
@@ -20,83 +28,84 @@ from arrc.passes.memory.accesses import Accesses
 from arrc.passes.memory.scratch import use_rows_as_scratch
 from arrc.passes.memory.sizes import EqualSizes, is_affordable
 
-# Only so many of the most recently vacated blocks are considered, which keeps the scan linear.
+# Only so many of the most recently freed buffers are considered, which keeps the scan linear.
 WINDOW = 32
-LENT = -1
+# The position of a buffer that belongs to an enclosing body.
+OUTER = -1
 
 
 def reuse_memory(function: ir.Function) -> ir.Function:
     homes = Homes(function.body)
     if (changed := use_rows_as_scratch(function, homes)) is not function:
         function, homes = changed, Homes(changed.body)
-    hosts: dict[Var, Var] = {}
-    body = _Scan(function.body, homes, hosts, EqualSizes()).run([])
-    return with_body(function, Substitution(hosts).block(body) if hosts else body)
+    merged: dict[Var, Var] = {}
+    body = _Scan(function.body, homes, merged, EqualSizes()).run([])
+    return with_body(function, Substitution(merged).block(body) if merged else body)
 
 
 @dataclass(eq=False, slots=True)
-class _Block:
-    """Allocated at `position`, or `LENT` by an enclosing body. `guest` is its latest allocation."""
+class _Buffer:
+    """Allocated at `position`. `latest` is the last allocation that was merged into it."""
 
     memory: Var
     extents: tuple[ir.Extent, ...]
     position: int
-    guest: Var
+    latest: Var
 
 
 class _Scan:
-    """One body. `hosts` gets, for each allocation that goes, the one that takes its place."""
+    """Scans one body. `merged` maps each allocation that goes to the one that replaces it."""
 
     def __init__(
         self,
         body: ir.Body,
         homes: Homes,
-        hosts: dict[Var, Var],
+        merged: dict[Var, Var],
         equal: EqualSizes,
         in_loop: bool = False,
     ) -> None:
-        self.body, self.homes, self.hosts = body, homes, hosts
+        self.body, self.homes, self.merged = body, homes, merged
         self.equal, self.in_loop = equal, in_loop
-        self.blocks: dict[Var, _Block] = {}
-        self.vacant: list[_Block] = []
-        self.leaving: dict[int, list[_Block]] = {}
+        self.buffers: dict[Var, _Buffer] = {}
+        self.free: list[_Buffer] = []
+        self.expiring: dict[int, list[_Buffer]] = {}
         self.bound_at: dict[Var, int] = {}
         self.mentioned_at: dict[Var, int] = {}
         self.accesses = cache(partial(Accesses, homes=homes))
 
-    def run(self, lent: list[_Block]) -> ir.Body:
+    def run(self, outer: list[_Buffer]) -> ir.Body:
         kinds = (ir.Alloc, ir.If, ir.Loop, ir.Parallel)
         if not any(isinstance(statement.op, kinds) for statement in self.body.statements):
             return self.body
-        self.vacant = [replace(block, position=LENT) for block in lent]
+        self.free = [replace(buffer, position=OUTER) for buffer in outer]
         self.lifetimes = self.homes.lifetimes(self.body)
-        arrivals: dict[int, list[Var]] = {}
+        starting: dict[int, list[Var]] = {}
         for memory in self.lifetimes.allocations:
-            arrivals.setdefault(self.lifetimes.first.get(memory, -1), []).append(memory)
+            starting.setdefault(self.lifetimes.first.get(memory, -1), []).append(memory)
         statements = []
         for position, statement in enumerate(self.body.statements):
             self.equal.note(statement.op, self.homes.ops)
             for var in free_vars(statement):
                 self.mentioned_at.setdefault(var, position)
-            for memory in arrivals.get(position, ()):
-                self.settle(memory, self.lifetimes.allocations[memory], position)
+            for memory in starting.get(position, ()):
+                self.assign(memory, self.lifetimes.allocations[memory], position)
             if isinstance(statement.op, ir.Loop):
                 statement, lifted = self.single_buffers(statement, statement.op, position)
                 statements += lifted
             statements.append(self.enter(statement))
             self.bound_at.update(dict.fromkeys(statement.results, position))
-            self.vacant += self.leaving.pop(position, ())
-            del self.vacant[:-WINDOW]
+            self.free += self.expiring.pop(position, ())
+            del self.free[:-WINDOW]
         return with_statements(self.body, self.with_final_sizes(statements))
 
     def enter(self, statement: ir.Statement) -> ir.Statement:
-        """Scans the bodies in a statement. A kernel's threads cannot share the host's blocks."""
+        """Scans the bodies in a statement. A kernel's threads cannot share the host's buffers."""
         is_kernel = isinstance(statement.op, ir.Parallel)
         in_loop = not is_kernel and (self.in_loop or isinstance(statement.op, ir.Loop))
 
         def scan(inner: ir.Body) -> ir.Body:
-            nested = _Scan(inner, self.homes, self.hosts, EqualSizes(self.equal), in_loop)
-            return nested.run([] if is_kernel else self.vacant)
+            nested = _Scan(inner, self.homes, self.merged, EqualSizes(self.equal), in_loop)
+            return nested.run([] if is_kernel else self.free)
 
         return map_bodies(statement, scan)
 
@@ -104,30 +113,36 @@ class _Scan:
         for statement in statements:
             if not isinstance(statement.op, ir.Alloc):
                 yield statement
-            elif (memory := statement.results[0]) not in self.hosts:
-                extents = self.blocks.get(memory, statement.op).extents
+            elif (memory := statement.results[0]) not in self.merged:
+                extents = self.buffers.get(memory, statement.op).extents
                 yield ir.Statement(statement.results, ir.Alloc(extents), statement.span)
 
-    def settle(self, memory: Var, alloc: ir.Alloc, position: int) -> None:
-        """Finds a block for an allocation that the statement at `position` is the first to use."""
-        dying = self.leaving.get(position, [])
-        candidates = [b for b in dying[:WINDOW] if self.can_overwrite(b.guest, memory, position)]
-        candidates += reversed(self.vacant)
-        candidates = [block for block in candidates if self.suits(block, memory, alloc, position)]
-        block = next((b for b in candidates if self.holds(b.extents, alloc)), None)
-        if block is None and (block := next((b for b in candidates if self.grows(b, alloc)), None)):
+    def assign(self, memory: Var, alloc: ir.Alloc, position: int) -> None:
+        """Finds a buffer for an allocation that the statement at `position` is the first to use."""
+        ending = self.expiring.get(position, [])
+        candidates = [b for b in ending[:WINDOW] if self.can_overwrite(b.latest, memory, position)]
+        candidates += reversed(self.free)
+        candidates = [
+            buffer for buffer in candidates if self.suits(buffer, memory, alloc, position)
+        ]
+        buffer = next((b for b in candidates if self.holds(b.extents, alloc)), None)
+        if buffer is None and (
+            buffer := next((b for b in candidates if self.can_grow(b, alloc)), None)
+        ):
             sizes = [self.equal.size(extent) for extent in alloc.extents]
-            kept = (e for e in block.extents if not any(s.holds(self.equal.size(e)) for s in sizes))
-            block.extents = (*kept, *alloc.extents)
-        if block:
-            (dying if block in dying else self.vacant).remove(block)
-            self.hosts[memory], block.guest = block.memory, memory
+            kept = (
+                e for e in buffer.extents if not any(s.holds(self.equal.size(e)) for s in sizes)
+            )
+            buffer.extents = (*kept, *alloc.extents)
+        if buffer:
+            (ending if buffer in ending else self.free).remove(buffer)
+            self.merged[memory], buffer.latest = buffer.memory, memory
         else:
-            block = _Block(memory, alloc.extents, self.bound_at.get(memory, position), memory)
-            self.blocks[memory] = block
-        # A block that may be chosen at run time is left alone, so that a loop can still inherit it.
+            buffer = _Buffer(memory, alloc.extents, self.bound_at.get(memory, position), memory)
+            self.buffers[memory] = buffer
+        # A buffer that may be chosen at run time is left alone, so that a loop can take it over.
         if memory not in self.lifetimes.heirs:
-            self.leaving.setdefault(self.lifetimes.last[memory], []).append(block)
+            self.expiring.setdefault(self.lifetimes.last[memory], []).append(buffer)
 
     def can_overwrite(self, old: Var, new: Var, position: int) -> bool:
         placed = self.lifetimes.placed
@@ -135,32 +150,32 @@ class _Scan:
             return False
         return self.accesses(self.body.statements[position]).may_overwrite(placed[old], placed[new])
 
-    def suits(self, block: _Block, memory: Var, alloc: ir.Alloc, position: int) -> bool:
-        if block.position >= self.mentioned_at.get(memory, position):
+    def suits(self, buffer: _Buffer, memory: Var, alloc: ir.Alloc, position: int) -> bool:
+        if buffer.position >= self.mentioned_at.get(memory, position):
             return False
         if self.lifetimes.last[memory] == self.lifetimes.end:
-            # The lender counts on having its block back. In a loop, a block with further sizes
-            # might not leave the loop as this one would.
-            shapes = {extent.shape for extent in (*block.extents, *alloc.extents)}
-            if block.position == LENT or (self.in_loop and len(shapes) > 1):
+            # The enclosing body counts on having its buffer back. In a loop, a buffer with further
+            # sizes might not be hoisted as this one would.
+            shapes = {extent.shape for extent in (*buffer.extents, *alloc.extents)}
+            if buffer.position == OUTER or (self.in_loop and len(shapes) > 1):
                 return False
-        held, wanted = (self.equal.size(each.extents[0]) for each in (block, alloc))
+        held, wanted = (self.equal.size(each.extents[0]) for each in (buffer, alloc))
         return held.is_like(wanted)
 
     def holds(self, extents: tuple[ir.Extent, ...], alloc: ir.Alloc) -> bool:
         sizes = [self.equal.size(extent) for extent in extents]
         return all(any(size.holds(self.equal.size(e)) for size in sizes) for e in alloc.extents)
 
-    def grows(self, block: _Block, alloc: ir.Alloc) -> bool:
-        """Whether the block's allocation knows these sizes."""
+    def can_grow(self, buffer: _Buffer, alloc: ir.Alloc) -> bool:
+        """Whether the buffer can be enlarged: these sizes are known where it is allocated."""
         sizes = (n for extent in alloc.extents for n in extent.shape if isinstance(n, Var))
-        known = all(self.bound_at.get(size, -1) < block.position for size in sizes)
-        return known and block.position != LENT
+        known = all(self.bound_at.get(size, -1) < buffer.position for size in sizes)
+        return known and buffer.position != OUTER
 
     def single_buffers(
         self, statement: ir.Statement, loop: ir.Loop, position: int
     ) -> tuple[ir.Statement, list[ir.Statement]]:
-        """The loop less the allocations that can be one block in all rounds, and those."""
+        """Hoists the allocations of states that each iteration can overwrite in place."""
         local = binds(loop.body)
         lifted: dict[ir.Statement, None] = {}
         for each in loop.body.statements:
@@ -173,10 +188,10 @@ class _Scan:
                 continue
             if is_affordable(alloc, statement):
                 lifted[each] = None
-                if home := self.inheritance(position, loop, holders[0], alloc):
-                    self.hosts[memory] = self.hosts.get(home, home)
+                if root := self.initial_buffer(position, loop, holders[0], alloc):
+                    self.merged[memory] = self.merged.get(root, root)
                 else:
-                    self.settle(memory, alloc, position)
+                    self.assign(memory, alloc, position)
         body = with_statements(loop.body, (s for s in loop.body.statements if s not in lifted))
         return map_bodies(statement, lambda _: body), list(lifted)
 
@@ -192,10 +207,12 @@ class _Scan:
             and self.accesses(loop.body.statements[written]).may_overwrite(state, array)
         )
 
-    def inheritance(self, position: int, loop: ir.Loop, state: Var, alloc: ir.Alloc) -> Var | None:
-        """The block of the state's initial value, if the loop can go on in it."""
-        home = self.lifetimes.bequest(position, state)
+    def initial_buffer(
+        self, position: int, loop: ir.Loop, state: Var, alloc: ir.Alloc
+    ) -> Var | None:
+        """The buffer of the state's initial value, if the loop can go on in it."""
+        root = self.lifetimes.bequest(position, state)
         first = self.homes.whole(loop.initial[loop.state.index(state)])
-        if home is None or self.lifetimes.placed.get(home) is not first:
+        if root is None or self.lifetimes.placed.get(root) is not first:
             return None
-        return home if self.lifetimes.allocations[home] == alloc else None
+        return root if self.lifetimes.allocations[root] == alloc else None

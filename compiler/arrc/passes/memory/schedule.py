@@ -1,4 +1,14 @@
-"""Moves allocations within their bodies: up, so that blocks can be shared, and down again."""
+"""Allocation lifting and lowering: moves allocations up and down within their bodies.
+
+`lift_allocations` makes buffers exist early, so that `reuse` finds them. That lengthens their live
+ranges, which `lower_allocations` shortens again, as Futhark's allocation lowering does:
+
+    a = alloc n; b = alloc m               a = alloc n
+    s = sum (scan ... @a)           ->     s = sum (scan ... @a)
+    ys = map (+ s) ... @b                  b = alloc m; ys = map (+ s) ... @b
+
+Code generation releases a buffer after its last use, so now `a` goes before `b` comes.
+"""
 
 from __future__ import annotations
 
@@ -16,8 +26,8 @@ def lift_allocations(function: ir.Function) -> ir.Function:
     return with_body(function, _lift(_out_of_branches(function.body)))
 
 
-def _lift(block: ir.Body) -> ir.Body:
-    statements = [map_bodies(statement, _lift) for statement in block.statements]
+def _lift(body: ir.Body) -> ir.Body:
+    statements = [map_bodies(statement, _lift) for statement in body.statements]
     sizes: set[Var] = set()
     rising: set[ir.Statement] = set()
     for statement in reversed(statements):
@@ -27,7 +37,7 @@ def _lift(block: ir.Body) -> ir.Body:
             rising.add(statement)
             sizes.update(free_vars(statement))
     if not rising:
-        return with_statements(block, statements)
+        return with_statements(body, statements)
     bound_at: dict[Var, int] = {}
     order: dict[ir.Statement, tuple[int, bool]] = {}
     for position, statement in enumerate(statements):
@@ -35,11 +45,11 @@ def _lift(block: ir.Body) -> ir.Body:
             position = max((bound_at.get(var, -1) for var in free_vars(statement)), default=-1)
         order[statement] = position, isinstance(statement.op, ir.Alloc)
         bound_at.update(dict.fromkeys(statement.results, position))
-    return with_statements(block, sorted(statements, key=order.__getitem__))
+    return with_statements(body, sorted(statements, key=order.__getitem__))
 
 
-def _out_of_branches(block: ir.Body) -> ir.Body:
-    """Where both sides of a branch allocate a result alike, one block before it serves both."""
+def _out_of_branches(body: ir.Body) -> ir.Body:
+    """Where both sides of a branch allocate a result alike, one buffer before it serves both."""
     homes = Homes()
     replaced: list[Var] = []
 
@@ -64,17 +74,17 @@ def _out_of_branches(block: ir.Body) -> ir.Body:
         homes.note(statement)
         builder.statements.append(statement)
 
-    block = expand(block, share)
+    body = expand(body, share)
     final = {memory: homes.of(memory) for memory in replaced}
-    return Substitution(final).block(block) if final else block
+    return Substitution(final).block(body) if final else body
 
 
-def _allocations(block: ir.Body) -> dict[Atom, ir.Statement]:
-    """The block's allocations whose sizes come from outside it."""
-    local = binds(block)
+def _allocations(body: ir.Body) -> dict[Atom, ir.Statement]:
+    """The body's allocations whose sizes come from outside it."""
+    local = binds(body)
     return {
         statement.results[0]: statement
-        for statement in block.statements
+        for statement in body.statements
         if isinstance(statement.op, ir.Alloc) and local.isdisjoint(free_vars(statement))
     }
 
@@ -84,14 +94,14 @@ def lower_allocations(function: ir.Function) -> ir.Function:
     return with_body(function, _lower(function.body))
 
 
-def _lower(block: ir.Body) -> ir.Body:
+def _lower(body: ir.Body) -> ir.Body:
     waiting: dict[Var, ir.Statement] = {}
     statements: list[ir.Statement] = []
-    for statement in block.statements:
+    for statement in body.statements:
         if isinstance(statement.op, ir.Alloc):
             waiting[statement.results[0]] = statement
             continue
         if waiting:
             statements += [waiting.pop(var) for var in free_vars(statement) if var in waiting]
         statements.append(map_bodies(statement, _lower))
-    return with_statements(block, (*statements, *waiting.values()))
+    return with_statements(body, (*statements, *waiting.values()))

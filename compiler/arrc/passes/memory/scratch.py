@@ -1,4 +1,11 @@
-"""Lets a point of a parallel operation keep its temporaries in the row that it has yet to write."""
+"""Buffer reuse inside a kernel: a point keeps its temporaries in the row that it has yet to write.
+
+    parallel (i < n)                           parallel (i < n)
+      b = alloc m; es = map exp xs[i] @b  ->     es = map exp xs[i] @out[i]
+      map (/ sum es) es @out[i]                  map (/ sum es) es @out[i]
+
+A GPU's threads then need no memory of their own for it.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +34,7 @@ def use_rows_as_scratch(function: ir.Function, homes: Homes) -> ir.Function:
             match statement:
                 case ir.Statement([row], ir.Index(array, point) as view) if point == op.body.params:
                     if ir.InPlace((array,)) in op.outputs and row not in strided:
-                        rows.update(dict.fromkeys(_guests(op.body, row, rows, homes), view))
+                        rows.update(dict.fromkeys(_temporaries(op.body, row, rows, homes), view))
 
     def move(builder: Builder, statement: ir.Statement) -> None:
         match statement.op:
@@ -41,9 +48,9 @@ def use_rows_as_scratch(function: ir.Function, homes: Homes) -> ir.Function:
     return expand_function(function, move) if rows else function
 
 
-def _guests(body: ir.Body, row: Var, taken: dict[Var, ir.Index], homes: Homes) -> list[Var]:
-    """Blocks whose arrays are like `row`, each dead before the next, or the row, is written."""
-    lifetimes, guests = homes.lifetimes(body), []
+def _temporaries(body: ir.Body, row: Var, taken: dict[Var, ir.Index], homes: Homes) -> list[Var]:
+    """Buffers of arrays like `row`, each of which is dead before the next, or `row`, is written."""
+    lifetimes, found = homes.lifetimes(body), []
     successor, deadline = row, lifetimes.first[homes.of(row)]
     for memory, array in reversed(lifetimes.placed.items()):
         last = lifetimes.last.get(memory, lifetimes.end)
@@ -53,6 +60,6 @@ def _guests(body: ir.Body, row: Var, taken: dict[Var, ir.Index], homes: Homes) -
             last == deadline < lifetimes.end
             and Accesses(body.statements[last], homes).may_overwrite(array, successor)
         ):
-            guests.append(memory)
+            found.append(memory)
             successor, deadline = array, lifetimes.first[memory]
-    return guests
+    return found

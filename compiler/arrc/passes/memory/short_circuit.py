@@ -1,7 +1,12 @@
-"""Builds an array where it would be copied to: in a row, a concatenation or an updated slice.
+"""Array short-circuiting: builds an array in the place that it would be copied to.
 
-The `Blank` that the array started as becomes a view of its destination, and the update goes. For
-that the destination must exist early enough, so it is lifted, with the checks that make it valid.
+    b = blank [m]                          b = a[k]
+    xs = map f ... into b           ->     xs = map f ... into b
+    a2 = a with [k] = xs                   a2 = a
+
+The `Blank` that the array started as becomes a view of its destination, and the update goes. The
+destination must exist early enough, so it is lifted (`lifting`) with the checks that make it valid,
+and must not be read in between (`accesses`). The idea is that of Futhark's pass of this name.
 """
 
 from __future__ import annotations
@@ -24,14 +29,14 @@ from arrc.passes.memory.lifting import Lifting
 Step = ir.Transpose | ir.Reshape
 
 
-def build_in_place(function: ir.Function, joins: dict[Var, Var]) -> ir.Function:
+def short_circuit(function: ir.Function, joins: dict[Var, Var]) -> ir.Function:
     if not any(map(_writes_array, walk(function.body))):
         return function
-    built = with_body(function, _Rewriter(function, joins, None).block(function.body))
+    built = with_body(function, _Rewriter(function, joins, None).body(function.body))
     strided = strided_arrays(built)
     if any(needs_dense(statement, strided) for statement in walk(built.body)):
         careful = _Rewriter(function, joins, strided_arrays(function))
-        return with_body(function, careful.block(function.body))
+        return with_body(function, careful.body(function.body))
     return built
 
 
@@ -56,11 +61,11 @@ class _Rewriter:
         self.homes, self.aliases = Homes(function.body), Aliases(function.body)
         self.joins, self.strided = joins, strided
 
-    def block(self, block: ir.Body) -> ir.Body:
-        statements: Sequence[ir.Statement] = block.statements
+    def body(self, body: ir.Body) -> ir.Body:
+        statements: Sequence[ir.Statement] = body.statements
         if any(map(_writes_array, statements)):
-            statements = _Body(self, block).rewritten()
-        return with_statements(block, (map_bodies(s, self.block) for s in statements))
+            statements = _Body(self, body).rewritten()
+        return with_statements(body, (map_bodies(s, self.body) for s in statements))
 
     def origin(self, value: Atom) -> tuple[Var, list[Step]]:
         """The array that `value` is all of, and the changes of layout from `value` back to it."""
@@ -90,15 +95,15 @@ class _Rewriter:
 
 
 class _Body:
-    """One block. `readers` gives the positions of the statements that read each origin."""
+    """Rewrites one body. `readers` gives the positions of the statements that read each origin."""
 
-    def __init__(self, rewriter: _Rewriter, block: ir.Body) -> None:
+    def __init__(self, rewriter: _Rewriter, body: ir.Body) -> None:
         self.rewriter, self.aliases, self.homes = rewriter, rewriter.aliases, rewriter.homes
-        self.statements = list(block.statements)
-        self.lifting = Lifting(block.statements, self.homes)
+        self.statements = list(body.statements)
+        self.lifting = Lifting(body.statements, self.homes)
         self.views: dict[int, list[ir.Statement]] = {}
         self.readers: dict[Var, list[int]] = {}
-        reads = (*map(self.aliases.reads, self.statements), self.aliases.origins_of(block.results))
+        reads = (*map(self.aliases.reads, self.statements), self.aliases.origins_of(body.results))
         for position, origins in enumerate(reads):
             for origin in origins:
                 self.readers.setdefault(origin, []).append(position)
@@ -120,7 +125,7 @@ class _Body:
         start, steps = self.rewriter.origin(update.value)
         if not (self.is_made_for(start, update, position) and self.rewriter.allows(update, steps)):
             return
-        born, join = lifting.position[start], self.rewriter.joins.get(statement.results[0])
+        created, join = lifting.position[start], self.rewriter.joins.get(statement.results[0])
         builder = Builder(statement.span)
         view = _view(builder, join or update.array, update.subscripts, steps)
         sliced = any(isinstance(subscript, ir.Slice) for subscript in update.subscripts)
@@ -128,18 +133,18 @@ class _Body:
         effect, checked = (None, 0) if surely_fits else lifting.effects[position]
         needs = ir.Body((), tuple(builder.statements), (view, *start.shape))
         ready = max(checked, lifting.ready_at(*free_vars(needs)))
-        if not join and ready <= born:
+        if not join and ready <= created:
             ready = max(ready, self.untouched_from(update, position, start, steps))
-        if ready > born:
+        if ready > created:
             return
-        maker = self.statements[born]
+        maker = self.statements[created]
         if isinstance(maker.op, ir.If):
-            self.statements[born] = self.into_branches(maker, maker.op, start, view)
+            self.statements[created] = self.into_branches(maker, maker.op, start, view)
         else:
-            self.statements[born] = ir.Statement((start,), ir.Same(view), maker.span)
+            self.statements[created] = ir.Statement((start,), ir.Same(view), maker.span)
             lifting.ready[start] = ready
         self.statements[position] = replace(statement, op=ir.Same(update.array))
-        self.views.setdefault(born, []).extend(builder.statements)
+        self.views.setdefault(created, []).extend(builder.statements)
         lifting.follows[builder.statements[0]] = effect
 
     def is_made_for(self, start: Var, update: ir.Update, position: int) -> bool:
@@ -154,20 +159,20 @@ class _Body:
         self, update: ir.Update, position: int, start: Var, steps: list[Step]
     ) -> int:
         """The position from which the updated part is not read, but to be replaced by `start`."""
-        born = self.lifting.position[start]
+        created = self.lifting.position[start]
         origins, target = self.aliases.origins(update.array), leading_positions(update.subscripts)
         readers = {p for origin in origins for p in self.readers[origin] if p < position}
         is_plain = not steps and len(target) == len(update.subscripts)
-        for reader in (reader for reader in readers if reader >= born):
+        for reader in (reader for reader in readers if reader >= created):
             accesses = Accesses(self.statements[reader], self.homes)
             is_writer = start in accesses.mapped and self.readers[start][0] == reader
             own = target + accesses.point if is_writer and is_plain else None
-            for array, known in chain.from_iterable(accesses.by_home.values()):
+            for array, known in chain.from_iterable(accesses.by_root.values()):
                 if not origins.isdisjoint(self.aliases.origins(array)):
                     path = accesses.path(array, known, update.array)
                     if path != own and not are_apart(path, target, self.homes):
                         return reader + 1
-        return max((reader + 1 for reader in readers if reader < born), default=0)
+        return max((reader + 1 for reader in readers if reader < created), default=0)
 
     def into_branches(self, maker: ir.Statement, op: ir.If, result: Var, view: Var) -> ir.Statement:
         """The branch with each side writing its array to `view`, to be built there in turn."""

@@ -1,4 +1,4 @@
-"""Compares the sizes of blocks, as far as they are known before the program runs."""
+"""Symbolic sizes of buffers: `[n][4]f32` is 16 times n bytes, which is enough for `[n]f64`."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Size(NamedTuple):
         return Size(element_size * known, Counter(s for s in shape if isinstance(s, Var)))
 
     def is_like(self, other: Size) -> bool:
-        """Whether sharing a block is unlikely to waste most of it."""
+        """Whether sharing a buffer is unlikely to waste most of it."""
         small, large = sorted((self.known, other.known))
         return self.unknown.total() == other.unknown.total() and large <= MAX_RATIO * small
 
@@ -38,9 +38,9 @@ class Size(NamedTuple):
 
 
 def is_affordable(alloc: ir.Alloc, statement: ir.Statement) -> bool:
-    """Whether a block is small, or bounded by an array that exists wherever `statement` runs.
+    """Whether a buffer is small, or bounded by an array that exists wherever `statement` runs.
 
-    Such a block can be allocated even if the statement then turns out not to need it.
+    Such a buffer can be allocated even if the statement then turns out not to need it.
     """
     shapes = {var.shape for var in (*free_vars(statement), *statement.results)}
     limits = [Size.of(SMALL_BYTES, ()), *(Size.of(MAX_RATIO, shape) for shape in shapes)]

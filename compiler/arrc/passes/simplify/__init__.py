@@ -1,10 +1,14 @@
-"""Simplification: small rules, applied until none fires.
+"""The simplifier: small rewrite rules, applied until none fires.
 
-A round goes down the program, rewriting each statement in the light of those before it
-(`rewrite`), and then up, dropping what nothing needs (`prune`).
+A round walks down the program (`rewrite`), doing copy propagation, CSE and loop-invariant code
+motion as it tries the rules on each statement. It then walks up (`dead_code`), doing dead code
+elimination and sinking. The rules are in `algebra`, `bounds`, `indexing`, `control`, `parallel`,
+`reductions` and `loop_invariant`. The design follows Futhark's simplification engine.
 """
 
 from __future__ import annotations
+
+from functools import cache
 
 from arrc.ir.nodes import Function
 from arrc.passes.simplify import (
@@ -33,18 +37,13 @@ ALL_RULES: tuple[Rule, ...] = (
 
 def simplify(function: Function, keep_kernels: bool = False) -> Function:
     """With `keep_kernels`, no parallel operation is made, moved or turned into other code."""
-    callees: dict[Function, Function] = {}
+    rules = SCALAR_RULES if keep_kernels else ALL_RULES
 
-    def simplified(original: Function) -> Function:
-        if original not in callees:
-            callees[original] = to_fixed_point(original)
-        return callees[original]
-
+    @cache
     def to_fixed_point(current: Function) -> Function:
         for _ in range(MAX_ROUNDS):
-            rules = SCALAR_RULES if keep_kernels else ALL_RULES
-            rewriter = Rewriter(current, rules, simplified, keep_kernels)
-            body, uncovered = prune(rewriter.body())
+            rewriter = Rewriter(current, rules, to_fixed_point, keep_kernels)
+            body, uncovered = prune(rewriter.run())
             current = Function(current.name, body, current.span)
             if not (uncovered or rewriter.context.unsure):
                 break

@@ -1,4 +1,9 @@
-"""Rules for scalar arithmetic. Those on floats keep every result, signed zeros included."""
+"""Constant folding, algebraic identities and strength reduction on scalars.
+
+    2 + 3  ->  5         x * 1  ->  x         x / 8  ->  x >> 3         !(a < b)  ->  b <= a
+
+The rules on floats keep every result to the bit, signed zeros included.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +12,8 @@ import math
 from arrc.ir import nodes as ir
 from arrc.ir import prims as p
 from arrc.ir.analysis.effects import can_refuse
-from arrc.ir.types import BOOL, FALSE, TRUE, Atom, Const, Scalar, Var
+from arrc.ir.types import BOOL, FALSE, TRUE, Const, Scalar, Var
+from arrc.passes.index_maps import as_offset
 from arrc.passes.simplify.context import Context, Rewrite, Rules
 
 RULES = rule = Rules()
@@ -75,18 +81,11 @@ def equal_operands(op: ir.Apply, ctx: Context) -> Rewrite:
     return op.args[0]
 
 
-def _offset(op: ir.Op | None) -> tuple[Atom, int] | None:
-    match op:
-        case ir.Apply(p.ADD | p.SUB as prim, (x, Const(_, value))):
-            return x, value if prim is p.ADD else -value
-    return None
-
-
 @rule(p.ADD, p.SUB)
 def join_offsets(op: ir.Apply, ctx: Context) -> Rewrite:
     """On integers, `(x + 1) - 3` is `x - 2`."""
-    outer = _offset(op) if op.type.is_integer else None
-    inner = outer and _offset(ctx.definition(outer[0]))
+    outer = as_offset(op) if op.type.is_integer else None
+    inner = outer and as_offset(ctx.definition(outer[0]))
     if not (outer and inner):
         return None
     total = outer[1] + inner[1]

@@ -1,4 +1,11 @@
-"""Rules that use what is known about ranges and conditions."""
+"""Bounds-check elimination, and the other rules that use range analysis (`ranges`).
+
+    parallel (i < n)                       parallel (i < n)
+      assert 0 <= i                 ->
+      xs[min i n?]                           xs[i]
+
+Here `xs` has `n` elements, and `?` marks a position that is checked.
+"""
 
 from __future__ import annotations
 

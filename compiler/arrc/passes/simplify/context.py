@@ -1,4 +1,4 @@
-"""What a rule is, and what it may ask about the code before its statement."""
+"""What a rewrite rule is, and what it may ask about the code before its statement."""
 
 from __future__ import annotations
 
@@ -109,7 +109,7 @@ def _stable_arrays(body: ir.Body) -> dict[Atom, bool] | None:
             for param, *ends in zip(statement.op.state, statement.op.initial, statement.results):
                 if not overwritten.isdisjoint(aliases.origins_of(ends)):
                     overwritten.add(param)
-        params = (param for block in bodies_of(statement.op) for param in block.params)
+        params = (param for body in bodies_of(statement.op) for param in body.params)
         for var in (*statement.results, *params):
             if var.is_array:
                 stable[var] = overwritten.isdisjoint(aliases.origins(var))

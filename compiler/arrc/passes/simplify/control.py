@@ -1,4 +1,10 @@
-"""Rules for branches and loops."""
+"""Rules for branches and loops: branch folding, if-conversion, and loop state that never changes.
+
+    if c then x + 1 else 0                           ->    select c (x + 1) 0
+    loop (s, k) = (0, 3) for i < n do (s + k, k)     ->    loop s = 0 for i < n do s + 3
+
+A loop of no iteration, or of one, goes too.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +39,7 @@ def swap_branches(op: ir.If, ctx: Context) -> Rewrite:
 
 @rule(ir.If)
 def branch_to_select(op: ir.If, ctx: Context) -> Rewrite:
-    """Cheap branches that cannot fail both run, and the results are chosen."""
+    """If-conversion: cheap branches that cannot fail both run, and the results are chosen."""
     statements, cost = (*op.then.statements, *op.otherwise.statements), 0
     for statement in statements:
         if not isinstance(statement.op, ir.Apply) or can_refuse(statement.op):
@@ -47,16 +53,15 @@ def branch_to_select(op: ir.If, ctx: Context) -> Rewrite:
     return BOUND
 
 
-def _may_leave(found: dict[int, Atom], ctx: Context, *blocks: ir.Body) -> dict[int, Atom]:
+def _may_leave(found: dict[int, Atom], ctx: Context, *bodies: ir.Body) -> dict[int, Atom]:
     """Those of the results that may be bound without the statement.
 
-    An assertion lasts only while a result of its block is needed, so then only sizes may.
+    An assertion lasts only while a result of its body is needed, so then only sizes may.
     """
-    if not found or not has_effects(*blocks):
+    if not found or not has_effects(*bodies):
         return found
-    results = ctx.statement.results
-    sizes = {size for result in results for size in result.shape}
-    return {k: value for k, value in found.items() if results[k] in sizes}
+    sizes = {size for result in ctx.statement.results for size in result.shape}
+    return {k: value for k, value in found.items() if ctx.statement.results[k] in sizes}
 
 
 def _without(items: tuple[Atom, ...], dropped: dict[int, Atom]) -> tuple[Atom, ...]:
@@ -87,7 +92,7 @@ def _is_sized_outside(k: int, ctx: Context) -> bool:
 
 
 @rule(ir.Loop)
-def loop_of_no_round(op: ir.Loop, ctx: Context) -> Rewrite:
+def loop_of_no_iteration(op: ir.Loop, ctx: Context) -> Rewrite:
     if op.count is not None:
         never = ctx.facts.at_most(op.count, Const(op.count.scalar, 0))
     else:
@@ -96,7 +101,7 @@ def loop_of_no_round(op: ir.Loop, ctx: Context) -> Rewrite:
 
 
 @rule(ir.Loop)
-def loop_of_one_round(op: ir.Loop, ctx: Context) -> Rewrite:
+def loop_of_one_iteration(op: ir.Loop, ctx: Context) -> Rewrite:
     if not (isinstance(op.count, Const) and op.count.value == 1):
         return None
     ctx.bind(op.body.params, (Const(op.count.type, 0), *op.initial))
@@ -106,7 +111,7 @@ def loop_of_one_round(op: ir.Loop, ctx: Context) -> Rewrite:
 
 @rule(ir.Loop)
 def invariant_state(op: ir.Loop, ctx: Context) -> Rewrite:
-    """A part of the state that every round leaves as it began is no part of the state."""
+    """A part of the state that every iteration leaves as it began is no part of the state."""
     fixed = {
         k: first
         for k, (param, first, following) in enumerate(zip(op.state, op.initial, op.body.results))

@@ -1,4 +1,10 @@
-"""Recognises a statement that repeats an earlier one."""
+"""Common subexpression elimination (CSE): a repeated statement takes the first's results.
+
+    a = x + y; b = y + x; c = a * b      ->      a = x + y; c = a * a
+
+This is value numbering with a scoped hash table, which `rewrite` fills as it walks down. Loops and
+parallel operations are compared up to the names that they bind (alpha-equivalence).
+"""
 
 from __future__ import annotations
 
@@ -15,7 +21,7 @@ MAX_COMPARED = 4
 
 
 class Available:
-    """The statements in scope whose results may be used again."""
+    """The available expressions: statements in scope whose results may be used again."""
 
     def __init__(self) -> None:
         self._statements: dict[Hashable, list[ir.Statement]] = {}
@@ -56,7 +62,7 @@ def _alike(a: Any, b: Any, bound: dict[Var, Var]) -> bool:
         case ir.Statement():
             return _alike(a.op, b.op, bound) and _bind(a.results, b.results, bound)
         case ir.Body():
-            insides = ((block.statements, block.results) for block in (a, b))
+            insides = ((body.statements, body.results) for body in (a, b))
             return _bind(a.params, b.params, bound) and _alike(next(insides), next(insides), bound)
         case ir.Constant():
             return a.data is b.data

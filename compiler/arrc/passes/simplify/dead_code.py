@@ -1,4 +1,11 @@
-"""The walk up a function: drops what nothing needs, and sinks work into the branch that uses it."""
+"""Dead code elimination, by mark and sweep.
+
+    (a, b) = loop (s, t) = ... do (s + 1, t * s)      ->      a = loop s = ... do s + 1
+    return a
+
+Marking follows each result of a statement on its own. So a dead loop state, branch result, output
+or component of a reduction goes, even if it feeds itself. The sweep also applies `sinking`.
+"""
 
 from __future__ import annotations
 
@@ -12,26 +19,26 @@ from arrc.ir.analysis.effects import is_effect
 from arrc.ir.traverse import bodies_of, parts
 from arrc.ir.types import Atom, Var
 from arrc.passes.checks import has_effects
-from arrc.passes.simplify.sinking import sink, take_over_copies
+from arrc.passes.simplify.sinking import elide_copies, sink
 
 T = TypeVar("T")
 
 
 def prune(body: ir.Body) -> tuple[ir.Body, bool]:
-    """The block without dead code, and whether that may have uncovered more to simplify."""
-    sweeper = _Sweeper(_Needs(body).live)
-    return sweeper.block(body, body.params, body.results), sweeper.uncovered
+    """The body without dead code, and whether that may have uncovered more to simplify."""
+    sweeper = _Sweeper(_Marker(body).live)
+    return sweeper.body(body, body.params, body.results), sweeper.uncovered
 
 
-class _Needs:
-    """A graph in which each variable points to what it needs, and all that the results reach.
+class _Marker:
+    """The dependence graph, and the `live` nodes: those that the results reach.
 
     A compound statement is a node too: it stands for what all its results need.
     """
 
     def __init__(self, body: ir.Body) -> None:
         self.edges: dict[object, Sequence[object]] = {}
-        pending = [*body.results, *self.block(body)]
+        pending = [*body.results, *self.body(body)]
         self.live: set[object] = set()
         while pending:
             node = pending.pop()
@@ -39,10 +46,10 @@ class _Needs:
                 self.live.add(node)
                 pending += self.edges.get(node, ())
 
-    def block(self, block: ir.Body) -> list[object]:
-        """Adds a block's edges, and returns the statements that stay as long as it does."""
+    def body(self, body: ir.Body) -> list[object]:
+        """Adds a body's edges, and returns the statements that stay as long as it does."""
         effects: list[object] = []
-        for statement in block.statements:
+        for statement in body.statements:
             op, results = statement.op, statement.results
             if type(op) is ir.Apply:
                 self.edges[results[0]] = op.args
@@ -50,7 +57,7 @@ class _Needs:
             for result in results:
                 self.edges[result] = [statement, *result.shape]
             if isinstance(op, (ir.If, ir.Loop, ir.Parallel)):
-                inner = [effect for each in bodies_of(op) for effect in self.block(each)]
+                inner = [effect for each in bodies_of(op) for effect in self.body(each)]
                 self.edges[statement] = [*inner, *self.compound(op, results)]
                 if not results and has_effects(*bodies_of(op)):
                     effects.append(statement)
@@ -107,10 +114,10 @@ class _Sweeper:
         self.live = live
         self.uncovered = False
 
-    def block(self, block: ir.Body, params: tuple[Var, ...], results: tuple[Atom, ...]) -> ir.Body:
+    def body(self, body: ir.Body, params: tuple[Var, ...], results: tuple[Atom, ...]) -> ir.Body:
         statements: list[ir.Statement] = []
         kinds: set[type] = set()
-        for statement in block.statements:
+        for statement in body.statements:
             kind = type(statement.op)
             if kind is ir.Apply:
                 if statement.results[0] in self.live:
@@ -120,12 +127,12 @@ class _Sweeper:
                 statements.append(self.statement(statement))
             else:
                 self.uncovered |= kind is ir.Update
-        if ir.Copy in kinds and (fewer := take_over_copies(statements, results)):
+        if ir.Copy in kinds and (fewer := elide_copies(statements, results)):
             statements, self.uncovered = fewer, True
         if ir.If in kinds and (sunk := sink(statements, results)):
             statements, self.uncovered = sunk, True
-        if (params, results, tuple(statements)) == (block.params, block.results, block.statements):
-            return block
+        if (params, results, tuple(statements)) == (body.params, body.results, body.statements):
+            return body
         return ir.Body(params, tuple(statements), results)
 
     def statement(self, statement: ir.Statement) -> ir.Statement:
@@ -135,19 +142,19 @@ class _Sweeper:
         keep = [result in self.live for result in statement.results]
         new: ir.Op
         if isinstance(op, ir.If):
-            sides = [self.block(b, (), _kept(b.results, keep)) for b in (op.then, op.otherwise)]
+            sides = [self.body(b, (), _kept(b.results, keep)) for b in (op.then, op.otherwise)]
             new = ir.If(op.condition, *sides)
             self.uncovered |= new != op and all(map(_is_arithmetic, sides))
         elif isinstance(op, ir.Loop):
             state = _kept(op.state, keep)
-            body = self.block(op.body, (op.counter, *state), _kept(op.body.results, keep))
+            inner = self.body(op.body, (op.counter, *state), _kept(op.body.results, keep))
             condition = None if op.condition is None else state.index(op.state[op.condition])
-            new = ir.Loop(op.count, condition, _kept(op.initial, keep), body)
+            new = ir.Loop(op.count, condition, _kept(op.initial, keep), inner)
         else:
             channels = [c for each in op.channels(statement.results) if (c := self.channel(each))]
             values = tuple(value for channel in channels for value in channel.values)
-            body = self.block(op.body, op.body.params, values)
-            new = ir.Parallel(op.space, body, tuple(c.output for c in channels), op.sequential)
+            inner = self.body(op.body, op.body.params, values)
+            new = ir.Parallel(op.space, inner, tuple(c.output for c in channels), op.sequential)
         if all(keep) and new == op:
             return statement
         self.uncovered |= not all(keep)
@@ -163,7 +170,7 @@ class _Sweeper:
             values = _kept(values, keep)
         elif isinstance(output, (ir.Reduce, ir.Scan, ir.Hist)):
             old = output.operator
-            operator = self.block(old, _kept(old.params, keep * 2), _kept(old.results, keep))
+            operator = self.body(old, _kept(old.params, keep * 2), _kept(old.results, keep))
             if operator is not old:
                 neutral, into = _kept(output.neutral, keep), _kept(output.into, keep)
                 output = replace(output, operator=operator, neutral=neutral, into=into)
@@ -171,5 +178,5 @@ class _Sweeper:
         return ir.Channel(output, values, _kept(channel.results, keep))
 
 
-def _is_arithmetic(block: ir.Body) -> bool:
-    return all(isinstance(statement.op, ir.Apply) for statement in block.statements)
+def _is_arithmetic(body: ir.Body) -> bool:
+    return all(isinstance(statement.op, ir.Apply) for statement in body.statements)

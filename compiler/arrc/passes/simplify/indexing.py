@@ -1,4 +1,9 @@
-"""Rules for views and copies, and for reading an array where its elements come from."""
+"""Index simplification: reads an element where it comes from, so that its array need not be made.
+
+    (iota n)[i]  ->  i         (replicate n x)[i]  ->  x         xs[a:][i]  ->  xs[a + i]
+
+Views of views are joined, and needless copies go.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Sums of multiples of variables, in unbounded integers."""
+"""Linear (affine) forms such as `2 * i - n + 1`, in unbounded integers, for `ranges`."""
 
 from __future__ import annotations
 

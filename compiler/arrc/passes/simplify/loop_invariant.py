@@ -1,6 +1,11 @@
-"""Moves invariant assertions, loops, calls and parallel operations out of loops and lambdas.
+"""Loop-invariant code motion (hoisting) of assertions, loops, calls and parallel operations.
 
-Total scalar code needs no rule: `rewrite` emits it where its operands are known.
+    parallel (i < n)                       s = if 0 < n then sum ys else 0
+      s = sum ys                    ->     parallel (i < n)
+      map xs[i] / s                          map xs[i] / s
+
+Such work may fail or take long, so it is guarded by a test that the body runs at all. Scalar code
+that can be speculated needs no rule: `rewrite` emits it as far out as its operands allow.
 """
 
 from __future__ import annotations
@@ -71,7 +76,7 @@ def hoist_invariant_work(op: ir.Loop | ir.Parallel, ctx: Context) -> Rewrite:
 
 def _is_heavy(op: ir.Op) -> bool:
     if isinstance(op, ir.If):
-        return any(_is_heavy(s.op) for block in bodies_of(op) for s in block.statements)
+        return any(_is_heavy(s.op) for body in bodies_of(op) for s in body.statements)
     if isinstance(op, ir.Parallel) and all(isinstance(output, ir.Map) for output in op.outputs):
         # A range is better fused into what reads it.
         statements = op.body.statements
@@ -84,7 +89,7 @@ def _is_step(op: ir.Op) -> bool:
 
 
 def _invariant(body: ir.Body) -> list[ir.Statement]:
-    """What is the same in every round, and cannot rely on an assertion that is not."""
+    """What is the same in every iteration, and cannot rely on an assertion that is not."""
     varying, found = set(body.params), []
     for statement in body.statements:
         if varying.isdisjoint(free_vars(statement)) and not prints(statement):

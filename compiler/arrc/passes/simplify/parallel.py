@@ -1,4 +1,6 @@
-"""Rules for maps and scatters, and for parallel operations on very few points.
+"""SOAC simplification, after Futhark's: rules for maps and scatters, and unrolling.
+
+    map id xs  ->  xs       map (\\_ -> x) xs  ->  replicate n x       map f [a, b]  ->  [f a, f b]
 
 A body reads its inputs by indexing. So an unused input is dead code, and the rules of `indexing`
 turn an `iota` input into the index and a replicated one into its value.
@@ -102,7 +104,7 @@ def unroll(op: ir.Parallel, ctx: Context) -> Rewrite:
 
 
 def _walks_literal(op: ir.Parallel, count: int, ctx: Context) -> bool:
-    statements = [statement for block in bodies_of(op) for statement in walk(block)]
+    statements = [statement for body in bodies_of(op) for statement in walk(body)]
     return (
         count * len(statements) <= MAX_COPIED_STATEMENTS
         and not any(isinstance(s.op, (ir.Parallel, ir.Loop)) for s in statements)
@@ -127,8 +129,8 @@ def map_of_invariant(op: ir.Parallel, channel: ir.Channel, ctx: Context) -> Repl
     return None
 
 
-def _rows_of(value: Atom, op: ir.Parallel, ctx: Context) -> Callable[[], Var] | None:
-    """If `value` is row `i` of an array outside the body, what gives the first `n` of them."""
+def _rows_of(value: Atom, op: ir.Parallel, ctx: Context) -> ir.Index | None:
+    """If `value` is row `i` of an array outside the body, the view of the first `n` of them."""
     read = ctx.definition(value)
     if not isinstance(read, ir.Index) or read.subscripts[-1:] != op.body.params:
         return None
@@ -140,7 +142,7 @@ def _rows_of(value: Atom, op: ir.Parallel, ctx: Context) -> Callable[[], Var] | 
             return None
     if not is_invariant(read.array, op):
         return None
-    return lambda: ctx.index(read.array, *outer, whole(op.space[0]))
+    return ir.Index(read.array, (*outer, whole(op.space[0])))
 
 
 @rule(ir.Parallel)
@@ -151,13 +153,7 @@ def map_of_input(op: ir.Parallel, channel: ir.Channel, ctx: Context) -> Replacem
     rows = _rows_of(value, op, ctx)
     if rows is None or value.shape != result.shape[1:]:
         return None
-    return lambda: [ctx.share(result, rows(), _array_read(value, ctx))]
-
-
-def _array_read(value: Atom, ctx: Context) -> Var:
-    read = ctx.definition(value)
-    assert isinstance(read, ir.Index)
-    return read.array
+    return lambda: [ctx.share(result, ctx.emit(rows), rows.array)]
 
 
 @rule(ir.Parallel)
@@ -173,10 +169,10 @@ def map_of_view(op: ir.Parallel, channel: ir.Channel, ctx: Context) -> Replaceme
 
     def replacement() -> list[ir.Op]:
         if isinstance(view, ir.Reshape):
-            new = ctx.emit(ir.Reshape(rows(), result.shape))
+            new = ctx.emit(ir.Reshape(ctx.emit(rows), result.shape))
         else:
-            new = ctx.emit(ir.Transpose(rows(), (0, *(k + 1 for k in view.order))))
-        return [ctx.share(result, new, _array_read(view.array, ctx))]
+            new = ctx.emit(ir.Transpose(ctx.emit(rows), (0, *(k + 1 for k in view.order))))
+        return [ctx.share(result, new, rows.array)]
 
     return replacement
 

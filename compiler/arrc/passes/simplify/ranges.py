@@ -1,9 +1,13 @@
-"""What is known about integers and conditions at one place in a program.
+"""Range analysis: what is known about integers and conditions at one place in a program.
+
+    parallel (i < n)
+      if 0 < i then xs[i - 1] ...        here 0 <= i - 1 < n is provable
 
 An integer whose arithmetic cannot wrap around is a `Linear` form over *symbols*, the integers that
 are not. Each symbol has an interval, and inequalities that relate it to older symbols. To prove
 that a form is not negative, its newest symbol is eliminated by one of those, and so on, for a
-bounded number of steps. Forms and symbols are worked out when first asked for.
+bounded number of steps: a cut-down Fourier-Motzkin elimination. Forms and symbols are worked out
+when first asked for.
 """
 
 from __future__ import annotations

@@ -1,4 +1,9 @@
-"""Rules for reductions: closed forms, and operators that provably commute."""
+"""Rules for reductions: closed forms, and proofs that an operator commutes.
+
+    reduce (+) 0 (replicate n x)   ->   n * x         reduce min ...   ->   reduce_comm min ...
+
+A reduction that is known to commute may read its elements in the order that suits the hardware.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,13 @@
-"""The walk down a function: propagates names, applies rules, shares and hoists expressions."""
+"""The simplifier's walk down a function, which tries the rules on each statement in turn.
+
+On the way it does copy propagation, CSE (`cse`) and loop-invariant code motion of arithmetic:
+
+    loop ... do                            a = k + 1
+      a = k + 1; b = a; c = k + 1   ->     loop ... do
+      f b c                                  f a a
+
+What a rule emits is itself rewritten at once, so most programs need only one or two rounds.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +32,7 @@ _COMPOUND = (ir.If, ir.Loop, ir.Parallel)
 
 @dataclass(slots=True)
 class _Frame:
-    """A block being built. It is `repeated` if it is a loop's body or a lambda."""
+    """A body being built. It is `repeated` if it is a loop's body or a lambda."""
 
     repeated: bool
     statements: list[ir.Statement] = field(default_factory=list)
@@ -53,29 +62,29 @@ class Rewriter:
         self.rewriting = False
         self.steps = 0
 
-    def body(self) -> ir.Body:
+    def run(self) -> ir.Body:
         for param in self.function.body.params:
             self.facts.admit_argument(param)
-        return self.block(self.function.body, repeated=False)
+        return self.body(self.function.body, repeated=False)
 
-    # Blocks
+    # Bodies
 
-    def block(
+    def body(
         self,
-        block: ir.Body,
+        body: ir.Body,
         repeated: bool = True,
         enter: Callable[[tuple[Var, ...]], None] | None = None,
     ) -> ir.Body:
         """`enter` is given the parameters, and states what is known inside."""
-        if id(block.statements) in self.finished and self.is_current(block):
-            return block
+        if id(body.statements) in self.finished and self.is_current(body):
+            return body
         scope, frame = self.facts.scope(), _Frame(repeated)
         self.frames.append(frame)
-        params = self.binders(block.params)
+        params = self.binders(body.params)
         self.depths.update(dict.fromkeys(params, len(self.frames) - 1))
         if enter:
             enter(params)
-        for statement in block.statements:
+        for statement in body.statements:
             self.statement(statement)
         self.frames.pop()
         self.facts.leave(scope)
@@ -84,10 +93,10 @@ class Rewriter:
         statements = tuple(frame.statements)
         if statements:
             self.finished[id(statements)] = statements
-        return ir.Body(params, statements, self.names.atoms(block.results))
+        return ir.Body(params, statements, self.names.atoms(body.results))
 
-    def is_current(self, block: ir.Body) -> bool:
-        return self.names.replacements.keys().isdisjoint(free_vars(block))
+    def is_current(self, body: ir.Body) -> bool:
+        return self.names.replacements.keys().isdisjoint(free_vars(body))
 
     def binders(self, old: tuple[Var, ...]) -> tuple[Var, ...]:
         new = self.names.binders(old)
@@ -100,17 +109,17 @@ class Rewriter:
         atom, facts = self.names.atom, self.facts
         if isinstance(op, ir.If):
             test = atom(op.condition)
-            then = self.block(op.then, False, lambda _: facts.assume(test, True))
-            otherwise = self.block(op.otherwise, False, lambda _: facts.assume(test, False))
+            then = self.body(op.then, False, lambda _: facts.assume(test, True))
+            otherwise = self.body(op.otherwise, False, lambda _: facts.assume(test, False))
             return ir.If(test, then, otherwise)
         if isinstance(op, ir.Loop):
             count = op.count and atom(op.count)
-            body = self.block(op.body, True, lambda params: facts.count_up(params[0], count))
-            return ir.Loop(count, op.condition, self.names.atoms(op.initial), body)
+            inner = self.body(op.body, True, lambda params: facts.count_up(params[0], count))
+            return ir.Loop(count, op.condition, self.names.atoms(op.initial), inner)
         space = self.names.atoms(op.space)
-        body = self.block(op.body, bool(space), lambda index: facts.span(index, space))
-        outputs = tuple(map_parts(output, atom, self.block) for output in op.outputs)
-        return ir.Parallel(space, body, outputs, op.sequential)
+        inner = self.body(op.body, bool(space), lambda index: facts.span(index, space))
+        outputs = tuple(map_parts(output, atom, self.body) for output in op.outputs)
+        return ir.Parallel(space, inner, outputs, op.sequential)
 
     # Statements
 
@@ -142,7 +151,7 @@ class Rewriter:
             return self.compound(op)
         if isinstance(op, ir.Call) and not self.rewriting:
             return ir.Call(self.simplified(op.function), self.names.atoms(op.args))
-        return map_parts(op, self.names.atom, self.block)
+        return map_parts(op, self.names.atom, self.body)
 
     def rename(self, statement: ir.Statement, value: Atom) -> None:
         (result,) = statement.results

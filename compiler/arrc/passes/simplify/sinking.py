@@ -1,4 +1,10 @@
-"""Rules that need to know a variable's later uses. Each gives new statements, or None."""
+"""Code sinking and copy elision: the rewrites that need to know a variable's later uses.
+
+    a = f x; if c then a else 0      ->      if c then f x else 0
+    xs = map ...; ys = copy xs       ->      ys = map ...               (xs is not used again)
+
+Each gives new statements, or None if nothing changes.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +18,7 @@ from arrc.passes.checks import is_checked, may_overwrite
 _NEW_ARRAYS = (ir.Parallel, ir.Iota, ir.Replicate, ir.Concat, ir.Literal, ir.Copy, ir.Update)
 
 
-def take_over_copies(
+def elide_copies(
     statements: Sequence[ir.Statement], results: Sequence[Atom]
 ) -> list[ir.Statement] | None:
     """A copy of a new array that has no alias and no later use is that array."""
@@ -71,10 +77,10 @@ def sink(statements: Sequence[ir.Statement], results: Sequence[Atom]) -> list[ir
     if not arrivals:
         return None
 
-    def receive(block: ir.Body) -> ir.Body:
-        if block not in arrivals:
-            return block
-        return ir.Body((), (*reversed(arrivals[block]), *block.statements), block.results)
+    def receive(body: ir.Body) -> ir.Body:
+        if body not in arrivals:
+            return body
+        return ir.Body((), (*reversed(arrivals[body]), *body.statements), body.results)
 
     return [map_bodies(statement, receive) for statement in reversed(kept)]
 
