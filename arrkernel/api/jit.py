@@ -15,11 +15,11 @@ import numpy as np
 from arrc.check.core import Foreign
 from arrc.check.types.nodes import Type
 from arrc.runtime.executable import Counts
+from arrc.stage import trees
 from arrc.stage.signature import Data, Parameter, Staged
-from arrc.tracing import trees
 from arrc.tracing.cell_types import arrow_of
 from arrc.tracing.ops.stencils import Boundary
-from arrc.tracing.source_spans import Places
+from arrc.tracing.source_spans import SpanFinder
 from arrc.tracing.trace import Options, Trace, trace
 from arrc.values.arguments import read_value
 from arrc.values.describe import describe
@@ -41,20 +41,20 @@ class SharingView(View):
 class _TracedRoutine(Routine):
     """It takes the arguments that are data, and returns the containers that the function did."""
 
-    def __init__(self, traced: Trace, target: Target, has_settings: bool) -> None:
+    def __init__(self, traced: Trace, target: Target, has_static: bool) -> None:
         super().__init__(traced.staged, target)
-        self.trace, self._has_settings = traced, has_settings
+        self.trace, self._has_static = traced, has_static
 
     def run(self, args: Sequence[Any]) -> tuple[Any, Counts]:
-        if self._has_settings:
-            args = [arg for arg in args if not _is_setting(arg)]
+        if self._has_static:
+            args = [arg for arg in args if not _is_static(arg)]
         result, counts = super().run(args)
         if isinstance(result, tuple | dict):
-            result = trees.rebuilt(self.trace.result, trees.leaves(result))
+            result = trees.rebuild(self.trace.result, trees.leaves(result))
         return result, counts
 
 
-def _is_setting(arg: object) -> bool:
+def _is_static(arg: object) -> bool:
     """Whether an argument is no data, so that the function gets it as it is."""
     return arg is None or isinstance(arg, str | Boundary | np.dtype) or callable(arg)
 
@@ -64,10 +64,10 @@ def _kind(arg: Any) -> Hashable:
     if isinstance(arg, dict | tuple):
         keys = tuple(arg) if isinstance(arg, dict) else type(arg)
         return keys, *map(_kind, arg.values() if isinstance(arg, dict) else arg)
-    return (arg,) if _is_setting(arg) else type(arg) in (int, float)
+    return (arg,) if _is_static(arg) else type(arg) in (int, float)
 
 
-def _sketch(arg: Any) -> object:
+def _cache_key(arg: Any) -> object:
     """All that a routine's choice depends on, for the common arguments; else None."""
     kind = type(arg)
     if kind is np.ndarray:
@@ -96,25 +96,25 @@ class Jitted(Function):
         if any(kind > inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds):
             self._arity = -1  # so that every call's arguments are bound by name
         self._by_types: dict[Hashable, list[_TracedRoutine]] = {}
-        self._by_sketch: dict[Hashable, _TracedRoutine] = {}
+        self._by_key: dict[Hashable, _TracedRoutine] = {}
         self._for_cells: dict[Hashable, Staged] = {}
         self._lock = threading.RLock()
 
     def _routine_for(self, args: Sequence[Any]) -> Routine:
-        sketch = tuple(map(_sketch, args))
-        if (routine := self._by_sketch.get(sketch)) is None:
+        key = tuple(map(_cache_key, args))
+        if (routine := self._by_key.get(key)) is None:
             with self._lock:
                 routine = self._find_or_trace(args)
-                if len(self._by_sketch) >= _REMEMBERED_CALLS:
-                    self._by_sketch.clear()
-                if None not in sketch:
-                    self._by_sketch[sketch] = routine
+                if len(self._by_key) >= _REMEMBERED_CALLS:
+                    self._by_key.clear()
+                if None not in key:
+                    self._by_key[key] = routine
         return routine
 
     def _find_or_trace(self, args: Sequence[Any]) -> _TracedRoutine:
         params, examples, leaves = [], [], []
         for name, arg in zip(self.__signature__.parameters, args):
-            if not _is_setting(arg):
+            if not _is_static(arg):
                 what = f"argument `{name}` of `{self.__name__}`"
                 params.append(Parameter(name, describe(arg, what)))
                 examples.append(arg)
@@ -124,16 +124,16 @@ class Jitted(Function):
             if routine.trace.guard.admits(leaves):
                 return routine
 
-        def with_settings(*data: Any) -> Any:
+        def with_static(*data: Any) -> Any:
             supply = iter(data)
-            return self._inline([arg if _is_setting(arg) else next(supply) for arg in args])
+            return self._inline([arg if _is_static(arg) else next(supply) for arg in args])
 
-        traced = self._trace(with_settings, params, examples, leaves)
+        traced = self._trace(with_static, params, examples, leaves)
         routines.append(_TracedRoutine(traced, self._target, len(params) < len(args)))
         return routines[-1]
 
     def _trace(self, body: Callable[..., Any], params: list[Parameter], *example: Any) -> Trace:
-        places = Places(_title)
+        places = SpanFinder(_title)
         span = places.definition(self.__wrapped__)
         return trace(body, self.__name__, span, params, self._options, places, *example)
 
@@ -178,11 +178,13 @@ class Jitted(Function):
         if after is not None:
             raise ValueError("sharing is recovered before any pass, so this view takes no `after`")
         from arrc.pictures.dot import to_dot
-        from arrc.tracing.picture import SharingPicture
+        from arrc.pictures.sharing import SharingPicture
 
         routine = self._routine_to_show()
         assert isinstance(routine, _TracedRoutine)
-        picture = SharingPicture(routine.trace.placed)
+        picture = SharingPicture(
+            routine.trace.placed, routine.trace.repeated, routine.trace.floated
+        )
         counts = picture.operations, picture.shared
         return SharingView(picture.text(), lambda: to_dot(picture.diagram()), *counts)
 

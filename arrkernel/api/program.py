@@ -18,11 +18,10 @@ from arrc.check.core import Foreign
 from arrc.check.types.nodes import Record, Symbol
 from arrc.diagnostics import CompileError, Located, Source, Span
 from arrc.stage import is_polymorphic, parameters_of, stage_function
-from arrc.stage.signature import Data, Staged
+from arrc.stage.signature import Data, Staged, take_leaves
 from arrc.syntax.limits import MAX_SOURCE_CHARACTERS
 from arrc.values.generic import deciding_types, parameter_types
 from arrc.values.held import held_by
-from arrc.values.results import take_leaves
 from arrkernel.api.compile_cache import build_or_reuse
 from arrkernel.api.function import Function
 from arrkernel.api.pickling import pack, unpack

@@ -17,10 +17,10 @@ from arrc.ir.nodes import Body
 from arrc.ir.types import Scalar
 from arrc.runtime.executable import Counts
 from arrc.stage import is_first_order, is_polymorphic, stage_cell
-from arrc.stage.signature import Abstract, ArrayOf, Data, RecordOf
+from arrc.stage.signature import Abstract, ArrayOf, Data, RecordOf, take_leaves
 from arrc.values.held import Held, held_by, settle, type_of
 from arrc.values.kinds import peel
-from arrc.values.results import build_value, take_leaves
+from arrc.values.results import build_value
 from arrkernel.api.compile_cache import build_or_reuse
 from arrkernel.api.device_arrays import copy_leaf
 from arrkernel.api.display import View, view_of

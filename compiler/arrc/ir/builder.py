@@ -2,15 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from typing import assert_never
 
 from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
-from arrc.ir.prims import CONVERT, Prim
-from arrc.ir.traverse import Substitution, free_vars
-from arrc.ir.types import I64, MEMORY, Array, Atom, Const, Scalar, Type, Var, array_of, as_var
+from arrc.ir.prims import ADD, AND, CONVERT, EQ, MUL, OR, SELECT, SUB, Prim
+from arrc.ir.traverse import Substitution, free_vars, parts
+from arrc.ir.types import (
+    FALSE,
+    I64,
+    MEMORY,
+    ONE,
+    TRUE,
+    ZERO,
+    Array,
+    Atom,
+    Const,
+    Scalar,
+    Type,
+    Var,
+    array_of,
+    as_var,
+)
 
 Body = Callable[..., Sequence[Atom]]
 
@@ -54,13 +70,18 @@ def result_types(op: ir.Op) -> tuple[Type, ...]:
             assert_never(op)
 
 
-def binds(block: ir.Body) -> set[Var]:
-    """The variables that a block binds at its own level."""
-    return {*block.params, *(r for statement in block.statements for r in statement.results)}
+def operands(op: ir.Op) -> list[Atom]:
+    """The variables that `op` uses directly, and the results of its bodies."""
+    return [a for p in parts(op) for a in (p.results if isinstance(p, ir.Body) else (p,))]
+
+
+def binds(body: ir.Body) -> set[Var]:
+    """The variables that a body binds at its own level."""
+    return {*body.params, *(r for statement in body.statements for r in statement.results)}
 
 
 class Builder:
-    """Appends to `statements`, the innermost block being built; each statement gets `span`."""
+    """Appends to `statements`, the innermost body being built; each statement gets `span`."""
 
     def __init__(self, span: Span | None = None) -> None:
         self.statements: list[ir.Statement] = []
@@ -107,16 +128,19 @@ class Builder:
         finally:
             self.statements = outer
 
-    def block(self, params: Sequence[Var], body: Body) -> ir.Body:
+    def body(self, params: Sequence[Var], build: Body) -> ir.Body:
         with self.nested() as statements:
-            results = body(*params)
+            results = build(*params)
         return ir.Body(tuple(params), tuple(statements), tuple(results))
 
-    def inline(self, block: ir.Body, args: Sequence[Atom]) -> tuple[Atom, ...]:
-        """Emits a copy of `block` applied to `args`."""
-        copy = Substitution(dict(zip(block.params, args, strict=True)), renaming=True)
-        self.statements.extend(map(copy.statement, block.statements))
-        return copy.atoms(block.results)
+    def block(self, params: Sequence[Var], build: Body) -> ir.Body:
+        return self.body(params, build)
+
+    def inline(self, body: ir.Body, args: Sequence[Atom]) -> tuple[Atom, ...]:
+        """Emits a copy of `body` applied to `args`."""
+        copy = Substitution(dict(zip(body.params, args, strict=True)), renaming=True)
+        self.statements.extend(map(copy.statement, body.statements))
+        return copy.atoms(body.results)
 
     def branch(self, condition: Atom, then: ir.Body, otherwise: ir.Body) -> tuple[Var, ...]:
         """An `If`. Sizes on which the branches do not visibly agree become extra results."""
@@ -130,8 +154,8 @@ class Builder:
             for a, b in zip(then.results, otherwise.results, strict=True)
         ]
         then, otherwise = (
-            ir.Body((), block.statements, (*block.results, *(pair[side] for pair in sizes)))
-            for side, block in enumerate((then, otherwise))
+            ir.Body((), body.statements, (*body.results, *(pair[side] for pair in sizes)))
+            for side, body in enumerate((then, otherwise))
         )
         self.add([*results, *sizes.values()], ir.If(condition, then, otherwise))
         return tuple(results)
@@ -139,11 +163,11 @@ class Builder:
     def loop(
         self,
         initial: Sequence[Atom],
-        body: Body,
+        build: Body,
         count: Atom | None = None,
         condition: int | None = None,
     ) -> tuple[Var, ...]:
-        """A `Loop` of `body(counter, *state)`. Sizes that may change become extra state."""
+        """A `Loop` of `build(counter, *state)`. Sizes that may change become extra state."""
         before = [dim for value in initial for dim in value.shape]
         sizes = [Var(I64) for _ in before]
         fresh = iter(sizes)
@@ -151,18 +175,18 @@ class Builder:
             Var(Array(v.scalar, tuple(next(fresh) for _ in v.shape)) if v.is_array else v.type)
             for v in initial
         ]
-        block = self.block([Var(count.type if count else I64), *state], body)
-        after = [dim for value in block.results for dim in value.shape]
+        body = self.body([Var(count.type if count else I64), *state], build)
+        after = [dim for value in body.results for dim in value.shape]
         fixed = {size: old for size, old, new in zip(sizes, before, after) if new in (size, old)}
         varying = [k for k, size in enumerate(sizes) if size not in fixed]
-        block = ir.Body(
-            (*block.params, *(sizes[k] for k in varying)),
-            block.statements,
-            (*block.results, *(after[k] for k in varying)),
+        body = ir.Body(
+            (*body.params, *(sizes[k] for k in varying)),
+            body.statements,
+            (*body.results, *(after[k] for k in varying)),
         )
         if fixed:
-            block = Substitution(fixed).block(block)
-        op = ir.Loop(count, condition, (*initial, *(before[k] for k in varying)), block)
+            body = Substitution(fixed).block(body)
+        op = ir.Loop(count, condition, (*initial, *(before[k] for k in varying)), body)
         return self.add(Substitution(renaming=True).binders(op.state), op)[: len(initial)]
 
     def parallel(
@@ -194,21 +218,58 @@ class Builder:
                     results += [Var(array.type, array.name) for array in into]
         return self.add(results, op)
 
-    def tabulate(self, space: Sequence[Atom], body: Body) -> tuple[Var, ...]:
-        """Arrays of `body(*index)`, whose rows have sizes that are known outside it."""
-        block = self.block([Var(I64) for _ in space], body)
-        return self.parallel(space, block, [ir.Map()] * len(block.results))
+    def tabulate(self, space: Sequence[Atom], build: Body) -> tuple[Var, ...]:
+        """Arrays of `build(*index)`, whose rows have sizes that are known outside it."""
+        body = self.body([Var(I64) for _ in space], build)
+        return self.parallel(space, body, [ir.Map()] * len(body.results))
 
-    def hoist_sizes(self, block: ir.Body, shape: Sequence[Atom]) -> tuple[Atom, ...] | None:
-        """Recomputes here a shape that `block` computes by arithmetic on outer values alone."""
+    def hoist_sizes(self, body: ir.Body, shape: Sequence[Atom]) -> tuple[Atom, ...] | None:
+        """Recomputes here a shape that `body` computes by arithmetic on outer values alone."""
         needed = {dim for dim in shape if isinstance(dim, Var)}
         chain: list[ir.Statement] = []
-        for statement in reversed(block.statements):
+        for statement in reversed(body.statements):
             if not needed.isdisjoint(statement.results):
                 if not isinstance(statement.op, (ir.Apply, ir.Same)):
                     return None
                 chain.append(statement)
                 needed.update(free_vars(statement))
-        if not needed.isdisjoint(block.params):
+        if not needed.isdisjoint(body.params):
             return None
         return self.inline(ir.Body((), tuple(reversed(chain)), tuple(shape)), ())
+
+
+class FoldingBuilder(Builder):
+    """The front ends' builder: on sizes and conditions, a known operand leaves no statement."""
+
+    def formula(self, prim: Prim, *args: Atom) -> Atom:
+        """Applies a primitive that cannot fail. A subclass may reuse an earlier result."""
+        return self.apply(prim, *args)
+
+    def plus(self, a: Atom, b: Atom) -> Atom:
+        return a if b == ZERO else b if a == ZERO else self.formula(ADD, a, b)
+
+    def minus(self, a: Atom, b: Atom) -> Atom:
+        return a if b == ZERO else self.formula(SUB, a, b)
+
+    def product(self, sizes: Sequence[Atom]) -> Atom:
+        return reduce(lambda a, b: self.formula(MUL, a, b), sizes) if sizes else ONE
+
+    def equal(self, a: Atom, b: Atom) -> Atom:
+        """Of integers."""
+        return TRUE if a == b else self.formula(EQ, a, b)
+
+    def all(self, conditions: Iterable[Atom]) -> Atom:
+        unknown = [condition for condition in conditions if condition != TRUE]
+        if FALSE in unknown:
+            return FALSE
+        return reduce(lambda a, b: self.formula(AND, a, b), unknown) if unknown else TRUE
+
+    def either(self, a: Atom, b: Atom) -> Atom:
+        if TRUE in (a, b):
+            return TRUE
+        return b if a == FALSE else a if b == FALSE else self.formula(OR, a, b)
+
+    def select(self, condition: Atom, then: Atom, otherwise: Atom) -> Atom:
+        if isinstance(condition, Const):
+            return then if condition.value else otherwise
+        return self.formula(SELECT, condition, then, otherwise)

@@ -16,7 +16,7 @@ from arrc.stage.evaluator import Evaluator
 from arrc.stage.frames import Frame
 from arrc.stage.insert_copies import with_copies
 from arrc.stage.signature import Captured, Data, Parameter, Staged
-from arrc.stage.typed import Maker, Shape, data_of, type_of
+from arrc.stage.typed import Shape, data_of, make_value, type_of
 from arrc.stage.values import Function, Value, label, leaves
 
 # Gives the IR of a function from Python, for arguments of these types.
@@ -43,8 +43,8 @@ def splice(builder: Builder, function: ir.Function, args: Sequence[Atom]) -> tup
                 message = f"an argument of `{function.name}` has a size of ", found
                 builder.require(builder.apply(EQ, wanted, found), *message, ", not ", wanted)
     params = function.sizes + body.params
-    block = ir.Body(params, body.statements, body.results)
-    return builder.inline(block, [given[param] for param in params])
+    body = ir.Body(params, body.statements, body.results)
+    return builder.inline(body, [given[param] for param in params])
 
 
 class Boundary:
@@ -98,7 +98,7 @@ class Boundary:
             self._computed.append((name, found, size, inner))
             return found
 
-        value = Maker(size, self._variable).value(type, frame)
+        value = make_value(type, frame, size, self._variable)
         label(value, name or "")
         self._params.append((Parameter(name, data_of(type, frame)), value))
         return value
@@ -144,7 +144,7 @@ class Boundary:
             return self._captured_sizes.setdefault(self._representative(size), Var(I64))
 
         if key not in self._captured:
-            value = Maker(size, self._variable).value(type, Frame())
+            value = make_value(type, Frame(), size, self._variable)
             self._captured[key] = data_of(type, Frame()), value
         return self._captured[key][1]
 
@@ -154,6 +154,4 @@ class Boundary:
         staged = self.externals(symbol, types)
         captured = [self._capture(each.binding, type_of(each.data)) for each in staged.captured]
         results = iter(splice(self.e, staged.function, leaves(*args, *captured)))
-        return Maker(lambda *_: None, lambda *_: next(results)).value(
-            type_of(staged.result), Frame()
-        )
+        return make_value(type_of(staged.result), Frame(), lambda *_: 0, lambda *_: next(results))

@@ -57,13 +57,13 @@ def repeat(
     Unless it `resizes`, the types promise that the state keeps its shapes.
     """
 
-    def body(counter: Var, *state: Var) -> list[Atom]:
+    def iteration(counter: Var, *state: Var) -> list[Atom]:
         e.assume_sizes([size for leaf in state for size in leaf.shape])
         return leaves(step(counter, rebuild(initial, state)))
 
     atoms, condition = leaves(initial), None if count else 0
     if resizes:
-        return rebuild(initial, e.loop(atoms, body, count, condition))
-    block = e.block([Var(count.type if count else I64), *(Var(a.type) for a in atoms)], body)
-    results = [Var(param.type) for param in block.params[1:]]
-    return rebuild(initial, e.add(results, ir.Loop(count, condition, tuple(atoms), block)))
+        return rebuild(initial, e.loop(atoms, iteration, count, condition))
+    body = e.body([Var(count.type if count else I64), *(Var(a.type) for a in atoms)], iteration)
+    results = [Var(param.type) for param in body.params[1:]]
+    return rebuild(initial, e.add(results, ir.Loop(count, condition, tuple(atoms), body)))

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
 
 import numpy as np
 
 from arrc.diagnostics import CompileError, Span
 from arrc.ir import nodes as ir
-from arrc.ir.builder import Builder
-from arrc.ir.prims import ADD, AND, EQ, LE, MAX, OR, SELECT, SUB
-from arrc.ir.types import FALSE, TRUE, ZERO, Atom, Const, Var
+from arrc.ir.builder import FoldingBuilder
+from arrc.ir.prims import LE, MAX
+from arrc.ir.types import TRUE, ZERO, Atom, Const, Var
 from arrc.stage.values import Value, leaves, rebuild
 
 # Statements emitted and calls inlined, for one entry point or cell.
@@ -21,7 +20,7 @@ MAX_WORK = 200_000
 Staging = Callable[[], Value]
 
 
-class Emitter(Builder):
+class Emitter(FoldingBuilder):
     """`attributes` are those around the code being staged, in its callers too."""
 
     def __init__(self, span: Span | None = None) -> None:
@@ -88,35 +87,11 @@ class Emitter(Builder):
     def unsafe(self) -> bool:
         return "unsafe" in self.attributes
 
-    # Arithmetic on sizes and conditions, where a known operand should leave no trace
-
-    def plus(self, a: Atom, b: Atom) -> Atom:
-        return a if b == ZERO else b if a == ZERO else self.apply(ADD, a, b)
-
-    def minus(self, a: Atom, b: Atom) -> Atom:
-        return a if b == ZERO else self.apply(SUB, a, b)
-
-    def equal(self, a: Atom, b: Atom) -> Atom:
-        """Of integers."""
-        return TRUE if a == b else self.apply(EQ, a, b)
+    # Sizes
 
     def at_most(self, a: Atom, b: Atom) -> Atom:
         """Of integers."""
         return TRUE if a == b or (a == ZERO and b in self._sizes) else self.apply(LE, a, b)
-
-    def all(self, *conditions: Atom) -> Atom:
-        unknown = [condition for condition in conditions if condition != TRUE]
-        if FALSE in unknown:
-            return FALSE
-        return reduce(lambda a, b: self.apply(AND, a, b), unknown) if unknown else TRUE
-
-    def either(self, a: Atom, b: Atom) -> Atom:
-        return TRUE if TRUE in (a, b) else b if a == FALSE else self.apply(OR, a, b)
-
-    def select(self, condition: Atom, a: Atom, b: Atom) -> Atom:
-        if isinstance(condition, Const):
-            return a if condition.value else b
-        return self.apply(SELECT, condition, a, b)
 
     def assume_sizes(self, sizes: Sequence[Atom]) -> None:
         self._sizes.update((size, None) for size in sizes if isinstance(size, Var))
@@ -134,7 +109,7 @@ class Emitter(Builder):
     # Structured values
 
     def capture(self, stage: Staging, *params: Var) -> tuple[ir.Body, Value]:
-        """What `stage` emits, as a block, and the value whose leaves the block returns."""
+        """What `stage` emits, as a body, and the value whose leaves the body returns."""
         with self.nested() as statements:
             value = stage()
         return ir.Body(params, tuple(statements), tuple(leaves(value))), value

@@ -26,7 +26,7 @@ from arrc.stage.intrinsics import intrinsic
 from arrc.stage.outline import Outliner
 from arrc.stage.patterns import bind, matches
 from arrc.stage.signature import tag_type
-from arrc.stage.typed import Maker, Shape, may_hide_sizes, unfold
+from arrc.stage.typed import Shape, make_value, may_hide_sizes, shapes_of, unfold
 from arrc.stage.values import (
     Function,
     Sum,
@@ -201,19 +201,6 @@ class Evaluator:
         finally:
             self.e.span = span
 
-    def shapes(
-        self, type: t.Type, frame: Frame, size: Callable[[t.Size, Frame], Atom | None]
-    ) -> list[Shape]:
-        """The shape of each leaf of a value of this type."""
-        found: list[Shape] = []
-
-        def note(_: Scalar, shape: Shape) -> Atom:
-            found.append(shape)
-            return ZERO
-
-        Maker(size, note).value(type, frame)
-        return found
-
     def zeros(self, type: t.Type, frame: Frame) -> Value:
         def leaf(scalar: Scalar, shape: Shape) -> Atom:
             sizes = tuple(self.e.clamped_size(size or ZERO) for size in shape)
@@ -224,7 +211,7 @@ class Evaluator:
                 value = self.e.emit(ir.Replicate(size, value))
             return value
 
-        return Maker(self.size, leaf).value(type, frame)
+        return make_value(type, frame, self.size, leaf)
 
     def hole(self, term: core.Hole, frame: Frame) -> Value:
         self.e.at(term.span)
@@ -238,7 +225,7 @@ class Evaluator:
             return value
         frame.expose(term.exposes, value)
         # The sizes inside a type argument are those of the value already.
-        shapes = self.shapes(term.type, frame, lambda s, f: self.size(s, f) if f is frame else None)
+        shapes = shapes_of(term.type, frame, lambda s, f: self.size(s, f) if f is frame else None)
         self.e.at(term.span)
         pairs = zip(leaves(value), shapes, strict=True)
         return rebuild(value, [subscripts.coerce(self.e, *pair) for pair in pairs])
@@ -440,7 +427,7 @@ class _Instance:
         return atom(self.evaluator.known_size(self.argument(name), self.frame))
 
     def shapes(self, name: str) -> list[Shape]:
-        return self.evaluator.shapes(self.argument(name), self.frame, self.evaluator.size)
+        return shapes_of(self.argument(name), self.frame, self.evaluator.size)
 
 
 def _instance(

@@ -1,4 +1,7 @@
-"""Inserts the copies that make overwriting safe.
+"""Copy insertion: makes in-place updates safe.
+
+    ys = xs with [0] = 1               t = copy xs; ys = t with [0] = 1
+    z = xs[0]                  ->      z = xs[0]
 
 Staging treats every array as a value, and lets `zip` and the like return aliases. So an array may
 be overwritten although it is an argument, constant data, or still needed under another name. Only
@@ -57,12 +60,12 @@ class _Copier(Builder):
                 holders.subtract(self.aliases.origins(atoms[k]))
         return tuple(results)
 
-    def rewrite(self, block: ir.Body, needed: Needed, ending: Ending = tuple) -> ir.Body:
-        """`needed` holds for what the code around the block needs afterwards."""
+    def rewrite(self, body: ir.Body, needed: Needed, ending: Ending = tuple) -> ir.Body:
+        """`needed` holds for what the code around the body needs afterwards."""
         last_read: dict[Var, int] = {}
-        if any(map(self.aliases.consumes, block.statements)):
-            reads = [*map(self.aliases.reads, block.statements)]
-            reads.append(self.aliases.origins_of(block.results))
+        if any(map(self.aliases.consumes, body.statements)):
+            reads = [*map(self.aliases.reads, body.statements)]
+            reads.append(self.aliases.origins_of(body.results))
             last_read = {origin: k for k, origins in enumerate(reads) for origin in origins}
         position = 0
 
@@ -70,12 +73,12 @@ class _Copier(Builder):
             return last_read.get(origin, 0) > position or needed(origin)
 
         with self.nested() as statements:
-            for position, statement in enumerate(block.statements):  # noqa: B007
+            for position, statement in enumerate(body.statements):  # noqa: B007
                 op = self.operation(statement, needed_later)
                 self.span = statement.span
                 self.add(statement.results, op)
-            results = tuple(ending(block.results))
-        return ir.Body(block.params, tuple(statements), results)
+            results = tuple(ending(body.results))
+        return ir.Body(body.params, tuple(statements), results)
 
     def operation(self, statement: ir.Statement, needed: Needed) -> ir.Op:
         self.span, op = statement.span, statement.op
@@ -100,7 +103,7 @@ class _Copier(Builder):
         def ending(results: tuple[Atom, ...]) -> list[Atom]:
             return [self.owned(result, spared) for result in results]
 
-        return map_bodies(statement, lambda block: self.rewrite(block, needed, ending)).op
+        return map_bodies(statement, lambda body: self.rewrite(body, needed, ending)).op
 
     def iteration(self, op: ir.Loop, needed: Needed) -> ir.Loop:
         outer = self.aliases.reads(op.body)
@@ -117,9 +120,9 @@ class _Copier(Builder):
         outputs = tuple(replace(o, into=tuple(next(owned) for _ in o.into)) for o in op.outputs)
         return map_bodies(
             ir.Statement((), replace(op, outputs=outputs)),
-            lambda block: self.rewrite(block, self.borrowed(outer.union(block.params))),
+            lambda body: self.rewrite(body, self.borrowed(outer.union(body.params))),
         ).op
 
     def borrowed(self, outer: Origins) -> Needed:
-        """What a block that runs repeatedly must leave as it is."""
+        """What a body that runs repeatedly must leave as it is."""
         return lambda origin: origin in outer or origin in self.read_only

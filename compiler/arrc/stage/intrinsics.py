@@ -83,7 +83,7 @@ def _transpose(e: Emitter, array: Value) -> Value:
 
 def _product(e: Emitter, rows: Atom, columns: Atom) -> Atom:
     product = e.apply(MUL, rows, columns)
-    fits = e.all(e.equal(e.apply(MUL_HI, rows, columns), ZERO), e.at_most(ZERO, product))
+    fits = e.all([e.equal(e.apply(MUL_HI, rows, columns), ZERO), e.at_most(ZERO, product)])
     e.require(fits, "the size ", rows, " * ", columns, " is too large for an array")
     return product
 

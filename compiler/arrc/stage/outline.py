@@ -1,4 +1,9 @@
-"""Keeps a function on scalars as an IR function, where inlining it would multiply code."""
+"""Outlining: a large function on scalars stays an IR function, as inlining would multiply code.
+
+    let a = big x in big a     ->     %0 = <the body of big, on x>; %1 = call big (%0)
+
+The first call is inlined, which measures the function.
+"""
 
 from __future__ import annotations
 
@@ -54,10 +59,10 @@ class Outliner:
             return None
         params = [map_leaves(lambda leaf: Var(leaf.type), arg) for arg in args]
         with self.e.under(self.e.attributes - {"noinline"}):
-            block, result = self.e.capture(lambda: run(*params), *map(as_var, leaves(*params)))
-        constants = tuple(free_vars(block))
-        variables = (*constants, *(var for statement in walk(block) for var in statement.results))
+            body, result = self.e.capture(lambda: run(*params), *map(as_var, leaves(*params)))
+        constants = tuple(free_vars(body))
+        variables = (*constants, *(var for statement in walk(body) for var in statement.results))
         if holds_function(result) or any(var.is_array for var in variables):
             return None
-        closed = renamed(ir.Body(block.params + constants, block.statements, block.results))
+        closed = renamed(ir.Body(body.params + constants, body.statements, body.results))
         return _Outlined(ir.Function(symbol.name, closed, symbol.span), constants, result)

@@ -43,10 +43,10 @@ def matches(e: Emitter, pattern: core.Pattern, value: Value) -> Atom:
         case core.Constant(value=literal):
             return e.apply(EQ, atom(value), Const(atom(value).scalar, literal))
         case core.Fields(fields=fields):
-            return e.all(*(matches(e, p, field_of(value, name)) for name, p in fields.items()))
+            return e.all(matches(e, p, field_of(value, name)) for name, p in fields.items())
         case core.Variant(constructor=constructor, payload=payload):
             assert isinstance(value, Sum)
             items = [matches(e, *pair) for pair in zip(payload, value.payloads[constructor])]
-            return e.all(e.equal(value.tag, value.tag_of(constructor)), *items)
+            return e.all([e.equal(value.tag, value.tag_of(constructor)), *items])
         case _:
             assert_never(pattern)

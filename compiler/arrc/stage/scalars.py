@@ -33,15 +33,15 @@ def operate(e: Emitter, symbol: str, left: Value, right: Value) -> Value:
 
 def equal(e: Emitter, a: Value, b: Value) -> Atom:
     if isinstance(a, Record) and isinstance(b, Record):
-        return e.all(*(equal(e, item, b.fields[name]) for name, item in a.fields.items()))
+        return e.all(equal(e, item, b.fields[name]) for name, item in a.fields.items())
     if isinstance(a, Sum) and isinstance(b, Sum) and not a.tag.is_array:
         same = [e.equal(a.tag, b.tag)]
         for name, payload in a.payloads.items():
             if payload:
                 compare = partial(equal, e, tuple_of(payload), tuple_of(b.payloads[name]))
-                chosen = e.all(same[0], e.equal(a.tag, a.tag_of(name)))
+                chosen = e.all([same[0], e.equal(a.tag, a.tag_of(name))])
                 same.append(atom(e.choose(chosen, compare, lambda: TRUE)))
-        return e.all(*same)
+        return e.all(same)
     if isinstance(a, (Var, Const)) and not a.is_array:
         return e.apply(p.EQ, a, atom(b))
 

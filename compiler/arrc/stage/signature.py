@@ -13,10 +13,12 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeAlias, assert_never
+from typing import TypeAlias, TypeVar, assert_never
 
 from arrc.ir.nodes import Function
 from arrc.ir.types import BOOL, U8, U32, Scalar
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +86,11 @@ def leaf_types(data: Data, rank: int = 0) -> Iterator[tuple[Scalar, int]]:
             yield from leaf_types(representation, rank)
         case _:
             assert_never(data)
+
+
+def take_leaves(data: Data, leaves: Iterator[T]) -> tuple[T, ...]:
+    """The next leaves, as many as a `data` has."""
+    return tuple(next(leaves) for _ in leaf_types(data))
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,10 +22,10 @@ def row(e: Emitter, array: Value, i: Atom) -> Value:
     return map_leaves(lambda leaf: e.index(leaf, i), array)
 
 
-def _body(e: Emitter, body: Body) -> tuple[ir.Body, Value]:
+def _body(e: Emitter, element_at: Body) -> tuple[ir.Body, Value]:
     i, inner = Var(I64), e.attributes - {"sequential_outer"}
     with e.under(inner | {"sequential"} if "sequential_inner" in inner else inner):
-        return e.capture(lambda: body(i), i)
+        return e.capture(lambda: element_at(i), i)
 
 
 def _parallel(
@@ -39,30 +39,30 @@ def _parallel(
     return e.parallel([count], body, outputs, rows, sequential)
 
 
-def tabulate(e: Emitter, count: Atom, body: Body, declared: Declared | None = None) -> Value:
+def tabulate(e: Emitter, count: Atom, element_at: Body, declared: Declared | None = None) -> Value:
     """`declared` gives the rows' shapes by their type, for when only the body computes them."""
-    block, element = _body(e, body)
-    rows = [result.shape for result in block.results]
+    body, element = _body(e, element_at)
+    rows = [result.shape for result in body.results]
     if any(rows):
-        outside = _sizes_outside(e, count, block, declared)
+        outside = _sizes_outside(e, count, body, declared)
         rows = [tuple(outside[size] for size in shape) for shape in rows]
-    return rebuild(element, _parallel(e, count, block, [ir.Map()] * len(rows), rows))
+    return rebuild(element, _parallel(e, count, body, [ir.Map()] * len(rows), rows))
 
 
 def _sizes_outside(
-    e: Emitter, count: Atom, block: ir.Body, declared: Declared | None
+    e: Emitter, count: Atom, body: ir.Body, declared: Declared | None
 ) -> dict[Atom, Atom]:
-    """For each size of the block's results, an equal one that is known before the block runs."""
-    inner, sizes = binds(block), [size for result in block.results for size in result.shape]
+    """For each size of the body's results, an equal one that is known before the body runs."""
+    inner, sizes = binds(body), [size for result in body.results for size in result.shape]
     found: dict[Atom, Atom] = {}
     for size in dict.fromkeys(sizes):
-        if hoisted := e.hoist_sizes(block, [size]) if size in inner else [size]:
+        if hoisted := e.hoist_sizes(body, [size]) if size in inner else [size]:
             found[size] = hoisted[0]
     if declared and not found.keys() >= set(sizes):
         by_type = zip(sizes, (size for shape in declared() for size in shape), strict=True)
         found = {size: outer for size, outer in by_type if outer} | found
     if hidden := tuple(size for size in dict.fromkeys(sizes) if size not in found):
-        first_row = ir.Body(block.params, block.statements, hidden)
+        first_row = ir.Body(body.params, body.statements, hidden)
         measured = e.choose(
             e.equal(count, ZERO),
             lambda: tuple_of([ZERO] * len(hidden)),
@@ -80,14 +80,14 @@ def _operator(e: Emitter, function: Value, neutral: Value) -> ir.Body:
 
 def reduce(e: Emitter, op: Value, neutral: Value, array: Value, commutative: bool = False) -> Value:
     output = ir.Reduce(_operator(e, op, neutral), tuple(leaves(neutral)), commutative)
-    block, _ = _body(e, lambda i: row(e, array, i))
-    return rebuild(neutral, _parallel(e, length(array), block, [output]))
+    body, _ = _body(e, lambda i: row(e, array, i))
+    return rebuild(neutral, _parallel(e, length(array), body, [output]))
 
 
 def scan(e: Emitter, op: Value, neutral: Value, array: Value) -> Value:
     output = ir.Scan(_operator(e, op, neutral), tuple(leaves(neutral)))
-    block, _ = _body(e, lambda i: row(e, array, i))
-    return rebuild(neutral, _parallel(e, length(array), block, [output]))
+    body, _ = _body(e, lambda i: row(e, array, i))
+    return rebuild(neutral, _parallel(e, length(array), body, [output]))
 
 
 def scatter(e: Emitter, target: Value, positions: Value, values: Value) -> Value:
@@ -105,8 +105,8 @@ def histogram(
 ) -> Value:
     into, rank = tuple(map(as_var, leaves(bins))), len(leaves(positions))
     output = ir.Hist(_operator(e, op, neutral), tuple(leaves(neutral)), into, rank)
-    block, _ = _body(e, lambda i: row(e, tuple_of((positions, values)), i))
-    return rebuild(bins, _parallel(e, length(values), block, [output]))
+    body, _ = _body(e, lambda i: row(e, tuple_of((positions, values)), i))
+    return rebuild(bins, _parallel(e, length(values), body, [output]))
 
 
 def partition(e: Emitter, predicates: Sequence[Value], array: Value, rest: bool) -> list[Value]:
@@ -125,7 +125,7 @@ def partition(e: Emitter, predicates: Sequence[Value], array: Value, rest: bool)
             holds = atom(e.choose(unclaimed, partial(call, predicate, element), lambda: FALSE))
             parts += [holds, kept]
             if rest:
-                unclaimed = e.all(unclaimed, e.apply(NOT, holds))
+                unclaimed = e.all([unclaimed, e.apply(NOT, holds)])
         return tuple_of([*parts, unclaimed, kept] if rest else parts)
 
     width = 1 if gathers else len(leaves(array))

@@ -94,10 +94,10 @@ def _slice(
     if not e.unsafe:
         last = e.plus(start, e.apply(MUL, e.minus(count, ONE), step)) if step != ONE else None
         if last is None:
-            inside = e.all(e.at_most(ZERO, start), e.at_most(start, end), e.at_most(end, size))
+            inside = e.all([e.at_most(ZERO, start), e.at_most(start, end), e.at_most(end, size)])
         else:
             ends = [(e.at_most(ZERO, k), e.apply(LT, k, size)) for k in (start, last)]
-            inside = e.all(e.at_most(ZERO, count), e.at_most(MINUS_ONE, end), *ends[0], *ends[1])
+            inside = e.all([e.at_most(ZERO, count), e.at_most(MINUS_ONE, end), *ends[0], *ends[1]])
         message = ["the slice [", *written, "] is out of bounds for a dimension of size ", size]
         e.require(e.either(e.equal(count, ZERO), inside), *message)
     return ir.Slice(start, count, step)
@@ -126,7 +126,7 @@ def range_of(e: Emitter, first: Atom, second: Atom | None, end: Atom, kind: str)
     else:
         ordered = e.select(downwards, e.at_most(end, first), e.at_most(first, end))
     written = ["the range ", first, *(("..", second) if second else ()), kind, end]
-    e.require(e.all(moves, direction, ordered), *written, " does not lead to its end")
+    e.require(e.all([moves, direction, ordered]), *written, " does not lead to its end")
 
     start, stop = e.convert(first, I64), e.convert(end, I64)
     step = e.minus(e.convert(second, I64), start) if second else MINUS_ONE if kind == "..>" else ONE
@@ -167,7 +167,7 @@ def coerce(e: Emitter, array: Atom, sizes: Sequence[Atom | None]) -> Atom:
     if shape == array.shape:
         return array
     if not e.unsafe:
-        same = e.all(*map(e.equal, array.shape, shape))
+        same = e.all(map(e.equal, array.shape, shape))
         found, wanted = ([s for d in dims for s in ("[", d, "]")] for dims in (array.shape, shape))
         e.require(same, "an array of shape ", *found, " cannot be given the shape ", *wanted)
     return e.emit(ir.Reshape(as_var(array), shape))

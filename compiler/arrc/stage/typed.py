@@ -2,19 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import assert_never
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import TypeVar, assert_never
 
 from arrc.check.types import nodes as t
+from arrc.check.types import substitution
 from arrc.check.types.substitution import represent
-from arrc.ir.types import BOOL, Atom, Scalar
+from arrc.ir.types import BOOL, FALSE, Atom, Scalar
 from arrc.stage.frames import Deferred, Frame
-from arrc.stage.signature import Abstract, ArrayOf, Data, RecordOf, SumOf, field_order, tag_type
+from arrc.stage.signature import (
+    Abstract,
+    ArrayOf,
+    Data,
+    RecordOf,
+    SumOf,
+    field_order,
+    leaf_types,
+    tag_type,
+    take_leaves,
+)
 from arrc.stage.values import Function, Record, Sum, Value
 from arrc.syntax.tree import Liftedness
 
 Shape = tuple[Atom | None, ...]
+S = TypeVar("S")
 
 
 def unfold(type: t.Type, frame: Frame) -> tuple[t.Type, Frame]:
@@ -25,35 +37,46 @@ def unfold(type: t.Type, frame: Frame) -> tuple[t.Type, Frame]:
     return type, frame
 
 
-@dataclass(frozen=True, slots=True)
-class Maker:
+def make_value(
+    type: t.Type,
+    frame: Frame,
+    size: Callable[[t.Size, Frame], S],
+    leaf: Callable[[Scalar, tuple[S, ...]], Atom],
+    shape: tuple[S, ...] = (),
+) -> Value:
     """Makes a value of a type, leaf by leaf."""
+    type, frame = unfold(type, frame)
+    part = partial(make_value, frame=frame, size=size, leaf=leaf, shape=shape)
+    match type:
+        case t.Prim(scalar):
+            return leaf(scalar, shape)
+        case t.Array(count, element):
+            return part(element, shape=(*shape, size(count, frame)))
+        case t.Record(fields) if fields:
+            return Record({name: part(fields[name]) for name in field_order(fields)})
+        case t.Sum(constructors):
+            tag = leaf(tag_type(len(constructors)), shape)
+            return Sum(tag, {c: tuple(map(part, constructors[c])) for c in sorted(constructors)})
+        case t.Arrow(result=result):
+            return Function(1, lambda _: part(result, shape=()))
+        case t.Named() if type.name.representation:
+            return part(represent(type))
+        case _:
+            return Record({"": leaf(BOOL, shape)})
 
-    size: Callable[[t.Size, Frame], Atom | None]
-    leaf: Callable[[Scalar, Shape], Atom]
 
-    def value(self, type: t.Type, frame: Frame, shape: Shape = ()) -> Value:
-        type, frame = unfold(type, frame)
-        match type:
-            case t.Prim(scalar):
-                return self.leaf(scalar, shape)
-            case t.Array(size, element):
-                return self.value(element, frame, (*shape, self.size(size, frame)))
-            case t.Record(fields) if fields:
-                return Record({f: self.value(fields[f], frame, shape) for f in field_order(fields)})
-            case t.Sum(constructors):
-                tag = self.leaf(tag_type(len(constructors)), shape)
-                payloads = {
-                    name: tuple(self.value(item, frame, shape) for item in constructors[name])
-                    for name in sorted(constructors)
-                }
-                return Sum(tag, payloads)
-            case t.Arrow(result=result):
-                return Function(1, lambda _: self.value(result, frame))
-            case t.Named() if type.name.representation:
-                return self.value(represent(type), frame, shape)
-            case _:
-                return Record({"": self.leaf(BOOL, shape)})
+def shapes_of(
+    type: t.Type, frame: Frame, size: Callable[[t.Size, Frame], S]
+) -> list[tuple[S, ...]]:
+    """The shape of each leaf of a value of this type."""
+    found: list[tuple[S, ...]] = []
+
+    def note(_: Scalar, shape: tuple[S, ...]) -> Atom:
+        found.append(shape)
+        return FALSE
+
+    make_value(type, frame, size, note)
+    return found
 
 
 def data_of(type: t.Type, frame: Frame) -> Data:
@@ -66,34 +89,50 @@ def data_of(type: t.Type, frame: Frame) -> Data:
         case t.Record(fields):
             return RecordOf(tuple((f, data_of(fields[f], frame)) for f in field_order(fields)))
         case t.Sum(constructors):
-            return SumOf(
-                tuple(
-                    (name, tuple(data_of(item, frame) for item in constructors[name]))
-                    for name in sorted(constructors)
-                )
-            )
+            payloads = (tuple(data_of(item, frame) for item in p) for p in constructors.values())
+            return SumOf(tuple(sorted(zip(constructors, payloads))))
         case t.Named() if type.name.representation:
             return Abstract(type.name.name, data_of(represent(type), frame))
         case _:
             raise TypeError("a function cannot be passed to or from Python")
 
 
-def type_of(data: Data) -> t.Type:
-    """A type in which every size is a symbol of its own."""
-    match data:
-        case Scalar():
-            return t.PRIMS[data]
-        case ArrayOf(element):
-            return t.Array(t.size_symbol("", None), type_of(element))
-        case RecordOf(fields):
-            return t.Record({name: type_of(item) for name, item in fields})
-        case SumOf(constructors):
-            return t.Sum({name: tuple(map(type_of, items)) for name, items in constructors})
-        case Abstract(name, representation):
-            hidden = t.Abbreviation(type_of(representation))
-            return t.Named(t.TypeName(name, Liftedness.UNLIFTED, hidden))
-        case _:
-            assert_never(data)
+def type_of(
+    data: Data,
+    shapes: Iterable[Sequence[t.Size]] | None = None,
+    named: Callable[[str], t.Type] | None = None,
+) -> t.Type:
+    """The type whose leaves have these `shapes`; without them, each size is a symbol of its own.
+
+    `named` looks up an abstract type.
+    """
+    if shapes is None:
+        shapes = ([t.size_symbol("", None) for _ in range(rank)] for _, rank in leaf_types(data))
+
+    def walk(data: Data, own: Sequence[Sequence[t.Size]], rank: int) -> t.Type:
+        rest = iter(own[isinstance(data, SumOf) :])
+
+        def part(item: Data) -> t.Type:
+            return walk(item, take_leaves(item, rest), rank)
+
+        match data:
+            case Scalar():
+                return t.PRIMS[data]
+            case ArrayOf(element):
+                return t.Array(own[0][rank], walk(element, own, rank + 1))
+            case RecordOf(fields):
+                return t.Record({name: part(item) for name, item in fields})
+            case SumOf(constructors):
+                return t.Sum({name: tuple(map(part, items)) for name, items in constructors})
+            case Abstract(name, _) if named:
+                return named(name)
+            case Abstract(name, representation):
+                hidden = t.Abbreviation(part(representation))
+                return t.Named(t.TypeName(name, Liftedness.UNLIFTED, hidden))
+            case _:
+                assert_never(data)
+
+    return walk(data, list(shapes), 0)
 
 
 def instantiate(type: t.Type, data: Data, frame: Frame) -> None:
@@ -120,13 +159,9 @@ def parts(type: t.Type) -> Iterator[t.Type]:
     match type:
         case t.Array(_, element) | t.TypeVar(solution=element) if element:
             yield from parts(element)
-        case t.Record(fields):
-            for field in fields.values():
-                yield from parts(field)
-        case t.Sum(constructors):
-            for payload in constructors.values():
-                for item in payload:
-                    yield from parts(item)
+        case t.Record() | t.Sum():
+            for item in t.components(type).values():
+                yield from parts(item)
         case t.Named() if type.name.representation:
             yield from parts(represent(type))
 
@@ -138,3 +173,10 @@ def is_data(type: t.Type) -> bool:
 def may_hide_sizes(type: t.Type) -> bool:
     named = (part.name for part in parts(type) if isinstance(part, t.Named))
     return any(name.liftedness is not Liftedness.UNLIFTED for name in named)
+
+
+def mentioned(type: t.Argument) -> Iterator[t.Argument]:
+    """The type, and the types and sizes that are written in it, at any depth."""
+    yield type
+    for part in substitution.parts(type) if isinstance(type, t.Type) else ():
+        yield from mentioned(part)

@@ -7,28 +7,35 @@ so an operation on arrays is that operation on each leaf.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from arrc.check.types.nodes import MAX_TYPE_PARTS, TooLarge
 from arrc.ir.types import FALSE, Atom, Const, Var
+from arrc.stage import trees
 from arrc.stage.signature import field_order
 
 
 @dataclass(slots=True)
-class Record:
+class Record(trees.Branch):
     """Its fields are in the order of its leaves."""
 
     fields: dict[str, Value]
     width: int = field(init=False)
 
     def __post_init__(self) -> None:
-        self.width = _width(self.fields.values())
+        self.width = _width(self.parts())
+
+    def parts(self) -> Sequence[Value]:
+        return [*self.fields.values()]
+
+    def with_parts(self, parts: Sequence[Value]) -> Record:
+        return Record(dict(zip(self.fields, parts)))
 
 
 @dataclass(slots=True)
-class Sum:
+class Sum(trees.Branch):
     """It has a payload for every constructor, in alphabetical order; `tag` says which counts."""
 
     tag: Atom
@@ -36,14 +43,22 @@ class Sum:
     width: int = field(init=False)
 
     def __post_init__(self) -> None:
-        self.width = 1 + _width(v for items in self.payloads.values() for v in items)
+        self.width = _width(self.parts())
+
+    def parts(self) -> Sequence[Value]:
+        return [self.tag, *(item for items in self.payloads.values() for item in items)]
+
+    def with_parts(self, parts: Sequence[Value]) -> Sum:
+        rest = iter(parts[1:])
+        payloads = {c: tuple(next(rest) for _ in items) for c, items in self.payloads.items()}
+        return Sum(atom(parts[0]), payloads)
 
     def tag_of(self, constructor: str) -> Const:
         return Const(self.tag.scalar, list(self.payloads).index(constructor))
 
 
 @dataclass(slots=True)
-class Function:
+class Function(trees.Branch):
     """`run` emits the function's code, once it has `arity` arguments; `held` are the first few."""
 
     arity: int
@@ -107,39 +122,19 @@ def call(function: Value, *args: Value) -> Value:
 
 def leaves(*values: Value) -> list[Atom]:
     """The atoms in values, in the order that `signature` describes. A function has none."""
-    found: list[Atom] = []
-    for value in values:
-        if isinstance(value, (Var, Const)):
-            found.append(value)
-        elif isinstance(value, Record):
-            found += leaves(*value.fields.values())
-        elif isinstance(value, Sum):
-            found += leaves(value.tag, *(v for items in value.payloads.values() for v in items))
-    return found
+    return trees.leaves(values)
 
 
-def map_leaves(change: Callable[[Atom], Atom], value: Value) -> Value:
-    if isinstance(value, (Var, Const)):
-        return change(value)
-    if isinstance(value, Record):
-        return Record({name: map_leaves(change, item) for name, item in value.fields.items()})
-    if isinstance(value, Sum):
-        tag, payloads = change(value.tag), value.payloads.items()
-        return Sum(tag, {c: tuple(map_leaves(change, v) for v in items) for c, items in payloads})
-    return value
-
-
-def rebuild(like: Value, atoms: Iterable[Atom]) -> Value:
-    """A value structured as `like`, with the first of `atoms` as its leaves."""
-    supply: Iterator[Atom] = iter(atoms)
-    return map_leaves(lambda _: next(supply), like)
+# The same functions, with the types that they have on staged values
+map_leaves: Callable[[Callable[[Atom], Atom], Value], Value] = trees.map_leaves
+rebuild: Callable[[Value, Iterable[Atom]], Value] = trees.rebuild
 
 
 def shape_of(array: Value) -> tuple[Atom, ...]:
     """Starts with the dimensions that the array's type shows."""
-    while isinstance(array, Record):
-        array = next(iter(array.fields.values()))
-    return (array.tag if isinstance(array, Sum) else atom(array)).shape
+    while parts := trees.children(array):
+        array = parts[0]
+    return atom(array).shape
 
 
 def length(array: Value) -> Atom:
@@ -147,11 +142,7 @@ def length(array: Value) -> Atom:
 
 
 def holds_function(value: Value) -> bool:
-    if isinstance(value, Record):
-        return any(map(holds_function, value.fields.values()))
-    if isinstance(value, Sum):
-        return any(holds_function(v) for items in value.payloads.values() for v in items)
-    return isinstance(value, Function)
+    return isinstance(value, Function) or any(map(holds_function, trees.children(value) or ()))
 
 
 def label(value: Value, name: str) -> None:

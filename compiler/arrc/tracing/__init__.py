@@ -1,26 +1,32 @@
 """From Python lambdas to IR.
 
-Calling a function on `Traced` values builds a `graph` of IR statements that belong to no block yet.
+Calling a function on `Traced` values builds a `graph` of IR statements that belong to no body yet.
 `sharing` gives each its place, `floating` lifts invariant array work out of lambdas, and `trace`
 strings these steps together. The other modules define the operations.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import Any
 
-if TYPE_CHECKING:
-    from arrc.tracing.graph import Graph
+from arrc.stage import trees
 
-GRAPH: ContextVar[Graph | None] = ContextVar("graph", default=None)
+# The `graph.Graph` under construction. It is here so that a plain call imports none of the rest.
+GRAPH: ContextVar[Any] = ContextVar("graph", default=None)
 
 
-def being_traced(values: Iterable[object]) -> bool:
+class Symbolic:
+    """The base of the values that exist only while a function is traced."""
+
+    __slots__ = ()
+
+
+def holds_traced(value: object) -> bool:
+    parts = value if isinstance(value, list) else trees.children(value)
+    return isinstance(value, Symbolic) if parts is None else any(map(holds_traced, parts))
+
+
+def being_traced(values: object) -> bool:
     """Whether a function is being traced, and any of these values is or holds one of its own."""
-    if GRAPH.get() is None:
-        return False
-    from arrc.tracing.values import holds_traced
-
-    return holds_traced(tuple(values))
+    return GRAPH.get() is not None and holds_traced(values)

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
 
 from arrc.ir import nodes as ir
-from arrc.ir.prims import ADD, LT, MAX, MIN, MUL, NE, QUOT, SUB
+from arrc.ir.prims import ADD, LT, MAX, MIN, NE, QUOT, SUB
 from arrc.ir.types import FALSE, I64, ONE, TRUE, ZERO, Atom, Const, Scalar, Var, as_var
-from arrc.tracing.graph import Graph, Recipe, Shape
+from arrc.tracing.graph import Elementwise, Graph, Shape
 from arrc.tracing.scalars import Operand, Rule, cast
 from arrc.tracing.work import can_fail
 
 # `where` recomputes its operands' elements, if they can fail, from at most this many operations.
-MAX_RECIPE_STEPS = 32
+MAX_RECOMPUTED_STEPS = 32
 MINUS_ONE = Const(I64, -1)
 
 
@@ -59,16 +58,16 @@ def _broadcast_shape(g: Graph, a: Shape, b: Shape) -> Shape:
 
 
 def elementwise(g: Graph, rule: Rule, operands: Sequence[Atom]) -> Atom:
-    """As `broadcast`, for a rule that gives scalars. It notes the recipes that `where` needs."""
+    """As `broadcast`, for a rule that gives scalars. It keeps the rule for `where`."""
     if not any(operand.shape for operand in operands):
         return rule(*operands)
     known = len(g.nodes)
     result = broadcast(g, rule, operands)
-    steps = [g.recipes[operand].steps for operand in operands if operand in g.recipes]
+    steps = [g.elementwise[operand].steps for operand in operands if operand in g.elementwise]
     made = (node.statement for node in g.nodes[known:])
     partial = steps or any(not each.results[0].shape and can_fail(each.op) for each in made)
-    if partial and sum(steps) < MAX_RECIPE_STEPS:
-        g.recipes[result] = Recipe(rule, tuple(operands), g.span, 1 + sum(steps))
+    if partial and sum(steps) < MAX_RECOMPUTED_STEPS:
+        g.elementwise[result] = Elementwise(rule, tuple(operands), g.span, 1 + sum(steps))
     return result
 
 
@@ -79,21 +78,21 @@ def broadcast(g: Graph, rule: Rule, operands: Sequence[Atom]) -> Atom:
     for each in shapes:
         shape = _broadcast_shape(g, shape, each)
     listed = [part for each in shapes for part in (" and ", *shown(each))][1:]
-    arrays, spread = [], []
+    arrays, kept = [], []
     for operand in operands:
         sizes = zip(shape[len(shape) - len(operand.shape) :], operand.shape)
         full = [FALSE if own == ONE else g.equal(size, own) for size, own in sizes]
         fits = (g.either(f, g.equal(n, ONE)) for f, n in zip(full, operand.shape) if f != TRUE)
         message = "arrays of the shapes ", *listed, " cannot be broadcast together"
         arrays.append(g.checked(operand, g.all(fits), *message))
-        spread.append(full)
+        kept.append(full)
 
     def element(array: Atom, full: list[Atom], index: Shape) -> Atom:
         own = index[len(index) - len(full) :]
         return g.element(array, [g.select(f, i, ZERO) for f, i in zip(full, own)])
 
     def body(*index: Atom) -> list[Atom]:
-        return [rule(*(element(array, full, index) for array, full in zip(arrays, spread)))]
+        return [rule(*(element(array, full, index) for array, full in zip(arrays, kept)))]
 
     return g.nest(shape, body)[0]
 
@@ -120,23 +119,25 @@ def where(g: Graph, condition: Atom, then: Atom, otherwise: Atom) -> Atom:
     def pick(p: Atom, a: Atom, b: Atom) -> Atom:
         return g.choose(p, [a], [b])[0]
 
-    def ingredients(array: Atom) -> list[Atom]:
-        recipe = g.recipes.get(array)
-        return [x for each in recipe.operands for x in ingredients(each)] if recipe else [array]
+    def inputs_of(array: Atom) -> list[Atom]:
+        definition = g.elementwise.get(array)
+        return (
+            [x for each in definition.operands for x in inputs_of(each)] if definition else [array]
+        )
 
-    if then not in g.recipes and otherwise not in g.recipes:
+    if then not in g.elementwise and otherwise not in g.elementwise:
         return elementwise(g, pick, [condition, then, otherwise])
-    inputs = list(dict.fromkeys([condition, *ingredients(then), *ingredients(otherwise)]))
+    inputs = list(dict.fromkeys([condition, *inputs_of(then), *inputs_of(otherwise)]))
 
     def guarded(*elements: Atom) -> Atom:
         known, span = dict(zip(inputs, elements)), g.span
 
         def element(array: Atom) -> Atom:
             if array not in known:
-                recipe = g.recipes[array]
-                operands = list(map(element, recipe.operands))
-                g.span = recipe.span
-                known[array], g.span = recipe.rule(*operands), span
+                definition = g.elementwise[array]
+                operands = list(map(element, definition.operands))
+                g.span = definition.span
+                known[array], g.span = definition.rule(*operands), span
             return known[array]
 
         return pick(*map(element, (condition, then, otherwise)))
@@ -147,28 +148,24 @@ def where(g: Graph, condition: Atom, then: Atom, otherwise: Atom) -> Atom:
 # Other shapes for the same elements
 
 
-def count(g: Graph, shape: Shape) -> Atom:
-    return reduce(lambda a, b: g.formula(MUL, a, b), shape) if shape else ONE
-
-
 def flat(g: Graph, array: Atom) -> Var:
     if not array.shape:
         return g.emit(ir.Replicate(ONE, array))
     if len(array.shape) == 1:
         return as_var(array)
-    return g.emit(ir.Reshape(as_var(array), (count(g, array.shape),)))
+    return g.emit(ir.Reshape(as_var(array), (g.product(array.shape),)))
 
 
 def reshape(g: Graph, array: Atom, sizes: Shape) -> Atom:
     """One size may be the constant -1, and is then inferred."""
-    total = count(g, array.shape)
+    total = g.product(array.shape)
     if sizes.count(MINUS_ONE) > 1:
         g.fail("only one size can be -1")
-    given = count(g, tuple(g.size(size) for size in sizes if size != MINUS_ONE))
+    given = g.product(tuple(g.size(size) for size in sizes if size != MINUS_ONE))
     inferred = total if given == ONE else g.formula(QUOT, total, g.formula(MAX, given, 1))
     shape = tuple(inferred if size == MINUS_ONE else g.size(size) for size in sizes)
     message = "an array of shape ", *shown(array.shape), " cannot be reshaped to ", *shown(sizes)
-    elements = g.checked(flat(g, array), g.equal(total, count(g, shape)), *message)
+    elements = g.checked(flat(g, array), g.equal(total, g.product(shape)), *message)
     return g.emit(ir.Reshape(as_var(elements), shape)) if shape else g.element(elements, [ZERO])
 
 
@@ -202,7 +199,7 @@ def slice_of(g: Graph, n: Atom, start: Atom | None, stop: Atom | None, step: Ato
         return ir.Slice(first, n, step)
     if isinstance(start, Const) and start.value >= 0 and backwards == FALSE:
         first = start  # past the end, it leaves nothing anyway
-    gap = last if first == ZERO else f(SUB, last, first)
+    gap = g.minus(last, first)
     if step != ONE:
         inwards = g.select(backwards, f(ADD, gap, ONE), f(SUB, gap, ONE))
         any_left = g.select(backwards, f(LT, gap, ZERO), f(LT, ZERO, gap))
@@ -227,5 +224,5 @@ def keep(g: Graph, arrays: Sequence[Atom], wanted: Rule) -> Sequence[Atom]:
         elements = [g.element(vector, [i]) for vector in vectors]
         return [wanted(i, elements), *elements]
 
-    block = g.block([Var(I64, "i")], body)
+    block = g.body([Var(I64, "i")], body)
     return g.parallel(vectors[0].shape, block, [ir.Filter(len(arrays))])[1:]

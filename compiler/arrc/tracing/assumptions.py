@@ -1,4 +1,4 @@
-"""What a trace takes for granted about its arguments' sizes.
+"""Guards: what a trace assumes about its arguments' sizes, and the test of new arguments.
 
 Sizes stay symbolic. But whether two of them are equal, or one is 1 and stretches, decides which
 code is good. Tracing settles such questions by the arguments at hand, and its code then serves all
@@ -81,18 +81,18 @@ class Assumptions:
 
     def merge(self, first: Atom, second: Atom) -> None:
         """Makes one size of two arguments' dimensions that are settled to be equal."""
-        first, second = self._chief(first), self._chief(second)
+        first, second = self._representative(first), self._representative(second)
         if first != second and first in self._dims and second in self._dims:
             assert isinstance(second, Var)
             self._merged[second] = first
 
-    def _chief(self, size: Atom) -> Atom:
+    def _representative(self, size: Atom) -> Atom:
         while isinstance(size, Var) and size in self._merged:
             size = self._merged[size]
         return size
 
     def merged_sizes(self) -> dict[Var, Atom]:
-        return {size: self._chief(size) for size in self._merged}
+        return {size: self._representative(size) for size in self._merged}
 
     def guard(self) -> Guard:
         needed: set[Atom] = set(self._answers)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,14 @@ from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
 from arrc.ir.traverse import Substitution, map_parts
 from arrc.ir.types import BOOL, FALSE, I64, Atom, Const, Scalar, Var
-from arrc.stage.signature import ArrayOf, Data, RecordOf, Staged, field_order
-from arrc.tracing import arrays, trees
+from arrc.stage import trees
+from arrc.stage.signature import ArrayOf, Data, RecordOf, Staged, field_order, leaf_types
+from arrc.tracing import arrays
 from arrc.tracing.graph import Graph, current
 from arrc.tracing.scalars import Operand
 from arrc.tracing.values import Traced, described, operand, operation
 from arrc.values.kinds import array_type, peel
+from arrc.values.results import build_record
 
 Spliceable = Callable[[Sequence[Data]], tuple[Staged, list[Any]]]
 
@@ -48,27 +50,26 @@ def leaves_as(value: Any, data: Data, what: str, rank: int = 0) -> list[Atom]:
             same_kind = (atom.scalar is BOOL) == (data is BOOL)
             if same_kind and atom.scalar.is_float <= data.is_float and len(atom.shape) == rank:
                 return [arrays.converted(g, Operand(atom, weak=True), data)]
-    return g.fail(f"{what} must be {_spelt(array_type(data, rank))}, but is {described(value)}")
+    return g.fail(f"{what} must be {_type_text(array_type(data, rank))}, but is {described(value)}")
 
 
-def _spelt(data: Data) -> str:
-    element, rank = peel(data)
-    if isinstance(element, RecordOf):
-        parts = {name: array_type(part, rank) for name, part in element.fields}
-        return trees.outline(tuple(parts.values()) if element.is_tuple else parts, _spelt)
-    return "[]" * rank + str(element.dtype) if isinstance(element, Scalar) else "an opaque type"
+def _type_text(data: Data) -> str:
+    names = ("[]" * rank + str(scalar.dtype) for scalar, rank in leaf_types(data))
+    return trees.outline(_in_columns(data, names), str)
 
 
-def value_of(data: Data, leaves: Iterator[Atom]) -> Any:
+def _in_columns(data: Data, leaves: Iterator[Any]) -> Any:
+    """The leaves in tuples and dicts, with no array of records."""
     element, _ = peel(data)
     if isinstance(element, Scalar):
-        return Traced(next(leaves))
+        return next(leaves)
     if not isinstance(element, RecordOf):
         current().fail("sum types and abstract types cannot be traced")
-    if not element.fields:
-        next(leaves)
-    parts = {name: value_of(part, leaves) for name, part in element.fields}
-    return tuple(parts.values()) if element.is_tuple else parts
+    return build_record(element, leaves, _in_columns)
+
+
+def value_of(data: Data, leaves: Iterable[Atom]) -> Any:
+    return _in_columns(data, map(Traced, leaves))
 
 
 @operation
@@ -85,7 +86,7 @@ def call(spliceable: Spliceable, args: Sequence[Any]) -> Any:
         what = f"argument {f'`{param.name}`' if param.name else number} of `{function.name}`"
         leaves += leaves_as(arg, param.data, what)
     leaves += [operand(np.asarray(leaf)).atom for leaf in captured]
-    return value_of(staged.result, iter(_call(g, function, leaves)))
+    return value_of(staged.result, _call(g, function, leaves))
 
 
 def _call(g: Graph, function: ir.Function, args: list[Atom]) -> Sequence[Var]:

@@ -1,4 +1,6 @@
-"""Floats array work out of the lambdas whose variables it does not use, so that it is done once.
+"""Let-floating: array work leaves the lambdas whose variables it does not use, and is done once.
+
+    map(lambda x: x / ys.sum(), xs)     ->     total = ys.sum(); map(lambda x: x / total, xs)
 
 Work that can fail takes its conditions along: that the lambda runs at all, and those of the
 branches around it. Under a condition that varies with the lambda's variables, it has to stay.
@@ -27,20 +29,20 @@ class _Floater(Builder):
         super().__init__()
         self.floated: set[Var] = set()
 
-    def rewrite(self, block: ir.Body) -> ir.Body:
+    def rewrite(self, body: ir.Body) -> ir.Body:
         with self.nested() as statements:
-            for statement in block.statements:
+            for statement in body.statements:
                 statement = map_bodies(statement, self.rewrite)
                 if isinstance(statement.op, ir.Parallel | ir.Loop):
-                    statement = self.lighten(statement, statement.op)
+                    statement = self.float_from(statement, statement.op)
                 statements.append(statement)
-        return ir.Body(block.params, tuple(statements), block.results)
+        return ir.Body(body.params, tuple(statements), body.results)
 
-    def lighten(self, statement: ir.Statement, op: ir.Parallel | ir.Loop) -> ir.Statement:
+    def float_from(self, statement: ir.Statement, op: ir.Parallel | ir.Loop) -> ir.Statement:
         """Emits what floats out of a statement, and returns the rest."""
 
-        def lighter(block: ir.Body) -> ir.Body:
-            work, rest = self.split(block, set(block.params), risky=block is op.body)
+        def remainder(body: ir.Body) -> ir.Body:
+            work, rest = self.split(body, set(body.params), risky=body is op.body)
             if any(can_fail(each.op) for each in work):
                 self.span = statement.span
                 if isinstance(op, ir.Loop):
@@ -53,17 +55,17 @@ class _Floater(Builder):
             self.floated.update(r for each in work if is_heavy(each.op) for r in each.results)
             return rest
 
-        return map_bodies(statement, lighter)
+        return map_bodies(statement, remainder)
 
     def split(
-        self, block: ir.Body, varying: set[Var], risky: bool
+        self, body: ir.Body, varying: set[Var], risky: bool
     ) -> tuple[list[ir.Statement], ir.Body]:
-        """Heavy work that uses nothing `varying`, with all that it needs, and the rest of a block.
+        """Heavy work that uses nothing `varying`, with all that it needs, and the rest of a body.
 
         The work may be of a kind that can fail only if `risky`.
         """
         statements: list[ir.Statement] = []
-        for statement in block.statements:
+        for statement in body.statements:
             if not varying.isdisjoint(free_vars(statement)) or (
                 not risky and can_fail(statement.op)
             ):
@@ -83,15 +85,15 @@ class _Floater(Builder):
                 leaving.append(statement)
             else:
                 staying.append(statement)
-        return leaving[::-1], ir.Body(block.params, tuple(staying[::-1]), block.results)
+        return leaving[::-1], ir.Body(body.params, tuple(staying[::-1]), body.results)
 
     def split_branches(
         self, op: ir.If, varying: set[Var], risky: bool
     ) -> tuple[list[ir.Statement], ir.If]:
         fixed = op.condition not in varying
         leaving, branches = [], []
-        for block, when in ((op.then, True), (op.otherwise, False)):
-            work, rest = self.split(block, varying, risky and fixed)
+        for body, when in ((op.then, True), (op.otherwise, False)):
+            work, rest = self.split(body, varying, risky and fixed)
             leaving += [self.guarded(work, rest, op.condition, when)] if work and fixed else work
             branches.append(rest)
         return leaving, ir.If(op.condition, *branches)
@@ -111,6 +113,6 @@ class _Floater(Builder):
 
         self.span = work[-1].span
         done = renamed(ir.Body((), tuple(work), results))
-        skipped = self.block((), lambda: [blank(var) for var in results])
+        skipped = self.body((), lambda: [blank(var) for var in results])
         op = ir.If(condition, done, skipped) if when else ir.If(condition, skipped, done)
         return ir.Statement(results, op, self.span)

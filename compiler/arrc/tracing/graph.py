@@ -1,6 +1,6 @@
-"""The expression graph that tracing builds: IR statements that belong to no block yet.
+"""The expression graph that tracing builds: IR statements that belong to no body yet.
 
-A block in it has parameters and results, but no statements. A value that Python uses twice is one
+A body in it has parameters and results, but no statements. A value that Python uses twice is one
 variable, and the statement that makes it is one node. Nodes are kept in the order of their making,
 so each comes after all that it uses, and no traversal needs recursion.
 """
@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any, NoReturn, cast
 
 import numpy as np
@@ -17,13 +16,12 @@ from numpy.typing import NDArray
 
 from arrc.diagnostics import ShapeError, Span
 from arrc.ir import nodes as ir
-from arrc.ir.builder import Body, Builder
-from arrc.ir.prims import AND, EQ, LE, OR, SELECT, Prim
-from arrc.ir.traverse import parts
+from arrc.ir.builder import Body, FoldingBuilder, operands
+from arrc.ir.prims import LE, Prim
 from arrc.ir.types import FALSE, I64, TRUE, ZERO, Atom, Const, Var
 from arrc.tracing import GRAPH
 from arrc.tracing.assumptions import Assumptions
-from arrc.tracing.source_spans import Places, TracingError
+from arrc.tracing.source_spans import SpanFinder, TracingError
 from arrc.tracing.work import Check
 
 Shape = tuple[Atom, ...]
@@ -49,7 +47,7 @@ class Node:
 
 
 @dataclass(frozen=True, slots=True)
-class Recipe:
+class Elementwise:
     """How an array's elements follow from those of `operands`, in so many `steps` in all."""
 
     rule: Callable[..., Atom]
@@ -59,23 +57,24 @@ class Recipe:
 
 
 def current() -> Graph:
-    if (graph := GRAPH.get()) is None:
+    graph: Graph | None = GRAPH.get()
+    if graph is None:
         raise TracingError(
             "traced values and `ops` work only inside a function that `jit` is compiling",
-            Places().here()[0],
+            SpanFinder().here()[0],
             "Put this in a function under `@jit`, and return the values that you need outside.",
         )
     return graph
 
 
-class Graph(Builder):
+class Graph(FoldingBuilder):
     """`sizes` are the atoms known not to be negative: those that some array has in its shape.
 
     `combinations` says which variables are the sum, the maximum and so on of two others, and
-    `recipes` how the arrays are made whose elements can fail one by one.
+    `elementwise` has the definitions of the arrays whose elements can fail one by one.
     """
 
-    def __init__(self, params: Sequence[Var], assumptions: Assumptions, places: Places) -> None:
+    def __init__(self, params: Sequence[Var], assumptions: Assumptions, places: SpanFinder) -> None:
         super().__init__()
         self.assumptions, self.places = assumptions, places
         self.scope = Scope(self, 0, None)
@@ -83,7 +82,7 @@ class Graph(Builder):
         self.makers: dict[Var, Node] = {}
         self.sizes: set[Atom] = {dim for param in params for dim in param.shape}
         self.combinations: dict[Atom, tuple[str, Sequence[Atom]]] = {}
-        self.recipes: dict[Atom, Recipe] = {}
+        self.elementwise: dict[Atom, Elementwise] = {}
         self._levels: dict[Atom, int] = {}  # bit k: it depends on a parameter of the kth lambda
         self._formulas: dict[object, Atom] = {}
         self._constants: dict[int, tuple[object, Var]] = {}
@@ -94,8 +93,7 @@ class Graph(Builder):
     def add(self, results: Sequence[Var], op: ir.Op) -> tuple[Var, ...]:
         node = Node(ir.Statement(tuple(results), op, self.span), self.scope.level)
         self.nodes.append(node)
-        used = (a for p in parts(op) for a in (p.results if isinstance(p, ir.Body) else (p,)))
-        levels = self._levels_of(used) & ((2 << node.level) - 1)
+        levels = self._levels_of(operands(op)) & ((2 << node.level) - 1)
         for result in results:
             self.makers[result], self._levels[result] = node, levels
             self.sizes.update(result.shape)
@@ -116,28 +114,28 @@ class Graph(Builder):
 
     # Lambdas and branches
 
-    def block(self, params: Sequence[Var], body: Body) -> ir.Body:
+    def body(self, params: Sequence[Var], build: Body) -> ir.Body:
         """Traces a lambda."""
         outer = self.scope
         self.scope = scope = Scope(self, outer.level + 1, self.span)
         self._levels.update(dict.fromkeys(params, 1 << scope.level))
         self.sizes.update(dim for param in params for dim in param.shape)
         try:
-            return ir.Body(tuple(params), (), tuple(body(*params)))
+            return ir.Body(tuple(params), (), tuple(build(*params)))
         finally:
             self.scope, scope.is_open = outer, False
 
-    def nest(self, space: Shape, body: Body, index: Shape = ()) -> Sequence[Atom]:
-        """Arrays of `body(*index)`, with one `Parallel` for each axis, if there is any."""
+    def nest(self, space: Shape, build: Body, index: Shape = ()) -> Sequence[Atom]:
+        """Arrays of `build(*index)`, with one `Parallel` for each axis, if there is any."""
         if not space:
-            return body(*index)
-        block = self.block([Var(I64, "i")], lambda i: self.nest(space[1:], body, (*index, i)))
-        if self.varies((size for row in block.results for size in row.shape), self.scope.level):
+            return build(*index)
+        body = self.body([Var(I64, "i")], lambda i: self.nest(space[1:], build, (*index, i)))
+        if self.varies((size for row in body.results for size in row.shape), self.scope.level):
             self.fail(
                 "the lambda returns arrays whose shape depends on its arguments",
                 "All rows of an array have one shape. Reduce each to a scalar, or pad it.",
             )
-        return self.parallel(space[:1], block, [ir.Map()] * len(block.results))
+        return self.parallel(space[:1], body, [ir.Map()] * len(body.results))
 
     def choose(self, condition: Atom, then: Sequence[Atom], other: Sequence[Atom]) -> Shape:
         """An `If`, into whose branches will go the work that only they need."""
@@ -177,25 +175,9 @@ class Graph(Builder):
                 node.implicit = True
         return self._formulas[key]
 
-    def select(self, condition: Atom, then: Atom, otherwise: Atom) -> Atom:
-        if isinstance(condition, Const):
-            return then if condition.value else otherwise
-        return self.formula(SELECT, condition, then, otherwise)
-
-    def all(self, conditions: Iterable[Atom]) -> Atom:
-        unknown = [condition for condition in conditions if condition != TRUE]
-        if FALSE in unknown:
-            return FALSE
-        return reduce(lambda a, b: self.formula(AND, a, b), unknown) if unknown else TRUE
-
-    def either(self, a: Atom, b: Atom) -> Atom:
-        if isinstance(a, Const) or isinstance(b, Const):
-            return TRUE if TRUE in (a, b) else b if a == FALSE else a
-        return self.formula(OR, a, b)
-
     def equal(self, a: Atom, b: Atom) -> Atom:
         """Whether two sizes are equal: a constant, if the arguments at hand can tell."""
-        answer = TRUE if a == b else self.assumptions.settle(self.formula(EQ, a, b))
+        answer = self.assumptions.settle(super().equal(a, b))
         if answer == TRUE:
             self.assumptions.merge(a, b)
         return answer
@@ -215,7 +197,7 @@ class Graph(Builder):
         fits, complaint = self.formula(LE, ZERO, count), "an array cannot have the negative size "
         return self._once(("size", count), lambda: self.checked(count, fits, complaint, count))
 
-    def refuse_if_doomed(self, statement: ir.Statement) -> None:
+    def raise_if_certain_to_fail(self, statement: ir.Statement) -> None:
         """Raises now what a check that is sure to be made would raise, after compiling."""
         op: object = statement.op
         if isinstance(op, Check) and op.condition == FALSE:

@@ -26,7 +26,7 @@ def subscript(g: Graph, array: Atom, key: Sequence[Part]) -> Atom:
     indices = [part for part in key if isinstance(part, Atom)]
     if len(key) == 1 and indices and indices[0].scalar is BOOL and indices[0].shape:
         return _masked(g, array, indices[0])
-    parts = _spelt_out(g, key, len(array.shape))
+    parts = _expanded(g, key, len(array.shape))
     if any(index.shape for index in indices):
         return _gathered(g, array, parts, indices)
     sizes = iter(array.shape)
@@ -41,7 +41,7 @@ def subscript(g: Graph, array: Atom, key: Sequence[Part]) -> Atom:
     return g.emit(ir.Reshape(as_var(view) if view.shape else arrays.flat(g, view), shape))
 
 
-def _spelt_out(g: Graph, key: Sequence[Part], rank: int) -> list[Atom | Range | None]:
+def _expanded(g: Graph, key: Sequence[Part], rank: int) -> list[Atom | Range | None]:
     """The key with a part for every axis."""
     if key.count(...) > 1:
         g.fail("an index can have only one `...`")

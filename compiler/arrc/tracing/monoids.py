@@ -37,7 +37,7 @@ class Monoid:
 
     def _trace(self, combine: Combine, types: Sequence[Scalar]) -> ir.Body:
         params = [Var(type) for type in (*types, *types)]
-        return self.g.block(params, lambda *xs: combine(xs[: len(types)], xs[len(types) :]))
+        return self.g.body(params, lambda *xs: combine(xs[: len(types)], xs[len(types) :]))
 
     def operator(self) -> ir.Body:
         return self._trace(self.join, self.types if self.is_known else [BOOL, *self.types])
@@ -78,7 +78,7 @@ class Monoid:
         return self.unwrap(self._run(output, count, read if start is None else after_start))
 
     def _run(self, output: ir.Output, count: Atom, read: Callable[[Atom], Element]) -> Element:
-        body = self.g.block([Var(I64, "i")], lambda i: self.wrap(read(i)))
+        body = self.g.body([Var(I64, "i")], lambda i: self.wrap(read(i)))
         return self.g.parallel([count], body, [output])
 
     def reader(self, arrays: Sequence[Atom], row: Shape) -> Callable[[Atom], Element]:

@@ -1,13 +1,18 @@
-"""Sharing recovery: gives each node of a graph its place in a tree of blocks.
+"""Sharing recovery: gives each node of a graph its place in a tree of bodies.
 
-A node is bound once, in the innermost block that covers all its uses. Two rules amend that.
+    y = exp(x)                              if p: y = exp x; y * y
+    cond(p, y * y, 0)               ->      else: 0
+
+After McDonell, Chakravarty, Keller and Lippmeier, "Optimising Purely Functional GPU Programs".
+
+A node is bound once, in the innermost body that covers all its uses. Two rules amend that.
 
 - Work never sinks into a lambda that it was written outside of, where it would be repeated.
-- Work that can fail is *exposed* if that block might not have needed it. It is then bound in each
+- Work that can fail is *exposed* if that body might not have needed it. It is then bound in each
   of the branches that do need it, even inside a lambda.
 
 Going through the nodes from last to first meets every use before its node. One such sweep finds the
-covering blocks; a second makes the copies that exposed work needs.
+covering bodies; a second makes the copies that exposed work needs.
 """
 
 from __future__ import annotations
@@ -19,6 +24,7 @@ from functools import reduce
 from itertools import takewhile
 
 from arrc.ir import nodes as ir
+from arrc.ir.builder import operands
 from arrc.ir.traverse import Substitution, bodies_of, map_parts, parts
 from arrc.ir.types import Atom, Var
 from arrc.tracing.graph import Graph, Node
@@ -33,7 +39,7 @@ MAX_COPIES = 100_000
 
 @dataclass(eq=False, slots=True)
 class _Region:
-    """A block to be. Only a branch has a `sibling`; any other region but the root is a lambda.
+    """A body to be. Only a branch has a `sibling`; any other region but the root is a lambda.
 
     It is `certain` if its owner is needed wherever that is bound. In the second sweep, `original`
     is the first sweep's region of which this is a copy.
@@ -110,7 +116,7 @@ def _lifted(use: _Region, node: Node) -> _Region:
     return (inside[-1].parent if inside else None) or use
 
 
-class _Survey:
+class _Placement:
     """The first sweep. `places` holds the nodes that are used at all, from last to first."""
 
     def __init__(self, graph: Graph, results: Sequence[Atom]) -> None:
@@ -140,8 +146,7 @@ class _Survey:
         after_heavy: set[Node] = set()
         for node in self.graph.nodes:
             op = node.statement.op
-            used = (a for p in parts(op) for a in (p.results if isinstance(p, ir.Body) else (p,)))
-            follows = not after_heavy.isdisjoint(self._makers(used))
+            follows = not after_heavy.isdisjoint(self._makers(operands(op)))
             if is_heavy(op) or (follows and isinstance(op, ir.If)):
                 heavy.add(node)
             if follows or node in heavy:
@@ -206,19 +211,19 @@ class _Survey:
 class _Binder:
     """The second sweep. Each use of a node that is not `shared` gets a statement of its own."""
 
-    def __init__(self, survey: _Survey, shared: Callable[[Node], bool]) -> None:
-        self.survey, self.shared = survey, shared
-        self.makers = {var: (node, node.statement) for var, node in survey.graph.makers.items()}
+    def __init__(self, placement: _Placement, shared: Callable[[Node], bool]) -> None:
+        self.placement, self.shared = placement, shared
+        self.makers = {var: (node, node.statement) for var, node in placement.graph.makers.items()}
         self.needs: dict[Node, dict[ir.Statement, list[_Region]]] = defaultdict(dict)
         self.repeated: set[ir.Statement] = set()
         self.copies = 0
 
     def bind_all(self, results: Sequence[Atom]) -> tuple[_Region, ir.Body]:
-        root = _Region(original=self.survey.root)
-        outline = self.own_block(ir.Body((), (), tuple(results)))
+        root = _Region(original=self.placement.root)
+        outline = self.own_body(ir.Body((), (), tuple(results)))
         for result in outline.results:
             self.need(result, root)
-        for node in self.survey.places:
+        for node in self.placement.places:
             for statement, uses in self.needs.pop(node).items():
                 places = self.places_for(node, statement, uses)
                 for place in places:
@@ -226,22 +231,22 @@ class _Binder:
         return root, outline
 
     def places_for(self, node: Node, statement: ir.Statement, uses: list[_Region]) -> list[_Region]:
-        if node in self.survey.exposed or statement is not node.statement:
-            return _outermost(self.survey.guarded(use, node) for use in uses)
-        place = self.survey.places[node]
+        if node in self.placement.exposed or statement is not node.statement:
+            return _outermost(self.placement.guarded(use, node) for use in uses)
+        place = self.placement.places[node]
         copies = (next(r for r in use.outwards() if r.original is place) for use in uses)
         return list(dict.fromkeys(copies))
 
     def bind(self, node: Node, statement: ir.Statement, place: _Region, copy: bool) -> None:
         if place.depth > MAX_DEPTH:
             raise TracingError(f"this is nested more than {MAX_DEPTH} deep", statement.span)
-        op = map_parts(statement.op, self.own, self.own_block)
+        op = map_parts(statement.op, self.own, self.own_body)
         statement = ir.Statement(statement.results, op, statement.span)
         if copy:
             self.count_copy(node)
             self.repeated.add(statement)
         regions = _regions_of(node, place)
-        for region, original in zip(regions, self.survey.regions[node]):
+        for region, original in zip(regions, self.placement.regions[node]):
             region.original = original
         place.bindings.append((statement, regions))
         for atom, region in _uses(statement, place, regions):
@@ -253,7 +258,7 @@ class _Binder:
             self.needs[node].setdefault(statement, []).append(region)
 
     def own(self, var: Var) -> Var:
-        node = self.survey.graph.makers.get(var)
+        node = self.placement.graph.makers.get(var)
         if node is None or self.shared(node):
             return var
         self.count_copy(node)
@@ -263,13 +268,13 @@ class _Binder:
         self.makers.update(dict.fromkeys(results, (node, statement)))
         return results[original.results.index(var)]
 
-    def own_block(self, block: ir.Body) -> ir.Body:
-        results = tuple(self.own(r) if isinstance(r, Var) else r for r in block.results)
-        return ir.Body(block.params, (), results)
+    def own_body(self, body: ir.Body) -> ir.Body:
+        results = tuple(self.own(r) if isinstance(r, Var) else r for r in body.results)
+        return ir.Body(body.params, (), results)
 
     def count_copy(self, node: Node) -> None:
         self.copies += 1
-        if self.copies > MAX_COPIES + len(self.survey.places):
+        if self.copies > MAX_COPIES + len(self.placement.places):
             raise TracingError(
                 f"this code needs more than {MAX_COPIES:,} copies of its operations",
                 node.statement.span,
@@ -292,11 +297,11 @@ def recover_sharing(
             return True
         return not graph.sizes.isdisjoint(statement.results)
 
-    survey = _Survey(graph, results)
-    for node in reversed(survey.places):
-        if survey.places[node] is survey.root and node not in survey.exposed:
-            graph.refuse_if_doomed(node.statement)
-    binder = _Binder(survey, shared)
+    placement = _Placement(graph, results)
+    for node in reversed(placement.places):
+        if placement.places[node] is placement.root and node not in placement.exposed:
+            graph.raise_if_certain_to_fail(node.statement)
+    binder = _Binder(placement, shared)
     root, outline = binder.bind_all(results)
     rename = Substitution(graph.assumptions.merged_sizes(), renaming=True)
     repeated: set[Var] = set()
@@ -308,7 +313,7 @@ def recover_sharing(
 
     def write(statement: ir.Statement, regions: list[_Region]) -> ir.Statement:
         inner = iter(regions)
-        op = map_parts(statement.op, rename.atom, lambda block: fill(block, next(inner)))
+        op = map_parts(statement.op, rename.atom, lambda body: fill(body, next(inner)))
         results = rename.binders(statement.results)
         if statement in binder.repeated:
             repeated.update(results)

@@ -20,7 +20,7 @@ class TracingError(CompileError, TypeError):
     """A mistake in a function that is written with `ops`."""
 
 
-class Places:
+class SpanFinder:
     """`title` gives the name under which a file, or a notebook's cell, is shown."""
 
     def __init__(self, title: Callable[[str], str] = str) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from arrc.diagnostics import Span
@@ -11,16 +11,17 @@ from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
 from arrc.ir.traverse import map_bodies
 from arrc.ir.types import BOOL, I64, Atom, Scalar, Var, array_of, as_var
-from arrc.stage import splice
+from arrc.stage import splice, trees
+from arrc.stage.insert_copies import with_copies
 from arrc.stage.signature import ArrayOf, Data, Parameter, RecordOf, Staged
-from arrc.tracing import GRAPH, trees
+from arrc.tracing import GRAPH, holds_traced
 from arrc.tracing.assumptions import Assumptions, Guard
 from arrc.tracing.calls import data_of, leaves_as, value_of
 from arrc.tracing.floating import float_invariants
 from arrc.tracing.graph import Graph
 from arrc.tracing.sharing import recover_sharing
-from arrc.tracing.source_spans import Places
-from arrc.tracing.values import Traced, holds_traced
+from arrc.tracing.source_spans import SpanFinder
+from arrc.tracing.values import Traced
 from arrc.tracing.work import Check
 
 
@@ -32,22 +33,19 @@ class Options:
 
 
 @dataclass(frozen=True, slots=True)
-class Placed:
-    """The code as sharing recovery left it, with the variables that it `repeated` or `floated`."""
-
-    function: ir.Function
-    repeated: set[Var]
-    floated: set[Var]
-
-
-@dataclass(frozen=True, slots=True)
 class Trace:
-    """`staged` serves the arguments that `guard` admits. `result` is the structure to return."""
+    """`staged` serves the arguments that `guard` admits. `result` is the structure to return.
+
+    `placed` is the code as sharing recovery left it, and the variables that it `repeated` under
+    guards or `floated` out of lambdas.
+    """
 
     staged: Staged
     guard: Guard
     result: Any
-    placed: Placed
+    placed: ir.Function
+    repeated: set[Var]
+    floated: set[Var]
 
 
 def trace(
@@ -56,7 +54,7 @@ def trace(
     span: Span,
     params: Sequence[Parameter],
     options: Options,
-    places: Places,
+    places: SpanFinder,
     examples: Sequence[Any] = (),
     leaves: Sequence[Any] = (),
 ) -> Trace:
@@ -81,9 +79,9 @@ def trace(
         graph, inputs, results, options.array_sharing, options.scalar_sharing
     )
     body, floated = float_invariants(body) if options.floating else (body, set())
-    placed = Placed(ir.Function(name, body, span), repeated, floated)
+    placed = ir.Function(name, body, span), repeated, floated
     staged = Staged(ir.Function(name, _Finisher().function(body), span), tuple(params), (), data)
-    return Trace(staged, graph.assumptions.guard(), trees.mapped(type, result), placed)
+    return Trace(staged, graph.assumptions.guard(), trees.map_leaves(type, result), *placed)
 
 
 def _variables(data: Data, name: str, shape: tuple[Atom, ...]) -> list[Var]:
@@ -114,7 +112,7 @@ def _like(value: Any, example: Any) -> Any:
 
 
 class _Finisher(Builder):
-    """Spells out checks and calls, and lets each `permute` overwrite a copy of its own."""
+    """Turns checks into assertions, inlines calls, and copies what is overwritten but needed."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -122,13 +120,13 @@ class _Finisher(Builder):
 
     def function(self, body: ir.Body) -> ir.Body:
         body = self.rewrite(body)
-        return ir.Body(body.params, (*self.constants, *body.statements), body.results)
+        return with_copies(ir.Body(body.params, (*self.constants, *body.statements), body.results))
 
-    def rewrite(self, block: ir.Body) -> ir.Body:
+    def rewrite(self, body: ir.Body) -> ir.Body:
         with self.nested() as statements:
-            for statement in block.statements:
+            for statement in body.statements:
                 self.statement(map_bodies(statement, self.rewrite))
-        return ir.Body(block.params, tuple(statements), block.results)
+        return ir.Body(body.params, tuple(statements), body.results)
 
     def statement(self, statement: ir.Statement) -> None:
         self.span = statement.span
@@ -148,8 +146,5 @@ class _Finisher(Builder):
                         ir.Reshape(as_var(value), result.shape) if value.shape else ir.Same(value)
                     )
                     self.add([result], same)
-            case ir.Parallel(outputs=(ir.Hist() as bins,)):
-                copies = tuple(self.emit(ir.Copy(array)) for array in bins.into)
-                self.add(statement.results, replace(op, outputs=(replace(bins, into=copies),)))
             case _:
                 self.statements.append(statement)

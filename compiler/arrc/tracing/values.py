@@ -10,7 +10,8 @@ from typing import Any, NoReturn, ParamSpec, TypeVar
 import numpy as np
 
 from arrc.ir.types import BOOL, F64, I64, U64, Atom, Const, Scalar, Var
-from arrc.tracing import arrays, indexing, trees
+from arrc.stage import trees
+from arrc.tracing import Symbolic, arrays, holds_traced, indexing
 from arrc.tracing.graph import Shape, current
 from arrc.tracing.monoids import reduced
 from arrc.tracing.products import matrix_product
@@ -92,7 +93,7 @@ def _refusal(message: str, *hints: str) -> Callable[..., Any]:
     return operation(method)
 
 
-class Traced:
+class Traced(Symbolic):
     """An array or a scalar of a function that `jit` is compiling. It has a type, but no value."""
 
     __slots__ = ("_atom", "_scope", "_weak")
@@ -119,7 +120,7 @@ class Traced:
     @property
     @operation
     def size(self) -> Any:
-        return _size(arrays.count(current(), operand(self).atom.shape))
+        return _size(current().product(operand(self).atom.shape))
 
     @operation
     def astype(self, dtype: Any) -> Traced:
@@ -291,20 +292,15 @@ def type_name(atom: Atom) -> str:
     return "[]" * len(atom.shape) + str(atom.scalar.dtype)
 
 
-def holds_traced(value: object) -> bool:
-    parts = value if isinstance(value, list) else trees.children(value)
-    return isinstance(value, Traced) if parts is None else any(map(holds_traced, parts))
-
-
 def operand(value: Any) -> Operand:
     """A traced value that is in scope, a number, or data that becomes a constant."""
     g = current()
     if isinstance(value, Traced):
         scope = value._scope
         if not (scope.is_open and scope.graph is g):
-            home = "lambda" if scope.level else "`jit` function"
+            owner = "lambda" if scope.level else "`jit` function"
             g.fail(
-                f"this traced value has escaped from the {home} in which it was made",
+                f"this traced value has escaped from the {owner} in which it was made",
                 f"That was traced at {scope.span}. Return the value from it instead.",
             )
         return Operand(value._atom, value._weak)
@@ -339,7 +335,7 @@ def atoms(tree: Any) -> list[Atom]:
 
 def wrapped(like: Any, new: Iterable[Atom]) -> Any:
     """Traced values of these atoms, structured as `like`."""
-    return trees.rebuilt(like, map(Traced, new))
+    return trees.rebuild(like, map(Traced, new))
 
 
 def described(tree: Any) -> str:

@@ -29,8 +29,8 @@ def _operations(op: ir.Op) -> Iterator[ir.Op]:
     blocks = bodies_of(op)
     if isinstance(op, ir.Call):
         blocks = [function.body for function in (op.function, *callees(op.function))]
-    for block in blocks:
-        yield from (statement.op for statement in walk(block))
+    for body in blocks:
+        yield from (statement.op for statement in walk(body))
 
 
 def is_heavy(op: ir.Op) -> bool:

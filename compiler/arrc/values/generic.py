@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from arrc.check.types.nodes import Named, Size, Symbol, Type, TypeName
+from arrc.check.types.nodes import Named, Symbol, Type, TypeName
 from arrc.stage.boundary import arrows
 from arrc.stage.signature import Data
+from arrc.stage.typed import mentioned
 from arrc.values.describe import describe
-from arrc.values.held import parts_of
 
 
 def parameter_types(symbol: Symbol) -> list[Type]:
@@ -25,12 +25,8 @@ def deciding_types(symbol: Symbol, args: Sequence[Any]) -> tuple[Data | None, ..
     undecided = {param for param in symbol.params if isinstance(param, TypeName)}
     found: list[Data | None] = [None] * len(args)
     for k in sorted(range(len(args)), key=lambda k: type(args[k]) in (int, float, list)):
-        if decided := undecided & _names_in(params[k]):
+        names = {part.name for part in mentioned(params[k]) if isinstance(part, Named)}
+        if decided := undecided & names:
             found[k] = describe(args[k], f"argument {k + 1} of `{symbol.name}`")
             undecided -= decided
     return tuple(found)
-
-
-def _names_in(type: Type | Size) -> set[TypeName]:
-    own = {type.name} if isinstance(type, Named) else set()
-    return own.union(*map(_names_in, parts_of(type)))

@@ -6,18 +6,17 @@ long as a scope or a function can reach it, and a function needs no session to b
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, assert_never
+from typing import Any
 
 from arrc.check import Scope, parse_type
 from arrc.check.core import Foreign, SizeOf, Witness
 from arrc.check.types import nodes as types
 from arrc.check.types.nodes import Symbol, Type
 from arrc.ir.types import Scalar
-from arrc.stage.signature import Abstract, ArrayOf, Data, RecordOf, SumOf
+from arrc.stage import typed
+from arrc.stage.signature import Abstract, ArrayOf, Data, RecordOf, SumOf, take_leaves
 from arrc.values.leaves import read_leaf
-from arrc.values.results import take_leaves
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +45,7 @@ def settle(symbol: Symbol, held: Held) -> None:
     That cuts its ties to whatever it was computed from, and theirs to it.
     """
     symbol.origin = held.as_origin(symbol.type)
-    for size in _sizes_in(symbol.type):
+    for size in (part for part in typed.mentioned(symbol.type) if isinstance(part, Symbol)):
         match size.origin:
             case SizeOf(value, Witness() as witness) if value is symbol:
                 if (length := _measure(held, witness)) is not None:
@@ -65,50 +64,8 @@ def integer_of(symbol: Symbol) -> int | None:
 
 def type_of(held: Held, scope: Scope | None = None) -> Type:
     """The type of a value, with its actual lengths as sizes. `scope` names its abstract types."""
-
-    def walk(data: Data, leaves: Sequence[Any], rank: int) -> Type:
-        rest = iter(leaves)
-
-        def part(item: Data) -> Type:
-            return walk(item, take_leaves(item, rest), rank)
-
-        match data:
-            case Scalar():
-                return types.PRIMS[data]
-            case ArrayOf(element):
-                return types.Array(int(leaves[0].shape[rank]), walk(element, leaves, rank + 1))
-            case RecordOf(fields):
-                return types.Record({name: part(field) for name, field in fields})
-            case SumOf(constructors):
-                next(rest)
-                return types.Sum({tag: tuple(map(part, items)) for tag, items in constructors})
-            case Abstract(name):
-                return parse_type(name, scope)
-            case _:
-                assert_never(data)
-
-    return walk(held.data, held.leaves, 0)
-
-
-def _sizes_in(type: Type | types.Size) -> Iterator[Symbol]:
-    if isinstance(type, Symbol):
-        yield type
-    for part in parts_of(type):
-        yield from _sizes_in(part)
-
-
-def parts_of(type: Type | types.Size) -> Sequence[Type | types.Size]:
-    """The types and sizes directly inside a first-order type."""
-    match type:
-        case types.Array(size, element):
-            return size, element
-        case types.Record(fields):
-            return list(fields.values())
-        case types.Sum(constructors):
-            return [item for items in constructors.values() for item in items]
-        case types.Named(_, args):
-            return args
-    return ()
+    shapes = (tuple(map(int, leaf.shape)) for leaf in held.leaves)
+    return typed.type_of(held.data, shapes, lambda name: parse_type(name, scope))
 
 
 def _measure(held: Held, witness: Witness) -> int | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from functools import partial
 from operator import itemgetter
 from typing import Any, assert_never
 
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arrc.ir.types import Scalar
-from arrc.stage.signature import Abstract, ArrayOf, Data, RecordOf, SumOf, leaf_types
+from arrc.stage.signature import Abstract, ArrayOf, Data, RecordOf, SumOf, take_leaves
 from arrc.values.kinds import Opaque, Variant, peel
 from arrc.values.leaves import on_device
 
@@ -42,11 +42,11 @@ def build_value(data: Data, leaves: Iterator[Any], rank: int = 0) -> Any:
         case Abstract():
             return Opaque(data, rank, take_leaves(data, leaves))
         case RecordOf() if rank == 0:
-            return _record(data, leaves, 0)
+            return build_record(data, leaves, build_value)
         case RecordOf():
             own = take_leaves(data, leaves)
             if on_device(own[0]):  # interleaving the columns would fetch them
-                return _record(data, iter(own), rank)
+                return build_record(data, iter(own), partial(build_value, rank=rank))
             return _interleaved(data, own, rank)
         case SumOf() if rank == 0:
             return _variant(data, leaves)
@@ -56,14 +56,11 @@ def build_value(data: Data, leaves: Iterator[Any], rank: int = 0) -> Any:
             assert_never(data)
 
 
-def take_leaves(data: Data, leaves: Iterator[Any]) -> tuple[Any, ...]:
-    return tuple(islice(leaves, sum(1 for _ in leaf_types(data))))
-
-
-def _record(data: RecordOf, leaves: Iterator[Any], rank: int) -> tuple[Any, ...] | dict[str, Any]:
+def build_record(data: RecordOf, leaves: Iterator[Any], build: Callable[..., Any]) -> Any:
+    """A tuple or a dict of `build(field, leaves)`."""
     if not data.fields:
         next(leaves)
-    fields = {name: build_value(field, leaves, rank) for name, field in data.fields}
+    fields = {name: build(field, leaves) for name, field in data.fields}
     return tuple(fields.values()) if data.is_tuple else fields
 
 

@@ -1,1 +1,1 @@
-"""Accelerate's operations, as `arrkernel.ops` offers them."""
+"""The operations of `arrkernel.ops`."""

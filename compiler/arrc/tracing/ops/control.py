@@ -8,7 +8,8 @@ from typing import Any
 from arrc.ir import nodes as ir
 from arrc.ir.traverse import Substitution
 from arrc.ir.types import BOOL, I64, Atom, Scalar, Var, array_of
-from arrc.tracing import arrays, trees
+from arrc.stage import trees
+from arrc.tracing import arrays
 from arrc.tracing.graph import current
 from arrc.tracing.ops.folds import ignore
 from arrc.tracing.ops.shapes import Lambda
@@ -37,7 +38,7 @@ def cond(condition: Any, then: Any, otherwise: Any) -> Any:
     g = current()
     if callable(then) or callable(otherwise):
         g.fail("`cond` takes two values, not functions", "Only the one that is picked is computed.")
-    then, otherwise = _spread(then, otherwise), _spread(otherwise, then)
+    then, otherwise = _as_index(then, otherwise), _as_index(otherwise, then)
     test, pairs = operand(condition).atom, list(zip(operands(then), operands(otherwise)))
     if test.scalar is not BOOL:
         g.fail(f"the condition must be a bool, but is {described(condition)}")
@@ -46,16 +47,16 @@ def cond(condition: Any, then: Any, otherwise: Any) -> Any:
         g.fail(f"the branches differ: one is {described(then)}, the other {described(otherwise)}")
     if test.shape:
         sides = zip(trees.leaves(then), trees.leaves(otherwise))
-        return trees.rebuilt(then, (where(condition, a, b) for a, b in sides))
+        return trees.rebuild(then, (where(condition, a, b) for a, b in sides))
     first, second = (
         [arrays.converted(g, pair[k], promoted(pair)) for pair in pairs] for k in (0, 1)
     )
     second = [arrays.with_sizes_of(g, b, a) for a, b in zip(first, second)]
     weak = (a.weak and b.weak for a, b in pairs)
-    return trees.rebuilt(then, map(Traced, g.choose(test, first, second), weak))
+    return trees.rebuild(then, map(Traced, g.choose(test, first, second), weak))
 
 
-def _spread(branch: Any, other: Any) -> Any:
+def _as_index(branch: Any, other: Any) -> Any:
     """`ignore` stands for an index of any rank."""
     if type(branch) is int and branch == ignore and isinstance(other, tuple):
         return (ignore,) * len(other)
@@ -80,7 +81,7 @@ def while_loop(condition: Lambda, step: Lambda, initial: Any) -> Any:
     sizes = [start[k].shape[axis] for k, axis in loop.varying]
     op = ir.Loop(None, 0, (loop.continues(start), *sizes, *start), body)
     results = g.add(Substitution(renaming=True).binders(op.state), op)[1 + len(sizes) :]
-    return trees.rebuilt(initial, map(Traced, results, (weak for _, weak in loop.state)))
+    return trees.rebuild(initial, map(Traced, results, (weak for _, weak in loop.state)))
 
 
 class _Loop:
@@ -93,7 +94,7 @@ class _Loop:
         self.varying: list[tuple[int, int]] = []
 
     def value(self, parts: Sequence[Atom]) -> Any:
-        return trees.rebuilt(self.like, map(Traced, parts, (weak for _, weak in self.state)))
+        return trees.rebuild(self.like, map(Traced, parts, (weak for _, weak in self.state)))
 
     def continues(self, parts: Sequence[Atom]) -> Atom:
         return scalar_of(invoke(self.condition, self.value(parts)), BOOL, "the loop's condition")
@@ -107,7 +108,7 @@ class _Loop:
             return Var(array_of(type, tuple(sizes.get((k, axis), n) for axis, n in shape)))
 
         params = [parameter(k, part.atom.scalar) for k, part in enumerate(self.state)]
-        body = self.g.block([Var(I64), Var(BOOL), *sizes.values(), *params], self.round)
+        body = self.g.body([Var(I64), Var(BOOL), *sizes.values(), *params], self.round)
         return body if body.results else None
 
     def round(self, *params: Var) -> Sequence[Atom]:

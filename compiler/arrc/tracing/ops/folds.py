@@ -10,7 +10,8 @@ import numpy as np
 from arrc.ir import nodes as ir
 from arrc.ir.prims import ADD, EQ, LE, LT, SUB
 from arrc.ir.types import BOOL, I64, ONE, ZERO, Atom, Const, Scalar, Var, as_var
-from arrc.tracing import arrays, trees
+from arrc.stage import trees
+from arrc.tracing import arrays
 from arrc.tracing.graph import Shape, current
 from arrc.tracing.monoids import Element, Monoid, reduced
 from arrc.tracing.ops.shapes import Lambda, columns, index_value, tabulated
@@ -211,7 +212,7 @@ def permute(f: Lambda, defaults: Any, target: Lambda, array: Any) -> Any:
 
     into = bins if monoid.is_known else g.nest(shape, lambda *_: monoid.neutral)
     output = ir.Hist(monoid.operator(), monoid.neutral, tuple(map(as_var, into)), len(shape))
-    filled = g.parallel(vectors[0].shape, g.block([Var(I64, "i")], send), [output])
+    filled = g.parallel(vectors[0].shape, g.body([Var(I64, "i")], send), [output])
     if monoid.is_known:
         return wrapped(defaults, filled)
 

@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from arrc.ir.types import Atom
-from arrc.tracing import arrays, trees
+from arrc.stage import trees
+from arrc.tracing import arrays
 from arrc.tracing.graph import Shape, current
 from arrc.tracing.values import (
     Traced,
@@ -74,7 +75,7 @@ def _shape(given: Any) -> Shape:
 @operation
 def use(array: Any) -> Any:
     """A NumPy array as a traced one. Its contents are copied when the function is traced."""
-    return trees.mapped(traced, array)
+    return trees.map_leaves(traced, array)
 
 
 @operation
@@ -119,13 +120,13 @@ def size(array: Any) -> Any:
 @operation
 def reshape(shape: Any, array: Any) -> Any:
     """The same elements, in row-major order, in another shape. One size may be -1."""
-    return trees.mapped(lambda part: traced(part).reshape(shape), array)
+    return trees.map_leaves(lambda part: traced(part).reshape(shape), array)
 
 
 @operation
 def transpose(array: Any) -> Any:
     """The array with its axes in reverse order."""
-    return trees.mapped(lambda part: traced(part).T, array)
+    return trees.map_leaves(lambda part: traced(part).T, array)
 
 
 @operation
@@ -151,7 +152,7 @@ def replicate(axes: Any, array: Any) -> Any:
 @operation
 def slice(array: Any, index: Any) -> Any:
     """`array[index]`, also for an array of tuples: `slice(matrix, (All, 2))` is a column."""
-    return trees.mapped(lambda part: traced(part)[index], array)
+    return trees.map_leaves(lambda part: traced(part)[index], array)
 
 
 @operation

@@ -8,7 +8,7 @@ from typing import Any
 
 from arrc.ir.prims import ADD, LE, LT, MAX, MIN, MOD, SUB
 from arrc.ir.types import ONE, ZERO, Atom
-from arrc.tracing import trees
+from arrc.stage import trees
 from arrc.tracing.graph import Graph, Shape, current
 from arrc.tracing.ops.shapes import Lambda, columns, tabulated
 from arrc.tracing.scalars import Operand, cast, promoted

@@ -1,55 +1,54 @@
-"""The `sharing` view: every operation, in the block where it is bound."""
+"""The `sharing` view: every operation, in the body where it is bound."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from arrc.ir import nodes as ir
+from arrc.ir.builder import operands
 from arrc.ir.printer import Printer, output_name
-from arrc.ir.traverse import bodies_of, parts, walk
+from arrc.ir.traverse import bodies_of, walk
 from arrc.ir.types import Atom, Var
 from arrc.pictures.diagram import Box, Diagram, Group, Item, Link, Paint, counted
-from arrc.tracing.trace import Placed
-from arrc.tracing.work import Check
 
 _SHARED, _FLOATED, _REPEATED = Paint.READ, Paint.DEVICE, Paint.CHOICE
 _LEGEND = {
-    _SHARED: "shared: bound once, in the block around it",
+    _SHARED: "shared: bound once, in the body around it",
     _FLOATED: "floated out of a lambda",
     _REPEATED: "can fail: repeated under each guard",
 }
 
 
 class SharingPicture(Printer):
-    def __init__(self, placed: Placed) -> None:
+    def __init__(self, function: ir.Function, repeated: set[Var], floated: set[Var]) -> None:
         super().__init__()
-        self.placed, body = placed, placed.function.body
+        self.placed, self.repeated, self.floated = function, repeated, floated
+        body = function.body
         statements = list(walk(body))
         self.users: Counter[Atom] = Counter(body.results)
         for statement in statements:
-            for part in parts(statement.op):
-                self.users.update(part.results if isinstance(part, ir.Body) else [part])
+            self.users.update(operands(statement.op))
         self.operations = len(statements)
         self.shared = sum(_SHARED in self.remarks(statement) for statement in statements)
         counts = f"{counted(self.operations, 'operation')}, {self.shared:,} shared"
-        self.title = f"{placed.function.name}: {counts}"
+        self.title = f"{function.name}: {counts}"
 
     def remarks(self, statement: ir.Statement) -> dict[Paint, str]:
         results, remarks = statement.results, {}
-        if not self.placed.floated.isdisjoint(results):
+        if not self.floated.isdisjoint(results):
             remarks[_FLOATED] = "floated"
-        if not self.placed.repeated.isdisjoint(results):
+        if not self.repeated.isdisjoint(results):
             remarks[_REPEATED] = "repeated under each guard"
         if (uses := max(self.users[result] for result in results)) > 1:
             remarks[_SHARED] = f"shared by {uses} uses"
         return remarks
 
-    def head(self, op: ir.Op) -> str:
-        check: object = op
-        if isinstance(check, Check):
-            return f"{self.atom(check.value)} provided {self.atom(check.condition)}"
-        return super().head(op)
+    def head(self, op: Any) -> str:
+        if isinstance(op, ir.Op):
+            return super().head(op)
+        return f"{self.atom(op.value)} provided {self.atom(op.condition)}"  # tracing's `Check`
 
     def statement(self, statement: ir.Statement) -> Iterator[str]:
         lines = super().statement(statement)
@@ -58,12 +57,12 @@ class SharingPicture(Printer):
         yield from lines
 
     def text(self) -> str:
-        return "\n".join([f"-- {self.title}", *self.function(self.placed.function)])
+        return "\n".join([f"-- {self.title}", *self.function(self.placed)])
 
     def diagram(self) -> Diagram:
         drawing = _Drawing(self)
-        body = self.placed.function.body
-        drawing.block(body, drawing.diagram.items)
+        body = self.placed.body
+        drawing.body(body, drawing.diagram.items)
         result = Box(Paint.VALUE, "result")
         drawing.diagram.items.append(result)
         drawing.connect(body.results, result)
@@ -82,20 +81,20 @@ class _Drawing:
                     self.origins[atom], box, Link.ARRAY if atom.shape else Link.SCALAR
                 )
 
-    def block(self, block: ir.Body, items: list[Item]) -> None:
-        for param in block.params:
+    def body(self, body: ir.Body, items: list[Item]) -> None:
+        for param in body.params:
             if self.picture.users[param]:
                 self.origins[param] = Box(Paint.VALUE, self.picture.binders([param]))
                 items.append(self.origins[param])
-        for statement in block.statements:
+        for statement in body.statements:
             self.statement(statement, items)
 
     def statement(self, statement: ir.Statement, items: list[Item]) -> None:
         show, op = self.picture, statement.op
-        for block, (paint, heading) in zip(bodies_of(op), _groups(op)):
-            if block.statements or block.params:
+        for body, (paint, heading) in zip(bodies_of(op), _groups(op)):
+            if body.statements or body.params:
                 items.append(group := Group(paint, heading, statement.span))
-                self.block(block, group.items)
+                self.body(body, group.items)
         remarks = show.remarks(statement)
         plain = Paint.ARRAY if any(result.shape for result in statement.results) else Paint.FORMULA
         paint = next(iter(remarks), plain)
@@ -104,8 +103,7 @@ class _Drawing:
         what = output_name(op.outputs[0]) if isinstance(op, ir.Parallel) else show.head(op)
         line = f"{show.atoms(statement.results)} = {what}"
         items.append(box := Box(paint, lines=[line], note=", ".join(remarks.values())))
-        for part in parts(op):
-            self.connect((part,) if isinstance(part, Var) else part.results, box)
+        self.connect(tuple(operands(op)), box)
         self.origins.update(dict.fromkeys(statement.results, box))
 
 
