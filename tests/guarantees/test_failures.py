@@ -24,7 +24,7 @@ def load(backend):
 
 @pytest.fixture
 def program(compiled_backend):
-    """Afterwards, no block of the back end's pool is still on loan."""
+    """Afterwards, no buffer of the back end's pool is still on loan."""
     from arrc import driver
     from arrc.runtime.cpu import POOL
 

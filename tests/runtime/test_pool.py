@@ -1,4 +1,4 @@
-"""The pool that recycles blocks between calls."""
+"""The pool that recycles buffers between calls."""
 
 import gc
 import itertools
@@ -6,7 +6,7 @@ import weakref
 
 import pytest
 
-from arrc.runtime.pool import Chunk, Lease, Pool
+from arrc.runtime.pool import Buffer, Lease, Pool
 
 
 class Driver:
@@ -21,7 +21,7 @@ class Driver:
     def allocate(self, size):
         address, owner = next(self.addresses), self.Memory()
         weakref.finalize(owner, self.freed.append, address)
-        return Chunk(address, size, owner)
+        return Buffer(address, size, owner)
 
 
 @pytest.mark.parametrize("spare_limit", [0, 4096])

@@ -1,4 +1,8 @@
-"""Compiled code on disk, by a hash of all that went into it. Any trouble here only costs time."""
+"""The compile cache: machine code on disk, under a hash of all that went into it.
+
+An entry is a checksum followed by the code. The least recently used entries are evicted. A damaged
+entry or an unwritable folder only costs a compilation.
+"""
 
 from __future__ import annotations
 

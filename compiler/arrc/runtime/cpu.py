@@ -19,26 +19,26 @@ from arrc.codegen.unit import Unit
 from arrc.runtime.direct import direct_call
 from arrc.runtime.executable import Counts
 from arrc.runtime.native import NativeFunction
-from arrc.runtime.pool import Chunk, Lease, Pool
-from arrc.runtime.threads import load_team
+from arrc.runtime.pool import Buffer, Lease, Pool
+from arrc.runtime.threads import thread_pool
 
 POOLED_FROM = 1 << 16
 MACHINE_MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 def check_room(size: int) -> None:
-    """The system would promise more than it has, and later kill the process for using it."""
-    if size + sum(chunk.size for chunk in POOL.lent.copy().values()) > MACHINE_MEMORY:
+    """Refuses what does not fit: Linux would overcommit, and later kill the process."""
+    if size + sum(buffer.size for buffer in POOL.lent.copy().values()) > MACHINE_MEMORY:
         raise MemoryError
 
 
-def host_chunk(size: int) -> Chunk:
+def host_buffer(size: int) -> Buffer:
     check_room(size)
     memory = np.empty(size + ALIGNMENT, np.uint8)
-    return Chunk(-(-data_address(memory) // ALIGNMENT) * ALIGNMENT, size, memory)
+    return Buffer(-(-data_address(memory) // ALIGNMENT) * ALIGNMENT, size, memory)
 
 
-POOL = Pool(host_chunk, spare_limit=min(MACHINE_MEMORY // 16, 2**31))
+POOL = Pool(host_buffer, spare_limit=min(MACHINE_MEMORY // 16, 2**31))
 
 
 def data_address(array: NDArray[Any]) -> int:
@@ -52,12 +52,11 @@ class _LeasedArray(Lease):
 
 class CpuFunction(NativeFunction):
     def __init__(self, unit: Unit, host: Module) -> None:
-        load_team()
+        thread_pool()
         super().__init__(unit, host)
         self.template[Heap.POOLED_FROM] = POOLED_FROM
         self.template[Heap.TAKE], self.template[Heap.GIVE] = POOL.take_pointer, POOL.give_pointer
         self._constants = [data_address(data) for data in unit.constants]
-        self._is_array = [param.is_array for param in unit.function.body.params]
         self._direct = direct_call(
             self.function, self._entry, self._constants, self._status_word, self._first_result
         )
@@ -82,11 +81,11 @@ class CpuFunction(NativeFunction):
             ctypes.memmove(ctypes.byref(ctypes.c_char.from_buffer(memory)), address, size)
         return memory
 
-    def array(self, block: int, address: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    def array(self, buffer: int, address: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         size = math.prod(shape) * dtype.itemsize
-        # A small part of a block is copied, so as not to keep the whole of it alive.
-        if block in POOL.lent and 8 * size >= POOL.lent[block].size:
-            lease = _LeasedArray(POOL, block)
+        # A small part of a buffer is copied, so as not to keep the whole of it alive.
+        if buffer in POOL.lent and 8 * size >= POOL.lent[buffer].size:
+            lease = _LeasedArray(POOL, buffer)
             data = (address, False)
             lease.__array_interface__ = {
                 "version": 3,

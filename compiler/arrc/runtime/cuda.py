@@ -25,7 +25,7 @@ from arrc.codegen.records import Status
 from arrc.diagnostics import BackendError, RunError
 from arrc.runtime.cache import cached
 from arrc.runtime.device import Device
-from arrc.runtime.pool import Chunk, Pool, address_of
+from arrc.runtime.pool import Buffer, Pool, address_of
 
 if getattr(cuda, "implementation", None) != "NVIDIA":
     raise ImportError("Numba has only its old built-in CUDA target")
@@ -87,14 +87,14 @@ class Gpu(Device):
         if error := getattr(self._driver, name)(*words):
             raise RunError(f"the device failed: {self.describe_error(error)}")
 
-    def _allocate(self, size: int) -> Chunk:
+    def _allocate(self, size: int) -> Buffer:
         if size > self._capacity:
             raise MemoryError
         try:
             memory = self._context.memalloc(size)
         except CudaAPIError as error:
             raise MemoryError from error
-        return Chunk(memory.device_pointer_value, size, memory)
+        return Buffer(memory.device_pointer_value, size, memory)
 
     @contextmanager
     def active(self) -> Iterator[None]:

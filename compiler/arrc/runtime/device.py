@@ -1,4 +1,7 @@
-"""A GPU or its emulator as Python drives it, and arrays in its memory."""
+"""What a GPU and its emulator have in common: a memory pool, scratch memory and a status record.
+
+Host code reaches all this through a `records.Device`, which the class below fills in.
+"""
 
 from __future__ import annotations
 
@@ -63,7 +66,7 @@ class Device(ABC):
 
     @abstractmethod
     def cancel(self, cause_address: int) -> None:
-        """Sets a word on the device to `Cause.INTERRUPTED`, without waiting for its turn."""
+        """Sets a word on the device to `Cause.INTERRUPTED`, ahead of the work that is queued."""
 
     @abstractmethod
     def describe_error(self, code: int) -> str: ...
@@ -73,7 +76,7 @@ class Device(ABC):
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
         lease = Lease(self.pool, self.pool.take(math.prod(shape) * dtype.itemsize))
-        return DeviceArray(self, lease.chunk.address, shape, dtype, lease)
+        return DeviceArray(self, lease.buffer.address, shape, dtype, lease)
 
     def to_device(self, array: NDArray[Any]) -> DeviceArray:
         result = self.empty(array.shape, array.dtype)
@@ -104,8 +107,8 @@ class Device(ABC):
 
     def _set_scratch(self, lease: Lease | None) -> None:
         self._scratch = lease
-        self.record[records.Device.SCRATCH] = lease.chunk.address if lease else 0
-        self.record[records.Device.SCRATCH_BYTES] = lease.chunk.size if lease else 0
+        self.record[records.Device.SCRATCH] = lease.buffer.address if lease else 0
+        self.record[records.Device.SCRATCH_BYTES] = lease.buffer.size if lease else 0
 
 
 class DeviceArray:

@@ -1,18 +1,18 @@
-"""Makes small calls on the CPU cheap, by packing arguments and building results in native code.
+"""The fast path for small calls on the CPU: packs arguments and builds results in native code.
 
-One routine serves all functions, led by a `Plan` of each. It works on Python's objects through the
-binary interfaces of CPython and NumPy, and leaves whatever is unusual to its caller.
+It is what a C extension would do, but generated, so that installing needs no C compiler. One
+routine serves all functions, driven by a table for each, its `Plan`. It reads Python's objects
+through the binary interfaces of CPython and NumPy, and leaves whatever is unusual to `native.py`.
+Without it a tiny call is slower than JAX's; docs/cpu.md has the times.
 """
 
 from __future__ import annotations
 
 import ctypes
 import importlib
-import threading
 from collections.abc import Iterator, Sequence
 from ctypes import c_void_p, py_object
 from enum import IntEnum
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from arrc.codegen.records import Call, Record, Status
 from arrc.ir.nodes import Function
 from arrc.ir.types import Atom, Const
 from arrc.runtime.jit import Library
+from arrc.runtime.locks import once
 
 MAX_WORDS = 512
 MAX_RESULT_BYTES = 1 << 14  # Copying a result is quickest up to about here.
@@ -32,7 +33,6 @@ MAX_RESULT_BYTES = 1 << 14  # Copying a result is quickest up to about here.
 _PAYLOAD = object.__basicsize__ // 8
 _TYPE, _SHAPE = _PAYLOAD - 1, _PAYLOAD + 2
 _NAME = ctypes.c_char_p(b"direct_call")
-_lock = threading.Lock()
 
 
 class Plan(IntEnum):
@@ -86,8 +86,7 @@ def direct_call(
     numbers = {var: k for k, var in enumerate(variables)}
     numbers |= {dim: k for k, dim in enumerate(fixed, len(words) - len(fixed))}
     results = [(id(r.scalar.dtype), r.scalar.size, len(r.shape)) for r in function.body.results]
-    with _lock:  # a second copy would be unloaded while in use
-        _, method, numpy_functions = _load()
+    _, method, numpy_functions = _load()
     plan = [entry, status_word, first_result, *numpy_functions, id(None)]
     rows: list[int] = []
     for table in ([(word,) for word in words], [*_steps(function, numbers)], results):
@@ -109,7 +108,7 @@ def _steps(function: Function, numbers: dict[Atom, int]) -> Iterator[tuple[int, 
             unset.discard(dim)
 
 
-@cache
+@once
 def _load() -> tuple[Library, Any, list[int]]:
     """The routine's library and `PyMethodDef`, and the two functions that it needs of NumPy."""
     module = Module()
@@ -199,7 +198,7 @@ def _unpack(plan: Record, call: Record, give_up: str) -> Value:
 
 
 def _array(code: Code, plan: Record, result: Record, left: Record, abandon: str) -> Value:
-    """`left` holds what the entry left: a block, an address and a shape."""
+    """`left` holds what the entry left: a buffer, an address and a shape."""
     rank, size = result.get(Result.RANK), code.slot(result.get(Result.ITEM_BYTES))
     with code.count(0, rank) as axis:
         size.set(size.get() * left.get(2 + axis))

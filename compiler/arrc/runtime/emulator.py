@@ -1,4 +1,8 @@
-"""The device behind `cuda-emu`: the CPU, running kernels one thread at a time."""
+"""The device behind `cuda-emu`: the CPU, running kernels one thread at a time.
+
+New memory is poisoned and followed by a guard page, so that a kernel which reads what it has not
+written, or runs past an array, fails a test. `codegen/gpu/emulator/` has the scheduler.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,7 @@ from arrc.codegen.records import Status
 from arrc.runtime.cpu import check_room
 from arrc.runtime.device import Device
 from arrc.runtime.jit import Library
-from arrc.runtime.pool import Chunk, Pool
+from arrc.runtime.pool import Buffer, Pool
 
 # Few, so that small arrays already reach the paths for arrays that fill a device.
 PROCESSORS = 2
@@ -23,17 +27,17 @@ _protect = ctypes.CDLL(None).mprotect
 _protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 
-def _fenced_chunk(size: int) -> Chunk:
-    """A chunk that ends at a forbidden page, so that an overrun faults as it would on a device."""
+def _guarded_buffer(size: int) -> Buffer:
+    """A buffer that is followed by a guard page, so that an overrun faults as on a device."""
     check_room(size)
     usable = size + -size % mmap.PAGESIZE
     try:
         memory = mmap.mmap(-1, usable + mmap.PAGESIZE, mmap.MAP_PRIVATE)
     except OSError as error:
         raise MemoryError from error
-    fence = ctypes.addressof(ctypes.c_char.from_buffer(memory)) + usable
-    _protect(fence, mmap.PAGESIZE, 0)
-    return Chunk(fence - size, size, memory)
+    guard = ctypes.addressof(ctypes.c_char.from_buffer(memory)) + usable
+    _protect(guard, mmap.PAGESIZE, 0)
+    return Buffer(guard - size, size, memory)
 
 
 class _PoisoningPool(Pool):
@@ -52,7 +56,7 @@ class Emulator(Device):
         self._settings = (ctypes.c_int64 * Settings.SIZE).from_address(settings)
         self._settings[Settings.HOST_CAUSE] = status + 8 * Status.CAUSE
         functions = [driver.address(name) for name in ("launch", "copy", "copy", "fill", "query")]
-        super().__init__(functions, PROCESSORS, _PoisoningPool(_fenced_chunk, 1 << 28), status)
+        super().__init__(functions, PROCESSORS, _PoisoningPool(_guarded_buffer, 1 << 28), status)
 
     def active(self) -> AbstractContextManager[object]:
         self._settings[Settings.RANDOM] = int(os.environ.get("ARR_EMU_SEED", 0))

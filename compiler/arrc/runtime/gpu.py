@@ -1,4 +1,8 @@
-"""Compiled functions whose arrays live on a device."""
+"""Compiled functions whose arrays live on a GPU or its emulator.
+
+A call copies NumPy arguments to the device and runs the host code, which launches the kernels. If a
+kernel's arena was too small, the call is repeated with a larger one.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +17,7 @@ from arrc.codegen.gpu.launch import DeviceHost
 from arrc.codegen.gpu.tuning import FIRST_ARENA_BYTES
 from arrc.codegen.records import Call, Cause, Heap, Status
 from arrc.diagnostics import RunError
+from arrc.ir.types import U8
 from arrc.runtime.cpu import data_address
 from arrc.runtime.device import Device, DeviceArray
 from arrc.runtime.executable import Counts
@@ -34,7 +39,6 @@ class GpuFunction(NativeFunction):
         self.template[Call.DEVICE] = ctypes.addressof(device.record)
         self.template[Call.KERNELS] = ctypes.addressof(self._handles)
         self.template[Call.ARENA_BYTES] = FIRST_ARENA_BYTES
-        self._is_array = [param.is_array for param in self.function.body.params]
 
     def __call__(self, args: Sequence[Any], detailed: bool = False) -> tuple[list[Any], Counts]:
         device = self.device
@@ -76,11 +80,11 @@ class GpuFunction(NativeFunction):
         return result
 
     def fetch(self, address: int, size: int) -> bytearray:
-        return bytearray(np.asarray(DeviceArray(self.device, address, (size,), _BYTE, None)).data)
+        return bytearray(np.asarray(DeviceArray(self.device, address, (size,), U8.dtype, None)))
 
-    def array(self, block: int, address: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
-        if block in self.device.pool.lent:
-            return DeviceArray(self.device, address, shape, dtype, Lease(self.device.pool, block))
+    def array(self, buffer: int, address: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        if buffer in self.device.pool.lent:
+            return DeviceArray(self.device, address, shape, dtype, Lease(self.device.pool, buffer))
         copy = self._copied(address, shape, dtype)
         self.device.drain()
         return copy
@@ -104,6 +108,3 @@ class GpuFunction(NativeFunction):
         else:
             self.template[Call.ARENA_BYTES] = FIRST_ARENA_BYTES
             super().recover(cause, values)
-
-
-_BYTE = np.dtype(np.uint8)

@@ -1,8 +1,9 @@
 """The reference back end: runs the IR of any stage, one point of a parallel operation at a time.
 
-Each statement becomes a closure over a frame, a list with a slot for each atom. Scalars are Python
-numbers; arrays and blocks are ndarrays. Views really share memory, updates really overwrite it,
-and fresh memory is poisoned, so that a missed copy or a wrong reuse changes the result.
+It works by closure compilation: each statement becomes a Python closure over a frame, a list with a
+slot for each atom. Scalars are Python numbers; arrays and buffers are ndarrays. Views really share
+memory, updates really overwrite it, and new memory is poisoned, so that a missed copy or a wrong
+reuse changes the result.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ Step: TypeAlias = Callable[[Frame], Values]
 Routine: TypeAlias = Callable[[Frame, Values], Values]
 
 POISON = 0x7B  # Repeated, it is a large number of every type.
-TALLY = 0  # The slot of a frame that holds the call's `_Tally`.
+COUNTERS = 0  # The slot of a frame that holds the call's `_Counters`.
 
 
 class _Failure(Exception):
@@ -42,8 +43,8 @@ class _Failure(Exception):
 
 
 @dataclass(slots=True)
-class _Tally:
-    """Freed blocks are noted by a builtin, since Python would ignore a Ctrl-C in a callback."""
+class _Counters:
+    """Freed buffers are noted by a builtin, since Python would ignore a Ctrl-C in a callback."""
 
     kernels: int = 0
     allocations: int = 0
@@ -55,13 +56,13 @@ class _Tally:
     def fresh(self, element: Scalar, shape: Values) -> NDArray[Any]:
         size = math.prod(shape) * element.size
         try:
-            block = np.full(size, POISON, np.uint8)
-            array = np.ndarray(shape, element.dtype, block)
+            buffer = np.full(size, POISON, np.uint8)
+            array = np.ndarray(shape, element.dtype, buffer)
         except (MemoryError, ValueError):
             raise _Failure(f"out of memory: cannot allocate {size} bytes") from None
         while self.freed:
             self.live_bytes -= self.live.pop(id(self.freed.pop()))[1]
-        watch = weakref.ref(block, self.freed.append)
+        watch = weakref.ref(buffer, self.freed.append)
         self.live[id(watch)] = watch, size
         self.allocations += 1
         self.live_bytes += size
@@ -77,20 +78,22 @@ class Interpreted:
         self._code = _Code(function, {})
 
     def __call__(self, args: Sequence[Any], detailed: bool = False) -> tuple[list[Any], Counts]:
-        body, tally = self.function.body, _Tally()
+        body, counters = self.function.body, _Counters()
         sizes = bind_sizes(self.function, args)
         values = [
             _read_only(arg) if param.is_array else param.scalar.wrap(arg)
             for param, arg in zip(body.params, args)
         ]
         start = time.perf_counter()
-        values = [*self._code.call(tally, [*(sizes[n] for n in self.function.sizes), *values])]
+        values = [*self._code.call(counters, [*(sizes[n] for n in self.function.sizes), *values])]
         elapsed = time.perf_counter() - start if detailed else 0.0
         results = [
             np.array(value, order="C") if atom.shape else atom.scalar.dtype.type(value)
             for atom, value in zip(body.results, values)
         ]
-        return results, Counts(tally.kernels, 0, tally.allocations, tally.peak_bytes, 0.0, elapsed)
+        return results, Counts(
+            counters.kernels, 0, counters.allocations, counters.peak_bytes, 0.0, elapsed
+        )
 
 
 class _Code:
@@ -102,11 +105,13 @@ class _Code:
         self.blank_frame: Frame = [None]
         self.parallel_depth = 0
         body = function.body
-        self.body = self.block(ir.Body(function.sizes + body.params, body.statements, body.results))
+        self.body = self.routine(
+            ir.Body(function.sizes + body.params, body.statements, body.results)
+        )
 
-    def call(self, tally: _Tally, args: Values) -> Values:
+    def call(self, counters: _Counters, args: Values) -> Values:
         frame = self.blank_frame.copy()
-        frame[TALLY] = tally
+        frame[COUNTERS] = counters
         return self.body(frame, args)
 
     def slot(self, atom: Atom) -> int:
@@ -128,8 +133,8 @@ class _Code:
             return itemgetter(*slots)
         return itemgetter(slice(slots[0], slots[0] + 1) if slots else slice(0))
 
-    def block(self, block: ir.Body) -> Routine:
-        params = self.binder(block.params)
+    def routine(self, body: ir.Body) -> Routine:
+        params = self.binder(body.params)
         steps = [
             (
                 self.binder(statement.results),
@@ -137,9 +142,9 @@ class _Code:
                 [(self.slot(r), self.reader(r.shape)) for r in statement.results if r.is_array],
                 statement.span,
             )
-            for statement in block.statements
+            for statement in body.statements
         ]
-        results = self.reader(block.results)
+        results = self.reader(body.results)
 
         def run(frame: Frame, args: Values) -> Values:
             frame[params] = args
@@ -166,7 +171,7 @@ class _Code:
                 if function not in self.callees:
                     self.callees[function] = _Code(function, self.callees)
                 callee, operands = self.callees[function], self.reader(args)
-                return lambda frame: callee.call(frame[TALLY], operands(frame))
+                return lambda frame: callee.call(frame[COUNTERS], operands(frame))
             case ir.Assert():
                 return self.assertion(op)
             case ir.Trace(label, value):
@@ -197,11 +202,11 @@ class _Code:
                 return self.alloc(op)
             case ir.Place(memory, element, shape):
                 return self.applied(
-                    lambda block, *sizes: _place(block, element, sizes), memory, *shape
+                    lambda buffer, *sizes: _place(buffer, element, sizes), memory, *shape
                 )
             case ir.If():
                 test = self.slot(op.condition)
-                then, otherwise = self.block(op.then), self.block(op.otherwise)
+                then, otherwise = self.routine(op.then), self.routine(op.otherwise)
                 return lambda frame: (then if frame[test] else otherwise)(frame, ())
             case ir.Loop():
                 return self.loop(op)
@@ -216,7 +221,7 @@ class _Code:
 
     def fresh(self, array: Var) -> Callable[[Frame], Any]:
         shape = self.reader(array.shape)
-        return lambda frame: frame[TALLY].fresh(array.scalar, shape(frame))
+        return lambda frame: frame[COUNTERS].fresh(array.scalar, shape(frame))
 
     def new(self, statement: ir.Statement, fill: Callable[..., object], *atoms: Atom) -> Step:
         """A new array, after `fill(array, *atoms)`."""
@@ -233,7 +238,7 @@ class _Code:
 
         def run(frame: Frame) -> Values:
             sizes = (size * math.prod(max(n, 0) for n in shape(frame)) for size, shape in extents)
-            return [frame[TALLY].fresh(U8, [max(sizes)])]
+            return [frame[COUNTERS].fresh(U8, [max(sizes)])]
 
         return run
 
@@ -267,8 +272,8 @@ class _Code:
         return run
 
     def loop(self, op: ir.Loop) -> Step:
-        initial, body, condition = self.reader(op.initial), self.block(op.body), op.condition
-        count = self.slot(op.count) if op.count else TALLY
+        initial, body, condition = self.reader(op.initial), self.routine(op.body), op.condition
+        count = self.slot(op.count) if op.count else COUNTERS
 
         def run(frame: Frame) -> Values:
             state, counter = initial(frame), 0
@@ -282,13 +287,13 @@ class _Code:
     def parallel(self, op: ir.Parallel, results: tuple[Var, ...]) -> Step:
         is_kernel = not self.parallel_depth and not op.sequential
         self.parallel_depth += 1
-        space, body = self.reader(op.space), self.block(op.body)
+        space, body = self.reader(op.space), self.routine(op.body)
         channels = [(self.output(c, op.space), len(c.values)) for c in op.channels(results)]
         self.parallel_depth -= 1
 
         def run(frame: Frame) -> Values:
             sizes = space(frame)
-            frame[TALLY].kernels += is_kernel and all(sizes)
+            frame[COUNTERS].kernels += is_kernel and all(sizes)
             collectors = [(start(frame), width) for start, width in channels]
             for point in _points(sizes):
                 values = body(frame, point)
@@ -312,10 +317,10 @@ class _Code:
             case ir.InPlace():
                 return lambda frame: _Collector(arrays(frame))
             case ir.Hist(rank=rank):
-                operator = self.block(output.operator)
+                operator = self.routine(output.operator)
                 return lambda frame: _Hist(arrays(frame), frame, operator, rank)
             case ir.Reduce() | ir.Scan():
-                operator, neutral = self.block(output.operator), self.reader(output.neutral)
+                operator, neutral = self.routine(output.operator), self.reader(output.neutral)
                 sizes = self.reader(space)
                 if isinstance(output, ir.Scan):
                     return lambda frame: _Scan(arrays(frame), frame, operator, neutral(frame))
@@ -332,7 +337,7 @@ class _Code:
             return self.reader(channel.output.into)
         if isinstance(channel.output, ir.Filter):
             size, elements = self.reader(space), [r.scalar for r in channel.results[1:]]
-            return lambda frame: [frame[TALLY].fresh(t, size(frame)) for t in elements]
+            return lambda frame: [frame[COUNTERS].fresh(t, size(frame)) for t in elements]
         makers = [self.fresh(result) for result in channel.results if result.is_array]
         return lambda frame: [make(frame) for make in makers]
 
@@ -487,10 +492,10 @@ def _store_rows(array: NDArray[Any], *rows: Any) -> None:
         _store(array, (number,), row)
 
 
-def _place(block: NDArray[Any], element: Scalar, shape: Point) -> NDArray[Any]:
-    if math.prod(shape) * element.size > block.size:
-        raise MalformedIR(f"an array of {element} {shape} is placed in {block.size} bytes")
-    return np.ndarray(shape, element.dtype, block)
+def _place(buffer: NDArray[Any], element: Scalar, shape: Point) -> NDArray[Any]:
+    if math.prod(shape) * element.size > buffer.size:
+        raise MalformedIR(f"an array of {element} {shape} is placed in {buffer.size} bytes")
+    return np.ndarray(shape, element.dtype, buffer)
 
 
 def _reshape(array: NDArray[Any], *shape: int) -> NDArray[Any]:

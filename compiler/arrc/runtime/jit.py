@@ -1,4 +1,7 @@
-"""Turns LLVM IR into machine code for this processor, and loads it."""
+"""The JIT: compiles LLVM IR to an object file for this processor, and links it into the process.
+
+Object files go through the disk cache, so a cache hit only links.
+"""
 
 from __future__ import annotations
 

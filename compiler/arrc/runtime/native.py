@@ -1,4 +1,9 @@
-"""Calls compiled host code: packs the arguments, and reads its results or its error."""
+"""Calls compiled host code: packs the arguments, and reads its results or its error.
+
+Each call has a record of words, which host code fills in (`codegen/host.py`):
+
+    Call | a launch count for each kernel | the results | Status
+"""
 
 from __future__ import annotations
 
@@ -9,7 +14,6 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -20,9 +24,10 @@ from arrc.codegen.llvm import Module
 from arrc.codegen.records import Call, Cause, Heap, Status
 from arrc.codegen.support import support_module
 from arrc.codegen.unit import Unit
-from arrc.ir.types import Atom, Scalar
+from arrc.ir.types import Atom
 from arrc.runtime.executable import Counts, KernelCount, bind_sizes
 from arrc.runtime.jit import Library
+from arrc.runtime.locks import once
 from arrc.runtime.pool import address_of
 
 Words = ctypes.Array[ctypes.c_int64]
@@ -42,22 +47,14 @@ class Support:
         self.clear = library.function("arr_clear", None, pointer)
 
 
-_support_lock = threading.Lock()
-_load_support = cache(Support)
-
-
-def support() -> Support:
-    with _support_lock:
-        return _load_support()
-
-
-def _word_format(t: Scalar) -> str:
-    code = {"i8": "q", "u8": "Q"}.get(t.dtype.str[1:], t.dtype.char)
-    return code + "x" * (8 - t.size)
+support = once(Support)
 
 
 def _word_formats(atom: Atom, array_words: int) -> str:
-    return "q" * array_words if atom.is_array else _word_format(atom.scalar)
+    """The `struct` format of a scalar padded to a word, or of the words that describe an array."""
+    t = atom.scalar
+    code = {"i8": "q", "u8": "Q"}.get(t.dtype.str[1:], t.dtype.char)
+    return "q" * array_words if atom.is_array else code + "x" * (8 - t.size)
 
 
 class NativeFunction(ABC):
@@ -69,8 +66,7 @@ class NativeFunction(ABC):
         self._library = Library(host)
         self._entry = self._library.address(ENTRY)
         body = unit.function.body
-        self._sizes = unit.function.sizes
-        arguments = "".join(_word_formats(var, 1) for var in (*self._sizes, *body.params))
+        arguments = "".join(_word_formats(var, 1) for var in (*unit.function.sizes, *body.params))
         self._arguments = struct.Struct("=" + arguments + "q" * len(unit.constants))
         self._results = struct.Struct(
             "=" + "".join(_word_formats(r, 2 + len(r.shape)) for r in body.results)
@@ -81,7 +77,8 @@ class NativeFunction(ABC):
         self._counters = struct.Struct("=" + "".join(fields) + "q" * len(unit.kernels))
         self._status_word = self._first_result + self._results.size // 8
         self._record_type = ctypes.c_int64 * (self._status_word + Status.SIZE)
-        self.template = self._record_type()
+        self.template = self._record_type()  # Each call starts from a copy.
+        self._is_array = [param.is_array for param in body.params]
         if unit.traces:
             self._trace_callback = _TRACE_CALLBACK(self._trace)
             self.template[Call.TRACE] = address_of(self._trace_callback)
@@ -94,8 +91,8 @@ class NativeFunction(ABC):
         """A copy of memory where arrays live."""
 
     @abstractmethod
-    def array(self, block: int, address: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
-        """The result for a dense array. `block` is its block's address, or 0 if it is not ours."""
+    def array(self, buffer: int, address: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        """The result for a dense array. `buffer` is where its buffer starts, or 0 if not ours."""
 
     def status_of(self, record: Words) -> int:
         """The address of the call's `Status`."""
@@ -117,7 +114,7 @@ class NativeFunction(ABC):
     ) -> tuple[list[Any], Counts]:
         """Calls the entry; `words` are the scalars and addresses of `args` and of the constants."""
         sizes = bind_sizes(self.function, args)
-        arguments = self._arguments.pack(*[sizes[size] for size in self._sizes], *words)
+        arguments = self._arguments.pack(*[sizes[size] for size in self.function.sizes], *words)
         in_main_thread = threading.current_thread() is threading.main_thread()
         while True:
             record = self._record_type.from_buffer_copy(self.template)
@@ -133,7 +130,7 @@ class NativeFunction(ABC):
 
     def _conclude(self, record: Words, started: float | None) -> tuple[list[Any], Counts] | None:
         """The outcome of an entry that has returned, or None if it should be called again."""
-        status = _StatusWords.from_address(record[Call.STATUS])
+        status = (ctypes.c_int64 * Status.SIZE).from_address(record[Call.STATUS])
         if not status[Status.CAUSE]:
             return self._finish(record, started)
         report = self.stopped(status)
@@ -151,9 +148,9 @@ class NativeFunction(ABC):
         for result in self.function.body.results:
             dtype = result.scalar.dtype
             if result.is_array:
-                block, address = next(words), next(words)
+                buffer, address = next(words), next(words)
                 shape = tuple([next(words) for _ in result.shape])
-                results.append(self.array(block, address, shape, dtype))
+                results.append(self.array(buffer, address, shape, dtype))
             else:
                 results.append(dtype.type(next(words)))
         return results, counts
@@ -177,6 +174,3 @@ class NativeFunction(ABC):
             memory = self.fetch(words[0] + low, sum(map(abs, reach)) + dtype.itemsize)
             value = np.ndarray(shape, dtype, memory, -low, strides)
         print(f"{trace.label}: {value}")
-
-
-_StatusWords = ctypes.c_int64 * Status.SIZE

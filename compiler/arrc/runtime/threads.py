@@ -1,39 +1,29 @@
-"""Loads the team of threads that runs the CPU's kernels, and sets its size."""
-
-from __future__ import annotations
+"""Loads the thread pool that runs the CPU's kernels, and sets its size."""
 
 import ctypes
 import operator
 import os
-import threading
-from functools import cache
 
-from arrc.codegen.cpu.threads.thread_pool import MAX_THREADS, team_module
+from arrc.codegen.cpu.threads.thread_pool import MAX_THREADS, thread_pool_module
 from arrc.runtime.jit import Library
+from arrc.runtime.locks import once
 
 
-class _Team:
-    """It is never unloaded, since its workers never end."""
+class _ThreadPool:
+    """Code that is loaded later can call it. It is never unloaded, since its workers never end."""
 
     def __init__(self) -> None:
         threads = _first_count()
-        self._library = library = Library(team_module())
+        self._library = library = Library(thread_pool_module())
         library.publish(["arr_threads", "arr_cut", "arr_fork", "arr_await"])
-        self.resize = library.function("arr_resize_team", ctypes.c_int64, ctypes.c_int64)
-        reset = library.function("arr_reset_team", None)
+        self.resize = library.function("arr_resize_pool", ctypes.c_int64, ctypes.c_int64)
+        reset = library.function("arr_reset_pool", None)
         reset()
         os.register_at_fork(after_in_child=reset)
         self.resize(threads)
 
 
-_lock = threading.Lock()
-_load = cache(_Team)
-
-
-def load_team() -> _Team:
-    """Makes the team's functions known to the code that is loaded afterwards."""
-    with _lock:
-        return _load()
+thread_pool = once(_ThreadPool)
 
 
 def set_threads(count: int) -> int:
@@ -44,7 +34,7 @@ def set_threads(count: int) -> int:
     count = operator.index(count)
     if not 1 <= count <= MAX_THREADS:
         raise ValueError(f"the number of threads must be from 1 to {MAX_THREADS}, not {count}")
-    former: int = load_team().resize(count)
+    former: int = thread_pool().resize(count)
     return former
 
 

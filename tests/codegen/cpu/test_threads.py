@@ -116,7 +116,7 @@ def test_an_interrupt_stops_all_threads(program, threads):
     assert program.endless(4) == 14
 
 
-def test_callers_share_the_team(program, threads):
+def test_callers_share_the_thread_pool(program, threads):
     inputs = [integers(200_000 + k) for k in range(40)]
     with ThreadPoolExecutor(4) as pool:
         for xs, kept in zip(inputs, pool.map(program.positive, inputs)):
@@ -124,7 +124,7 @@ def test_callers_share_the_team(program, threads):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_child_has_a_team_of_its_own(program, threads):
+def test_a_forked_child_has_a_thread_pool_of_its_own(program, threads):
     xs = integers(10**6)
     expected = program.positive(xs)
     if (child := os.fork()) == 0:

@@ -1,8 +1,14 @@
-"""The team of threads that runs kernels, as a native library.
+"""The thread pool that runs the CPU's kernels: fork-join with work stealing, as a native library.
 
-A kernel is a `Job`: a space cut into boxes, its *chunks*, and a task to call on each. Every thread
+A kernel is a `Job`: a space cut into boxes, its chunks, and a task to call on each. Every thread
 starts on its own share of the chunks, the same share each time so that its cache stays warm, and
-then helps with the others'. The caller never waits for a worker that has not turned up.
+then steals from the others'.
+
+    chunks   0 1 2 3 | 4 5 6 7 | 8 9 10 11
+    share    caller  | worker 1 | worker 2
+
+The caller opens the job, works on it, closes it, and waits for the workers that are inside. It
+never waits for one that has not woken up. Idle workers spin briefly, and then sleep.
 """
 
 from __future__ import annotations
@@ -19,7 +25,7 @@ from arrc.codegen.records import Cause, Record, Status
 MAX_THREADS = 1024
 LINE = 16  # Words in the longest cache line.
 SPIN_NANOSECONDS = 200_000
-PATIENCE_NANOSECONDS = 20_000
+STEAL_AFTER_NANOSECONDS = 20_000
 SPINS_PER_YIELD = 128
 
 
@@ -47,13 +53,17 @@ class Piece(IntEnum):
 
 
 class Share(IntEnum):
+    """One thread's range of chunks. Whoever increments `NEXT` has claimed that chunk."""
+
     START = 0
     NEXT = 1
     STOP = 2
 
 
-class Team(IntEnum):
-    GATE = 0  # Counts the workers inside a job, plus a `ROUND` each time that it opens or closes.
+class Shared(IntEnum):
+    """The state that all threads share. Words that change at different times lie a line apart."""
+
+    GATE = 0  # Counts the workers inside a job, plus an `EPOCH` each time it opens or closes.
     JOB = 1
     MEMBERS = 2
     BUSY = LINE
@@ -67,33 +77,33 @@ class Team(IntEnum):
     SIZE = SHARES + MAX_THREADS * LINE
 
 
-ROUND = 1 << 16
+EPOCH = 1 << 16
 
 
-def team_module() -> Module:
+def thread_pool_module() -> Module:
     module = Module()
-    module.declarations["team"] = (
-        f"@team = internal global [{Team.SIZE} x i64] zeroinitializer, align {8 * LINE}"
+    module.declarations["shared"] = (
+        f"@shared = internal global [{Shared.SIZE} x i64] zeroinitializer, align {8 * LINE}"
     )
-    for define in (_reset, _resize, _threads, _cut, _run_chunk, _help, _worker, _await, _fork):
+    for define in (_reset, _resize, _threads, _cut, _run_chunk, _work, _worker, _await, _fork):
         define(module)
     return module
 
 
-def _team(code: Code) -> Record:
-    return Record(code, Value(POINTER, "@team", code))
+def _shared(code: Code) -> Record:
+    return Record(code, Value(POINTER, "@shared", code))
 
 
-def _peek(code: Code, word: Value) -> Value:
+def _atomic_load(code: Code, word: Value) -> Value:
     return code.emit(WORD, f"load atomic i64, {word} seq_cst, align 8")
 
 
-def _bump(code: Code, word: Value, amount: int) -> Value:
+def _fetch_add(code: Code, word: Value, amount: int) -> Value:
     return code.atomic("add", word, code.word(amount), "seq_cst")
 
 
 def announce(code: Code, word: Value, value: Value) -> None:
-    """Writes a word for another thread, which then also sees all that was written before."""
+    """A release store: a thread that reads this word also sees all that was written before."""
     code.line(f"store atomic {value}, {word} release, align 8")
 
 
@@ -101,33 +111,35 @@ def _stopped(status: Record) -> Value:
     return status.get(Status.CAUSE, volatile=True).ne(Cause.NONE)
 
 
-def _spin(code: Code, ready: Callable[[], Value], tired: Callable[[], Value] | None = None) -> None:
-    """Waits until `ready` or `tired`, and lets others have the core now and then."""
+def _spin(
+    code: Code, ready: Callable[[], Value], gives_up: Callable[[], Value] | None = None
+) -> None:
+    """Waits until `ready` or `gives_up`, and lets others have the core now and then."""
     with code.forever() as done:
         with code.count(0, SPINS_PER_YIELD):
             code.jump_if(ready(), done)
             if target().is_x86:
                 code.call("llvm.x86.sse2.pause", VOID)
-        if tired:
-            code.jump_if(tired(), done)
+        if gives_up:
+            code.jump_if(gives_up(), done)
         code.call("sched_yield", INT)
 
 
-def _sleep(code: Code, condition: Team, ready: Callable[[], Value]) -> None:
-    team = _team(code)
-    code.call("pthread_mutex_lock", INT, team.at(Team.MUTEX))
+def _sleep(code: Code, condition: Shared, ready: Callable[[], Value]) -> None:
+    shared = _shared(code)
+    code.call("pthread_mutex_lock", INT, shared.at(Shared.MUTEX))
     with code.forever() as done:
         code.jump_if(ready(), done)
-        code.call("pthread_cond_wait", INT, team.at(condition), team.at(Team.MUTEX))
-    code.call("pthread_mutex_unlock", INT, team.at(Team.MUTEX))
+        code.call("pthread_cond_wait", INT, shared.at(condition), shared.at(Shared.MUTEX))
+    code.call("pthread_mutex_unlock", INT, shared.at(Shared.MUTEX))
 
 
-def _wake(code: Code, condition: Team) -> None:
-    team = _team(code)
+def _wake(code: Code, condition: Shared) -> None:
+    shared = _shared(code)
     # Whoever has seen the old state is asleep once the mutex is free.
-    code.call("pthread_mutex_lock", INT, team.at(Team.MUTEX))
-    code.call("pthread_mutex_unlock", INT, team.at(Team.MUTEX))
-    code.call("pthread_cond_broadcast", INT, team.at(condition))
+    code.call("pthread_mutex_lock", INT, shared.at(Shared.MUTEX))
+    code.call("pthread_mutex_unlock", INT, shared.at(Shared.MUTEX))
+    code.call("pthread_cond_broadcast", INT, shared.at(condition))
 
 
 def _now(code: Code) -> Value:
@@ -137,28 +149,28 @@ def _now(code: Code) -> Value:
 
 
 def _reset(module: Module) -> None:
-    """Makes a team without workers: at the start, and in a child, which `fork` leaves none."""
-    code = module.define("arr_reset_team", VOID, [])
-    team = _team(code)
-    for word in (Team.GATE, Team.BUSY, Team.STARTED, Team.SLEEPERS):
-        team.set(word, 0)
-    code.call("pthread_mutex_init", INT, team.at(Team.MUTEX), NULL)
-    for condition in (Team.WORK_ARRIVED, Team.RESIZED):
-        code.call("pthread_cond_init", INT, team.at(condition), NULL)
+    """Makes a pool without workers: at the start, and in a child, which `fork` leaves none."""
+    code = module.define("arr_reset_pool", VOID, [])
+    shared = _shared(code)
+    for word in (Shared.GATE, Shared.BUSY, Shared.STARTED, Shared.SLEEPERS):
+        shared.set(word, 0)
+    code.call("pthread_mutex_init", INT, shared.at(Shared.MUTEX), NULL)
+    for condition in (Shared.WORK_ARRIVED, Shared.RESIZED):
+        code.call("pthread_cond_init", INT, shared.at(condition), NULL)
     code.ret()
 
 
 def _resize(module: Module) -> None:
     """Sets the number of threads, and gives the former one."""
-    code = module.define("arr_resize_team", WORD, [WORD])
-    former = code.atomic("xchg", _team(code).at(Team.THREADS), code.params[0], "seq_cst")
-    _wake(code, Team.RESIZED)
+    code = module.define("arr_resize_pool", WORD, [WORD])
+    former = code.atomic("xchg", _shared(code).at(Shared.THREADS), code.params[0], "seq_cst")
+    _wake(code, Shared.RESIZED)
     code.ret(former)
 
 
 def _threads(module: Module) -> None:
     code = module.define("arr_threads", WORD, [])
-    code.ret(_peek(code, _team(code).at(Team.THREADS)))
+    code.ret(_atomic_load(code, _shared(code).at(Shared.THREADS)))
 
 
 def _cut(module: Module) -> None:
@@ -200,85 +212,85 @@ def _run_chunk(module: Module) -> None:
 
 
 def _share(code: Code, member: Value) -> Record:
-    return Record(code, _team(code).at(member * LINE + Team.SHARES))
+    return Record(code, _shared(code).at(member * LINE + Shared.SHARES))
 
 
-def _help(module: Module) -> None:
+def _work(module: Module) -> None:
     """Runs chunks until none is left to claim."""
-    code = module.define("arr_help", VOID, [WORD], "internal", "noinline")
-    team, (member,) = _team(code), code.params
-    job, members = team.get(Team.JOB, POINTER), team.get(Team.MEMBERS)
-    patient_until = code.slot(0)
+    code = module.define("arr_work", VOID, [WORD], "internal", "noinline")
+    shared, (member,) = _shared(code), code.params
+    job, members = shared.get(Shared.JOB, POINTER), shared.get(Shared.MEMBERS)
+    steal_from = code.slot(0)
     with code.when(member < members), code.count(member, member + members) as owner:
         share = _share(code, owner % members)
-        _leave_to_owner(code, share, patient_until.get())
+        _leave_to_owner(code, share, steal_from.get())
         with code.forever() as done:
             code.jump_if(_stopped(Record(code, job).inner(Job.STATUS)), done)
-            code.jump_if(_peek(code, share.at(Share.NEXT)) >= share.get(Share.STOP), done)
-            chunk = _bump(code, share.at(Share.NEXT), 1)
+            code.jump_if(_atomic_load(code, share.at(Share.NEXT)) >= share.get(Share.STOP), done)
+            chunk = _fetch_add(code, share.at(Share.NEXT), 1)
             code.jump_if(chunk >= share.get(Share.STOP), done)
             code.call("arr_run_chunk", VOID, job, chunk)
         with code.when(owner.eq(member) & Record(code, job).get(Job.IN_ORDER).eq(0)):
-            patient_until.set(_now(code) + PATIENCE_NANOSECONDS)
+            steal_from.set(_now(code) + STEAL_AFTER_NANOSECONDS)
     code.ret()
 
 
 def _leave_to_owner(code: Code, share: Record, deadline: Value) -> None:
-    """Waits while the owner is at work. To take a chunk would move its data, there and back."""
+    """Waits while the owner is at work, since stealing moves a chunk's data between caches."""
     with code.when(deadline > 0), code.forever() as done:
-        chunk = _peek(code, share.at(Share.NEXT))
+        chunk = _atomic_load(code, share.at(Share.NEXT))
         code.jump_if(chunk.eq(share.get(Share.START)) | (chunk >= share.get(Share.STOP)), done)
         code.jump_if(_now(code) >= deadline, done)
 
 
 def _worker(module: Module) -> None:
     code = module.define("arr_worker", POINTER, [POINTER], "internal")
-    team, member = _team(code), code.cast("ptrtoint", code.params[0], WORD)
-    gate, attended = team.at(Team.GATE), code.slot(0)
+    shared, member = _shared(code), code.cast("ptrtoint", code.params[0], WORD)
+    gate, seen = shared.at(Shared.GATE), code.slot(0)
 
     def needed() -> Value:
-        return member < _peek(code, team.at(Team.THREADS))
+        return member < _atomic_load(code, shared.at(Shared.THREADS))
 
-    def round_changed() -> Value:
-        return (_peek(code, gate) & -ROUND).ne(attended.get())
+    def epoch_changed() -> Value:
+        return (_atomic_load(code, gate) & -EPOCH).ne(seen.get())
 
     with code.forever():
         with code.when(~needed()):
-            _sleep(code, Team.RESIZED, needed)
+            _sleep(code, Shared.RESIZED, needed)
         deadline = _now(code) + SPIN_NANOSECONDS
-        _spin(code, round_changed, lambda: _now(code) > deadline)
-        with code.when(~round_changed()):
-            _bump(code, team.at(Team.SLEEPERS), 1)
-            _sleep(code, Team.WORK_ARRIVED, round_changed)
-            _bump(code, team.at(Team.SLEEPERS), -1)
-        attended.set(_peek(code, gate) & -ROUND)
-        with code.when((attended.get() & ROUND).ne(0)):
-            attended.set(_bump(code, gate, 1) & -ROUND)
-            with code.when((attended.get() & ROUND).ne(0)):
-                code.call("arr_help", VOID, member)
-            _bump(code, gate, -1)
+        _spin(code, epoch_changed, lambda: _now(code) > deadline)
+        with code.when(~epoch_changed()):
+            _fetch_add(code, shared.at(Shared.SLEEPERS), 1)
+            _sleep(code, Shared.WORK_ARRIVED, epoch_changed)
+            _fetch_add(code, shared.at(Shared.SLEEPERS), -1)
+        seen.set(_atomic_load(code, gate) & -EPOCH)
+        with code.when((seen.get() & EPOCH).ne(0)):
+            seen.set(_fetch_add(code, gate, 1) & -EPOCH)
+            with code.when((seen.get() & EPOCH).ne(0)):
+                code.call("arr_work", VOID, member)
+            _fetch_add(code, gate, -1)
 
 
 def _await(module: Module) -> None:
     """Waits until a word holds a value. Tells whether the call has been stopped instead."""
     code = module.define("arr_await", BIT, [POINTER, POINTER, WORD])
     status, word, value = code.params
-    _spin(code, lambda: _peek(code, word).eq(value), lambda: _stopped(Record(code, status)))
-    code.ret(_peek(code, word).ne(value))
+    _spin(code, lambda: _atomic_load(code, word).eq(value), lambda: _stopped(Record(code, status)))
+    code.ret(_atomic_load(code, word).ne(value))
 
 
 def _fork(module: Module) -> None:
-    """Runs a job to its end: alone if it is one chunk, or if another caller has the team."""
+    """Runs a job to its end: alone if it is one chunk, or if another caller has the pool."""
     code = module.define("arr_fork", VOID, [POINTER])
-    team, job = _team(code), Record(code, code.params[0])
+    shared, job = _shared(code), Record(code, code.params[0])
     chunks = job.get(Job.CHUNKS)
-    members = code.min(chunks, _peek(code, team.at(Team.THREADS)))
+    members = code.min(chunks, _atomic_load(code, shared.at(Shared.THREADS)))
     with code.when(members > 1):
-        free = code.swap_if(team.at(Team.BUSY), code.word(0), code.word(1), "seq_cst").eq(0)
+        free = code.swap_if(shared.at(Shared.BUSY), code.word(0), code.word(1), "seq_cst").eq(0)
         with code.when(free):
-            _hire(code, members - 1)
-            _lead(code, job, code.min(members, team.get(Team.STARTED) + 1))
-            announce(code, team.at(Team.BUSY), code.word(0))
+            _start_workers(code, members - 1)
+            _fork_join(code, job, code.min(members, shared.get(Shared.STARTED) + 1))
+            announce(code, shared.at(Shared.BUSY), code.word(0))
             code.ret()
     with code.count(0, chunks) as chunk:
         code.jump_if(_stopped(job.inner(Job.STATUS)), stop := code.label())
@@ -287,31 +299,31 @@ def _fork(module: Module) -> None:
     code.ret()
 
 
-def _hire(code: Code, workers: Value) -> None:
+def _start_workers(code: Code, workers: Value) -> None:
     """Starts that many workers in all, or as many as the system allows."""
-    team, main = _team(code), code.module.functions["arr_worker"].address
+    shared, main = _shared(code), code.module.functions["arr_worker"].address
     with code.forever() as done:
-        member = team.get(Team.STARTED) + 1
+        member = shared.get(Shared.STARTED) + 1
         code.jump_if(member > workers, done)
         argument = code.cast("inttoptr", member, POINTER)
         code.jump_if(
             code.call("pthread_create", INT, code.stack(8), NULL, main, argument).ne(0), done
         )
-        team.set(Team.STARTED, member)
+        shared.set(Shared.STARTED, member)
 
 
-def _lead(code: Code, job: Record, members: Value) -> None:
-    team, chunks = _team(code), job.get(Job.CHUNKS)
-    gate, owners = team.at(Team.GATE), code.select(job.get(Job.IN_ORDER).ne(0), 1, members)
+def _fork_join(code: Code, job: Record, members: Value) -> None:
+    shared, chunks = _shared(code), job.get(Job.CHUNKS)
+    gate, owners = shared.at(Shared.GATE), code.select(job.get(Job.IN_ORDER).ne(0), 1, members)
     with code.count(0, members) as member:
         start, stop = (code.min(k, owners) * chunks // owners for k in (member, member + 1))
         for word, value in ((Share.START, start), (Share.NEXT, start), (Share.STOP, stop)):
             _share(code, member).set(word, value)
-    team.set(Team.JOB, job.address)
-    team.set(Team.MEMBERS, members)
-    _bump(code, gate, ROUND)
-    with code.when(_peek(code, team.at(Team.SLEEPERS)).ne(0)):
-        _wake(code, Team.WORK_ARRIVED)
-    code.call("arr_help", VOID, 0)
-    _bump(code, gate, ROUND)
-    _spin(code, lambda: (_peek(code, gate) & ROUND - 1).eq(0))
+    shared.set(Shared.JOB, job.address)
+    shared.set(Shared.MEMBERS, members)
+    _fetch_add(code, gate, EPOCH)
+    with code.when(_atomic_load(code, shared.at(Shared.SLEEPERS)).ne(0)):
+        _wake(code, Shared.WORK_ARRIVED)
+    code.call("arr_work", VOID, 0)
+    _fetch_add(code, gate, EPOCH)
+    _spin(code, lambda: (_atomic_load(code, gate) & EPOCH - 1).eq(0))
