@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import TypeAlias, assert_never
 
 from arrc.codegen.llvm import BIT, POINTER, WORD, Code, Slot, Value, constant
 from arrc.codegen.records import MAX_REPORTED_VALUES, Cause, Record, Status
@@ -274,7 +274,12 @@ class Emitter(ABC):
                 buffer = self.held[memory]
                 assert isinstance(buffer, Buffer)
                 return self.dense(result, buffer.data, buffer.handle)
-        raise AssertionError(f"{type(op).__name__} should have been lowered")
+            case ir.Assert() | ir.Trace() | ir.Call() | ir.If() | ir.Loop() | ir.Parallel():
+                raise AssertionError(f"{type(op).__name__} is no expression")
+            case ir.Iota() | ir.Replicate() | ir.Concat() | ir.Copy() | ir.Literal() | ir.Blank():
+                raise AssertionError(f"`allocate` should have lowered {type(op).__name__}")
+            case _:
+                assert_never(op)
 
     def subscript(self, view: View, subscripts: Sequence[ir.Subscript], span: Span | None) -> View:
         starts = [
@@ -349,8 +354,7 @@ class Emitter(ABC):
     def bind_destinations(self, statement: ir.Statement, op: ir.Parallel) -> None:
         """Binds the array results of a parallel operation, once its scalar results are bound."""
         for channel in op.channels(statement.results):
-            arrays = [result for result in channel.results if result.is_array]
-            for result, into in zip(arrays, channel.output.into):
+            for result, into in zip(channel.arrays, channel.output.into):
                 self.held[result] = replace(self.view(into), shape=tuple(self.values(result.shape)))
 
 

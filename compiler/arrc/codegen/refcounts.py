@@ -1,29 +1,47 @@
-"""Which variables hold a counted reference to a block, and after which statement they let go.
+"""Reference counting: which variables hold a reference to a buffer, and when they release it.
 
-An allocation owns its block, and so does a branch result or loop state whose block is decided at
-run time. Every other array borrows from an owner, which it keeps alive, or from the caller.
+An allocation owns its buffer, and so does a choice (`ir/analysis/storage.py`), whose buffer is
+decided at run time. Every other array borrows from its root, which it keeps alive, or from the
+caller. An owner is released after its last use.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
+from arrc.ir.analysis.storage import Storage
 from arrc.ir import nodes as ir
 from arrc.ir.traverse import bodies_of, free_vars
 from arrc.ir.types import Atom, Scalar, Var
 
 
-class Ownership:
+class Ownership(Storage):
     def __init__(self, function: ir.Function) -> None:
         self.owners: set[Var] = set()
-        self._lender: dict[Var, Atom | None] = {}
-        self.visit(function.body)
+        self._uncounted = {*function.body.params}
+        super().__init__(function.body)
 
-    def owner(self, atom: Atom | None) -> Var | None:
+    def owner(self, atom: Atom) -> Var | None:
         """The variable whose reference keeps `atom` alive."""
-        while isinstance(atom, Var) and atom not in self.owners:
-            atom = self._lender.get(atom)
-        return atom if isinstance(atom, Var) else None
+        root = self.root(atom) if isinstance(atom, Var) else None
+        return root if root in self.owners else None
+
+    def note(self, statement: ir.Statement) -> None:
+        super().note(statement)
+        results, op = statement.results, statement.op
+        if isinstance(op, ir.Constant):
+            self._uncounted.update(results)
+        elif isinstance(op, ir.Alloc):
+            self.owners.update(results)
+        elif isinstance(op, (ir.If, ir.Loop)):
+            state = op.state if isinstance(op, ir.Loop) else ()
+            self.owners.update(filter(self.options.__contains__, (*results, *state)))
+
+    def branch(self, result: Var, left: Var, right: Var) -> None:
+        if self._uncounted.issuperset(map(self.root, (left, right))):
+            self.share(result, left)
+        else:
+            super().branch(result, left, right)
 
     def last_uses(self, block: ir.Body) -> dict[ir.Statement | None, list[Var]]:
         """The block's own owners by the statement after which they are dead.
@@ -47,45 +65,3 @@ class Ownership:
         self, last: dict[Var, ir.Statement | None], used: Iterable[Atom], at: ir.Statement | None
     ) -> None:
         last.update({owner: at for owner in map(self.owner, used) if owner and owner in last})
-
-    def _borrow(self, borrower: Var, lender: Atom) -> None:
-        if not isinstance(borrower.type, Scalar):
-            self._lender[borrower] = self.owner(lender)
-
-    def visit(self, block: ir.Body) -> None:
-        for statement in block.statements:
-            results, op = statement.results, statement.op
-            if isinstance(op, ir.Loop):
-                self.owners.update(var for var in op.state if not isinstance(var.type, Scalar))
-            for inner in bodies_of(op):
-                self.visit(inner)
-            match op:
-                case ir.Alloc():
-                    self.owners.add(results[0])
-                case ir.Same(source) | ir.Index(source) | ir.Update(source) | ir.Place(source):
-                    self._borrow(results[0], source)
-                case ir.Transpose(array) | ir.Reshape(array):
-                    self._borrow(results[0], array)
-                case ir.If():
-                    for result, left, right in zip(results, op.then.results, op.otherwise.results):
-                        if self.owner(left) is self.owner(right):
-                            self._borrow(result, left)
-                        else:
-                            self.owners.add(result)
-                case ir.Loop():
-                    self._loop(op, results)
-                case ir.Parallel():
-                    for channel in op.channels(results):
-                        arrays = [result for result in channel.results if result.is_array]
-                        for result, into in zip(arrays, channel.output.into):
-                            self._borrow(result, into)
-
-    def _loop(self, op: ir.Loop, results: tuple[Var, ...]) -> None:
-        stays = [self.owner(new) is param for param, new in zip(op.state, op.body.results)]
-        for param, first, result, same_block in zip(op.state, op.initial, results, stays):
-            if same_block:
-                self.owners.remove(param)
-                self._borrow(param, first)
-                self._borrow(result, first)
-            elif param in self.owners:
-                self.owners.add(result)

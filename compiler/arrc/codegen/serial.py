@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from typing import assert_never
 
 from arrc.codegen.emitter import Emitter, conjunction
 from arrc.codegen.llvm import Slot, Value
@@ -99,3 +100,5 @@ def accept(
                 cells = [emitter.view(array).at(code, *bin) for array in output.into]
                 old = [emitter.scalars.load(cell.element, cell.data) for cell in cells]
                 put(emitter, output, bin, emitter.apply(output.operator, [*old, *operands]))
+        case _:
+            assert_never(output)

@@ -14,7 +14,7 @@ scatter or bin them. Fusing two operations therefore just joins their bodies and
 a kernel is a `Parallel` that is not inside another.
 
 Failure. An operation makes its own checks (an index, a divisor), and they go if it is dead.
-`Assert` and `Trace` stay as long as their block does. Statements after an `Assert` may rely on it,
+`Assert` and `Trace` stay as long as their body does. Statements after an `Assert` may rely on it,
 as an unchecked index relies on the branches around it. So a statement may always sink, but only
 one that is total may rise to where it might not have run.
 
@@ -24,8 +24,8 @@ parameter. `Same`, `Index`, `Transpose`, `Reshape`, branches and loops return al
 parameters, a `Constant`, and whatever a parallel body did not create are never consumed.
 
 Memory. After `allocate`, arrays come only from parameters, `Constant` and `Place`; every output
-that makes arrays has an `into`; and the order of statements matters, since blocks are reused. Code
-generation releases a block after its last use. On a GPU, arrays live on the device and scalars on
+that makes arrays has an `into`; and the order of statements matters, since buffers are reused. Code
+generation releases a buffer after its last use. On a GPU, arrays live on the device and scalars on
 the host: there, a scalar `Index` outside a kernel is a blocking read, and a scalar that stays on
 the device is an array of rank 0.
 """
@@ -44,7 +44,7 @@ from arrc.ir.types import Atom, Scalar, Var
 
 
 class Node:
-    """A part of a statement. `traverse` finds the variables and blocks in its fields."""
+    """A part of a statement. `traverse` finds the variables and bodies in its fields."""
 
     __slots__ = ()
     __match_args__: tuple[str, ...] = ()
@@ -72,7 +72,7 @@ class Body:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Function:
-    """A closed block.
+    """A body without free variables.
 
     A variable in a parameter's shape that is not itself a parameter is one of the function's
     `sizes`. The caller binds it from the arguments, and verifies repeated and constant sizes.
@@ -250,14 +250,14 @@ class Extent(Node):
 
 @dataclass(frozen=True, slots=True)
 class Alloc(Node):
-    """A block as large as the largest extent. A negative size counts as zero."""
+    """A buffer as large as the largest extent. A negative size counts as zero."""
 
     extents: tuple[Extent, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Place(Node):
-    """A row-major array at the start of a block: `Blank` with its memory made explicit."""
+    """A row-major array at the start of a buffer: `Blank` with its memory made explicit."""
 
     memory: Var
     element: Scalar
@@ -443,9 +443,16 @@ class Parallel(Node):
 
 @dataclass(frozen=True, slots=True)
 class Channel:
+    """One output of a `Parallel`, with the values that it takes and the results that it gives."""
+
     output: Output
     values: tuple[Atom, ...]
     results: tuple[Var, ...]
+
+    @property
+    def arrays(self) -> list[Var]:
+        """The results that are arrays, which pair up with the output's `into`."""
+        return [result for result in self.results if result.is_array]
 
 
 Op: TypeAlias = (

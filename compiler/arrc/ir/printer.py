@@ -9,7 +9,7 @@ from typing import assert_never
 
 from arrc.ir import nodes as ir
 from arrc.ir.prims import BITCAST, CONVERT
-from arrc.ir.traverse import callees
+from arrc.ir.traverse import bodies_of, callees
 from arrc.ir.types import BOOL, I64, ONE, Array, Atom, Const, Memory, Type, Var
 
 
@@ -69,17 +69,14 @@ class Printer:
         op = statement.op
         binders = f"{self.binders(statement.results)} = " if statement.results else ""
         yield binders + self.head(op)
-        match op:
-            case ir.If():
-                yield from self.body(op.then)
-                yield "else"
-                yield from self.body(op.otherwise)
-            case ir.Loop():
-                yield from self.body(op.body)
-            case ir.Parallel():
-                yield from list(self.body(op.body))[:-1]
-                for channel in op.channels(statement.results):
-                    yield from _indent(self.channel(channel))
+        if isinstance(op, ir.Parallel):
+            yield from list(self.body(op.body))[:-1]
+            for channel in op.channels(statement.results):
+                yield from _indent(self.channel(channel))
+            return
+        for k, body in enumerate(bodies_of(op)):
+            yield from ["else"] * (k > 0)
+            yield from self.body(body)
 
     def channel(self, channel: ir.Channel) -> Iterator[str]:
         output = channel.output

@@ -1,9 +1,12 @@
-"""One generic traversal of the IR, and what follows from it: free variables and substitution."""
+"""One generic traversal of the IR, and what follows from it: free variables and substitution.
+
+It goes by a node's dataclass fields, so a new node needs no case here.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_type_hints
 
 from arrc.ir.nodes import (
     Body,
@@ -15,11 +18,20 @@ from arrc.ir.nodes import (
     Node,
     Op,
     Parallel,
-    Statement,
-)
+    Statement)
 from arrc.ir.types import Array, Atom, Type, Var
 
 N = TypeVar("N", bound=Node)
+
+
+def _holds_body(annotation: object) -> bool:
+    if isinstance(annotation, type) and issubclass(annotation, Node):
+        return any(map(_holds_body, get_type_hints(annotation).values()))
+    return annotation is Body or any(map(_holds_body, get_args(annotation)))
+
+
+# The operations with bodies in them, found from their fields so that none can be forgotten.
+_NESTING = frozenset(filter(_holds_body, get_args(Op)))
 
 
 def parts(node: Node) -> list[Var | Body]:
@@ -66,13 +78,11 @@ def _map(value: Any, on_var: Callable[[Var], Atom], on_body: Callable[[Body], Bo
 
 
 def bodies_of(op: Op) -> list[Body]:
-    if not isinstance(op, (If, Loop, Parallel)):
-        return []
-    return [part for part in parts(op) if isinstance(part, Body)]
+    return [part for part in parts(op) if isinstance(part, Body)] if type(op) in _NESTING else []
 
 
 def map_bodies(statement: Statement, on_body: Callable[[Body], Body]) -> Statement:
-    if not isinstance(statement.op, (If, Loop, Parallel)):
+    if type(statement.op) not in _NESTING:
         return statement
     op = map_parts(statement.op, lambda var: var, on_body)
     return statement if op is statement.op else Statement(statement.results, op, statement.span)

@@ -88,7 +88,7 @@ class Array:
 
 @dataclass(frozen=True, slots=True)
 class Memory:
-    """A block of bytes that arrays are placed in."""
+    """A buffer: bytes that arrays are placed in."""
 
 
 MEMORY = Memory()

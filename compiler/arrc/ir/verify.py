@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import assert_never
 
 from arrc.ir import nodes as ir
 from arrc.ir.builder import result_types
@@ -94,12 +95,6 @@ class _Checker:
                     self.agree(_outlines(values), results, "loop state")
             case ir.Parallel():
                 self.parallel(op, statement.results)
-            case _:
-                self.operands(op)
-                self.agree(results, [_outline(type) for type in result_types(op)], "results")
-
-    def operands(self, op: ir.Op) -> None:
-        match op:
             case ir.Apply(prim, args):
                 self.require(len(args) == len(prim.params), "wrong number of operands")
                 t = prim.overload([arg.scalar for arg in args])
@@ -118,6 +113,14 @@ class _Checker:
                     self.agree(_outlines([op.value]), [part], "written value")
             case ir.Concat(items) | ir.Literal(items):
                 self.agree(_outlines(items), _outlines(items[:1]) * len(items), "items")
+            case ir.Same() | ir.Trace() | ir.Transpose() | ir.Reshape() | ir.Iota() | ir.Copy():
+                pass
+            case ir.Replicate() | ir.Constant() | ir.Blank() | ir.Alloc() | ir.Place():
+                pass
+            case _:
+                assert_never(op)
+        if not isinstance(op, (ir.If, ir.Loop, ir.Parallel)):
+            self.agree(results, [_outline(type) for type in result_types(op)], "results")
 
     def parallel(self, op: ir.Parallel, results: tuple[Var, ...]) -> None:
         axes = len(op.space)
@@ -156,3 +159,5 @@ class _Checker:
                 cells = [_shaped(a.scalar, len(a.shape) - output.rank) for a in output.into]
                 writes = output.writes if isinstance(output, ir.Scatter) else 1
                 return [*[I64] * output.rank, *cells] * writes, _outlines(output.into)
+            case _:
+                assert_never(output)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from arrc.ir import nodes as ir
-from arrc.ir.analysis.effects import can_refuse
+from arrc.ir.analysis.effects import UNSAFE_TO_SPECULATE, Effect, effects
 from arrc.ir.traverse import bodies_of, callees, walk
 from arrc.ir.types import Atom
 
@@ -38,23 +38,11 @@ def is_heavy(op: ir.Op) -> bool:
     return any(map(_is_heavy, _operations(op)))
 
 
-def _is_heavy(op: object) -> bool:
-    if isinstance(op, ir.Reshape):
-        return len(op.shape) != len(op.array.shape)
-    return isinstance(op, (ir.Parallel, ir.Loop, ir.Iota, ir.Replicate, ir.Concat, ir.Copy))
+def _is_heavy(op: ir.Op) -> bool:
+    copies = Effect.READS * isinstance(op, ir.Reshape)
+    return not isinstance(op, Check) and bool(effects(op) & (Effect.LOOPS | copies))
 
 
 def can_fail(op: ir.Op) -> bool:
     """Whether `op` may fail, print or never end."""
-    return any(map(_can_fail, _operations(op)))
-
-
-def _can_fail(op: object) -> bool:
-    match op:
-        case ir.Apply():
-            return can_refuse(op)
-        case ir.Index() | ir.Update():
-            return any(isinstance(subscript, ir.Checked) for subscript in op.subscripts)
-        case ir.Loop():
-            return op.condition is not None
-    return isinstance(op, (Check, ir.Assert, ir.Trace))
+    return any(isinstance(o, Check) or effects(o) & UNSAFE_TO_SPECULATE for o in _operations(op))

@@ -1,4 +1,7 @@
-"""Which arrays may share memory, which statements overwrite them, and whether that is safe.
+"""Alias analysis: which arrays may share memory, and whether each overwrite is safe.
+
+    row = xs[i]                the origin of row is xs
+    ys = xs with [0] = 1       consumes xs, and so row; ys is a new origin
 
 An *origin* is a variable that stands for the contents of some memory: a parameter, a new array, or
 the result of an overwrite. An array's origins are those that it may be a view of. To consume an
@@ -9,6 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from arrc.ir.analysis.views import sharing
 from arrc.ir import nodes as ir
 from arrc.ir.printer import Printer
 from arrc.ir.traverse import bodies_of, free_vars, walk
@@ -31,7 +35,7 @@ class Aliases:
         self.owned: set[Var] = set()
         self._views: dict[Var, Origins] = {}
         self._consumes: dict[ir.Statement, Origins] = {}
-        self._block(block)
+        self._body(block)
 
     def origins(self, atom: Atom) -> Origins:
         """A loop's parameter is its own origin; the loop's results know what flowed into it."""
@@ -54,7 +58,7 @@ class Aliases:
         """Whether any statement may overwrite this array or an alias of it."""
         return atom.is_array and not self.consumed.isdisjoint(self.origins(atom))
 
-    def _block(self, block: ir.Body) -> Origins:
+    def _body(self, block: ir.Body) -> Origins:
         """Analyses a block, and returns what it consumes, its own arrays included."""
         ended: set[Var] = set()
         for statement in block.statements:
@@ -68,39 +72,37 @@ class Aliases:
         op = statement.op
         if isinstance(op, ir.Apply):
             return NONE
-        match op:
-            case ir.Same(source) | ir.Index(source) | ir.Transpose(source) | ir.Reshape(source):
-                if statement.results[0].is_array:
-                    self._views[statement.results[0]] = self.origins(source)
-            case ir.Update(array):
-                return self.origins(array)
-            case ir.If():
-                return self._branch(statement, op)
-            case ir.Loop():
-                return self._loop(statement, op)
-            case ir.Parallel():
-                for block in bodies_of(op):
-                    self._block(block)
-                return self.origins_of(array for output in op.outputs for array in output.into)
-        return NONE
+        if isinstance(op, ir.If):
+            return self._branch(statement, op)
+        if isinstance(op, ir.Loop):
+            return self._loop(statement, op)
+        for body in bodies_of(op):
+            self._body(body)
+        ended = NONE
+        for shared in sharing(statement):
+            if shared.overwrites:
+                ended |= self.origins(shared.source)
+            else:
+                self._views[shared.result] = self.origins(shared.source)
+        return ended
 
     def _branch(self, statement: ir.Statement, op: ir.If) -> Origins:
-        ended = self._block(op.then) | self._block(op.otherwise)
+        ended = self._body(op.then) | self._body(op.otherwise)
         merged = [self.origins_of(pair) for pair in zip(op.then.results, op.otherwise.results)]
         # What one branch overwrites, the other may return. That lives on under a new origin.
-        heirs: dict[tuple[bool, ...], Var] = {}
+        renewed: dict[tuple[bool, ...], Var] = {}
 
-        def heir(origin: Var) -> Var:
+        def renew(origin: Var) -> Var:
             holders = tuple(origin in origins for origins in merged)
-            return heirs.setdefault(holders, Var(origin.type, origin.name))
+            return renewed.setdefault(holders, Var(origin.type, origin.name))
 
         for result, origins in zip(statement.results, merged):
             if result.is_array:
-                self._views[result] = frozenset(heir(o) if o in ended else o for o in origins)
+                self._views[result] = frozenset(renew(o) if o in ended else o for o in origins)
         return ended and ended & self.reads(statement)
 
     def _loop(self, statement: ir.Statement, op: ir.Loop) -> Origins:
-        ended = self._block(op.body)
+        ended = self._body(op.body)
         following = {p: self.origins(r) for p, r in zip(op.state, op.body.results) if p.is_array}
         initial = dict(zip(op.state, op.initial))
 

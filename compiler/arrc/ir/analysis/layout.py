@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from arrc.ir.analysis.views import sharing
 from arrc.ir import nodes as ir
 from arrc.ir.traverse import bodies_of
 from arrc.ir.types import ONE, ZERO, Atom, Var
@@ -30,14 +31,10 @@ def find_strided(block: ir.Body, strided: set[Var]) -> None:
             inherit(op.state, op.initial)
         for inner in bodies_of(op):
             find_strided(inner, strided)
+        for result, source, *_ in sharing(statement):
+            if source in strided or _leaves_gaps(op):
+                strided.update([result] if result.shape else [])
         match op:
-            case ir.Index(array, subscripts) if results[0].shape:
-                if array in strided or not is_contiguous(array, subscripts):
-                    strided.add(results[0])
-            case ir.Transpose():
-                strided.add(results[0])
-            case ir.Same(source) | ir.Update(source) | ir.Reshape(source):
-                inherit(results, [source])
             case ir.If():
                 inherit(results, op.then.results)
                 inherit(results, op.otherwise.results)
@@ -45,10 +42,12 @@ def find_strided(block: ir.Body, strided: set[Var]) -> None:
                 while inherit(op.state, op.body.results):
                     find_strided(op.body, strided)
                 inherit(results, op.state)
-            case ir.Parallel():
-                for channel in op.channels(results):
-                    arrays = [result for result in channel.results if result.is_array]
-                    inherit(arrays, channel.output.into)
+
+
+def _leaves_gaps(op: ir.Op) -> bool:
+    if isinstance(op, ir.Index):
+        return not is_contiguous(op.array, op.subscripts)
+    return isinstance(op, ir.Transpose)
 
 
 def is_contiguous(array: Var, subscripts: tuple[ir.Subscript, ...]) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from arrc.ir.analysis.effects import Effect, may
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
 from arrc.ir.traverse import free_vars, parallel_statement, walk
@@ -88,7 +89,7 @@ def _can_skip_points(op: ir.Parallel) -> bool:
     return not (
         any(isinstance(output, (ir.Scan, ir.InPlace)) for output in op.outputs)
         or any(value.is_array for value in op.body.results)
-        or any(isinstance(s.op, (ir.Parallel, ir.Loop, ir.Call)) for s in walk(op.body))
+        or any(may(s.op, Effect.LOOPS | Effect.CALLS) for s in op.body.statements)
     )
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from arrc.ir.analysis.cost import repeat_cost
 from arrc.ir import nodes as ir
 from arrc.ir import prims as p
 from arrc.ir.builder import Builder
@@ -19,8 +20,8 @@ from arrc.passes.expand import needed_for
 from arrc.passes.fuse.reads import Accesses, mapped_by, replace_reads
 from arrc.passes.index_maps import joined_row, reshaped
 
-# Costs, in additions: of reading an element, of storing one in a new array, of a loop or a nest.
-READ, STORE, HEAVY = 4, 12, 1000
+# Costs, in additions: of reading an element, and of storing one in a new array.
+READ, STORE = 4, 12
 MAX_RECIPE_STATEMENTS = 64
 
 _ONE_TO_ONE = (p.ADD, p.SUB, p.MUL, p.NEG)
@@ -184,30 +185,15 @@ def _recipe(statement: ir.Statement, array: Var) -> ir.Body | None:
         row = _recipe(steps.pop(), value) if isinstance(channel.output, ir.Map) else None
     else:
         row = builder.block(index[1:], lambda *at: [builder.index(value, *at)])
-    if row is None or _cost(steps) > 2 * READ:
+    if row is None or repeat_cost(steps, READ) > 2 * READ:
         return None
     return ir.Body((*op.body.params, *row.params), (*steps, *row.statements), row.results)
-
-
-def _cost(statements: Sequence[ir.Statement]) -> int:
-    total = 0
-    for statement in statements:
-        match op := statement.op:
-            case ir.Apply(prim):
-                total += prim.cost
-            case ir.Index():
-                total += 0 if statement.results[0].is_array else READ
-            case ir.If(_, then, otherwise):
-                total += READ + max(_cost(then.statements), _cost(otherwise.statements))
-            case _:
-                total += 0 if isinstance(op, (ir.Same, ir.Transpose)) else HEAVY
-    return total
 
 
 def _pays(recipe: ir.Body, use: _Use, maker: ir.Statement, array: Var) -> bool:
     if sum(1 for _ in walk(recipe)) > MAX_RECIPE_STATEMENTS:
         return False
-    cost, left_behind = _cost(recipe.statements), 0
+    cost, left_behind = repeat_cost(recipe.statements, READ), 0
     if isinstance(maker.op, ir.Parallel):
         if any(may_fail(statement.op) for statement in recipe.statements):
             return False
@@ -215,7 +201,7 @@ def _pays(recipe: ir.Body, use: _Use, maker: ir.Statement, array: Var) -> bool:
             v for c in maker.op.channels(maker.results) if array not in c.results for v in c.values
         ]
         still_needed = set(walk(needed_for((), maker.op.body.statements, others)))
-        left_behind = _cost([s for s in recipe.statements if s in still_needed])
+        left_behind = repeat_cost(filter(still_needed.__contains__, recipe.statements), READ)
     if use.repeated:
         return cost < READ
     return use.sites * cost + left_behind <= cost + STORE + use.sites * READ

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
+from arrc.ir.analysis.cost import repeat_cost
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.effects import is_total
 from arrc.ir.builder import Builder, binds
@@ -24,7 +25,6 @@ from arrc.passes.kernels.nests import (
     depends_on,
     emit_joined,
     join,
-    repeat_cost,
     run_once,
 )
 from arrc.passes.kernels.rows import with_positions
@@ -88,7 +88,7 @@ class _Distribution(Builder):
                     return False
             elif can_leave(statement, self.local):
                 run_once(self, [statement], self.op.space)
-            elif repeat_cost(statement) <= SINK_BUDGET:
+            elif repeat_cost([statement]) <= SINK_BUDGET:
                 self.prefix.append(statement)
             else:
                 return False

@@ -10,6 +10,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from arrc.ir.analysis.cost import repeat_cost
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.effects import is_total
 from arrc.ir.builder import Builder, binds
@@ -21,21 +22,6 @@ from arrc.passes.kernels.arrays import Fills
 
 # The work, in additions, that may be repeated at every inner point.
 SINK_BUDGET = 100
-
-
-def repeat_cost(statement: ir.Statement) -> float:
-    """What it costs to run a statement again; infinite if it loops, writes or has an effect."""
-    match op := statement.op:
-        case ir.Apply():
-            return op.prim.cost
-        case ir.Same() | ir.Index() | ir.Transpose():
-            return 1
-        case ir.Reshape(array, shape) if len(shape) == len(array.shape):
-            return 0
-        case ir.If():
-            return sum(repeat_cost(s) for block in bodies_of(op) for s in block.statements)
-        case _:
-            return math.inf
 
 
 def depends_on(output: ir.Output, variables: set[Var]) -> bool:
@@ -103,7 +89,7 @@ def perfect_nest(body: ir.Body, fills: Fills) -> Nest | None:
             invariant.append(statement)
         else:
             shared.append(statement)
-    if not inner or sum(map(repeat_cost, shared)) > SINK_BUDGET:
+    if not inner or repeat_cost(shared) > SINK_BUDGET:
         return None
     first, made = inner[0][0], {result for _, results in inner for result in results}
     if not local.isdisjoint(first.space) or any(

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
+from arrc.ir.analysis.cost import repeat_cost
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
 from arrc.ir.prims import AND, LT
@@ -17,7 +18,7 @@ from arrc.ir.traverse import free_vars, parallel_statement, renamed
 from arrc.ir.types import ZERO, Array, Atom, Const, Var
 from arrc.passes.expand import expand, needed_for
 from arrc.passes.kernels.arrays import Fills, indices
-from arrc.passes.kernels.nests import SINK_BUDGET, emit_joined, perfect_nest, repeat_cost, run_once
+from arrc.passes.kernels.nests import SINK_BUDGET, emit_joined, perfect_nest, run_once
 from arrc.passes.kernels.rounds import Rounds
 from arrc.passes.kernels.sequential import to_loop
 
@@ -155,7 +156,7 @@ def _with_scalars_stored(
     costly: set[Var] = set()
     statements, arrays = [], {}
     for statement in op.body.statements:
-        if repeat_cost(statement) > SINK_BUDGET or not costly.isdisjoint(free_vars(statement)):
+        if repeat_cost([statement]) > SINK_BUDGET or not costly.isdisjoint(free_vars(statement)):
             costly.update(statement.results)
         if any(result.is_array or result not in costly for result in statement.results):
             statements.append(statement)

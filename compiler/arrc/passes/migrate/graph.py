@@ -99,7 +99,7 @@ class Graph:
                 pass
             case ir.Trace() | ir.Call():
                 self.require(parts(op), "trace")
-            case _:
+            case _:  # Whatever else there is needs its operands on the host.
                 self.require(parts(op), "position")
 
     def loop(self, statement: ir.Statement, op: ir.Loop, weight: int) -> None:

@@ -10,6 +10,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from arrc.ir.analysis.cost import ACCESS_COST, cost
+from arrc.ir.analysis.effects import may_fail
 from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.aliases import Aliases
@@ -25,11 +27,10 @@ from arrc.passes.migrate.statements import is_read, is_write, overwritten_arrays
 
 # The work, in additions, that every thread of a kernel may repeat to get one scalar.
 REPEAT_BUDGET = 32
-READ_COST = 2
 
 
 def move_to_device(body: ir.Body, migration: Migration) -> ir.Body:
-    return _Block(_Scalars(migration, Aliases(body)), None).rewrite(body, ())
+    return _HostBody(_Scalars(migration, Aliases(body)), None).rewrite(body, ())
 
 
 @dataclass(eq=False, slots=True)
@@ -69,7 +70,7 @@ class _Scalars:
 
     def __init__(self, migration: Migration, aliases: Aliases) -> None:
         self.migration, self.aliases = migration, aliases
-        self.homes: dict[Atom, Var | _Thread] = {}
+        self.held_in: dict[Atom, Var | _Thread] = {}
         self.formulas: dict[Atom, ir.Statement] = {}
         self.costs: dict[Atom, int] = {}
 
@@ -77,30 +78,27 @@ class _Scalars:
         return isinstance(atom, Var) and self.migration.statuses.get(atom) is Status.MOVED
 
     def box(self, var: Atom) -> Var:
-        home = self.homes[var]
-        return home.box(var) if isinstance(home, _Thread) else home
+        holder = self.held_in[var]
+        return holder.box(var) if isinstance(holder, _Thread) else holder
 
     def note_box(self, statement: ir.Statement) -> bool:
-        """Whether the statement reads a box, which then is the home of its result."""
+        """Whether the statement reads a box, which then holds its result."""
         if isinstance(statement.op, ir.Index) and not statement.op.subscripts:
-            self.homes[statement.results[0]] = statement.op.array
-        return statement.results[0] in self.homes
+            self.held_in[statement.results[0]] = statement.op.array
+        return statement.results[0] in self.held_in
 
     def keep_as_formula(self, statement: ir.Statement) -> bool:
         """Whether the statement is cheap enough, and safe, to repeat wherever it is needed."""
         op, (result,) = statement.op, statement.results
         if self.note_box(statement):
             return True
-        if isinstance(op, ir.Index) and not (is_checked(op) or self.aliases.is_consumed(op.array)):
-            cost = READ_COST
-        elif isinstance(op, (ir.Apply, ir.Same)) and is_total(op):
-            cost = op.prim.cost if isinstance(op, ir.Apply) else 1
-        else:
+        if may_fail(op) or (isinstance(op, ir.Index) and self.aliases.is_consumed(op.array)):
             return False
-        cost += sum(self.costs.get(v, READ_COST) for v in free_vars(statement) if self.is_remote(v))
-        if cost <= REPEAT_BUDGET:
-            self.formulas[result], self.costs[result] = statement, cost
-        return cost <= REPEAT_BUDGET
+        operands = filter(self.is_remote, free_vars(statement))
+        work = cost(op) + sum(self.costs.get(var, ACCESS_COST) for var in operands)
+        if work <= REPEAT_BUDGET:
+            self.formulas[result], self.costs[result] = statement, work
+        return work <= REPEAT_BUDGET
 
     def inputs(self, variables: Iterable[Atom]) -> Iterable[Atom]:
         """The variables, with those that have a formula replaced by what that uses."""
@@ -130,7 +128,7 @@ class _Scalars:
         return ir.Body(block.params, (*fetches, *block.statements), block.results)
 
 
-class _Block(Builder):
+class _HostBody(Builder):
     """One block of host code. `waiting` is the kernel that has yet to be launched."""
 
     def __init__(self, scalars: _Scalars, span: Span | None) -> None:
@@ -204,7 +202,7 @@ class _Block(Builder):
         for result, array in (overwritten_arrays(statement) or {}).items():
             thread.arrays[result] = thread.arrays.pop(array, array)
         for result in statement.results:
-            thread.results[result], self.scalars.homes[result] = statement, thread
+            thread.results[result], self.scalars.held_in[result] = statement, thread
 
     def literal(self, result: Var, elements: Sequence[Atom]) -> None:
         array = self.emit(ir.Blank(result.scalar, result.shape), result.name)
@@ -255,7 +253,7 @@ class _Block(Builder):
         return tuple(self.boxed(value) if wanted else value for value, wanted in zip(values, boxed))
 
     def boxed(self, value: Atom) -> Var:
-        if value in self.scalars.homes:
+        if value in self.scalars.held_in:
             return self.scalars.box(value)
         thread = self.thread()
         self.scalars.fetch([value], thread.code, thread.names)
@@ -285,11 +283,11 @@ class _Block(Builder):
         boxed = [self.statuses.get(r, Status.HOST) is not Status.HOST for r in statement.results]
 
         def inner(block: ir.Body) -> ir.Body:
-            return _Block(self.scalars, self.span).rewrite(block, boxed)
+            return _HostBody(self.scalars, self.span).rewrite(block, boxed)
 
         def in_boxes(variables: Sequence[Var]) -> list[Var]:
             boxes = {var: _new_box(var) for var, wanted in zip(variables, boxed) if wanted}
-            self.scalars.homes.update(boxes.items())
+            self.scalars.held_in.update(boxes.items())
             return [boxes.get(var, var) for var in variables]
 
         new: ir.Op

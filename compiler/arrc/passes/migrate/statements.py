@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from arrc.ir.analysis.storage import Storage
 from arrc.ir import nodes as ir
 from arrc.ir.traverse import bodies_of, walk
 from arrc.ir.types import Atom, Var
@@ -63,7 +64,7 @@ class Mobility:
                 return self._callees[function]
             case ir.If() | ir.Loop():
                 return all(self._fits_a_thread(s) for b in bodies_of(op) for s in b.statements)
-            case _:
+            case _:  # Whatever else there is stays on the host.
                 return is_write(statement)
 
 
@@ -72,47 +73,14 @@ def overwritten_arrays(statement: ir.Statement) -> dict[Var, Var] | None:
 
     None if an array comes about in another way, or one is updated and not given back.
     """
-    homes = _Homes()
-    homes.follow(statement)
-    found = {result: homes.of(result) for result in statement.results if result.is_array}
+    body = ir.Body((), (statement,), ())
+    storage = Storage(body)
+    written = {storage.whole(s.op.array) for s in walk(body) if isinstance(s.op, ir.Update)}
+    found = {result: storage.whole(result) for result in statement.results if result.is_array}
     sizes = {size for array in found for size in array.shape}
-    each_once = homes.written == set(found.values()) and len(homes.written) == len(found)
-    in_place = each_once and found.keys().isdisjoint(homes.written)
+    each_once = written == set(found.values()) and len(written) == len(found)
+    in_place = each_once and found.keys().isdisjoint(written)
     return found if in_place and sizes.isdisjoint(statement.results) else None
-
-
-class _Homes:
-    """Follows arrays back through updates, branches and loops that keep them in one place."""
-
-    def __init__(self) -> None:
-        self.homes: dict[Atom, Var] = {}
-        self.written: set[Var] = set()
-
-    def of(self, array: Atom) -> Var:
-        assert isinstance(array, Var)
-        return self.homes.get(array, array)
-
-    def follow(self, statement: ir.Statement) -> None:
-        match op := statement.op:
-            case ir.Update(array):
-                self.homes[statement.results[0]] = self.of(array)
-                self.written.add(self.of(array))
-            case ir.If(_, then, otherwise):
-                self.join(statement, then.results, otherwise.results)
-            case ir.Loop():
-                pairs = zip(op.state, op.initial)
-                self.homes.update(
-                    (param, self.of(first)) for param, first in pairs if param.is_array
-                )
-                self.join(statement, op.initial, op.body.results)
-
-    def join(self, statement: ir.Statement, *sides: tuple[Atom, ...]) -> None:
-        for block in bodies_of(statement.op):
-            for inner in block.statements:
-                self.follow(inner)
-        for result, a, b in zip(statement.results, *sides):
-            if result.is_array and self.of(a) is self.of(b):
-                self.homes[result] = self.of(a)
 
 
 def sizes_within(statement: ir.Statement) -> Iterator[Atom]:
