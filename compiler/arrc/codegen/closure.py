@@ -1,4 +1,4 @@
-"""Carries the variables that a kernel uses from the host into the kernel."""
+"""Closure conversion: carries a kernel's free variables from the host into the kernel."""
 
 from __future__ import annotations
 

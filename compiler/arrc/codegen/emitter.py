@@ -1,4 +1,8 @@
-"""The IR's statements as sequential code. Host code and every kind of thread specialise it."""
+"""Translates the IR's statements to sequential LLVM IR, one statement at a time.
+
+The host, a CPU's thread, a SIMD gang and a GPU's thread are subclasses. They differ in how they
+allocate, read memory and run a `Parallel`.
+"""
 
 from __future__ import annotations
 
@@ -42,7 +46,7 @@ class Emitter(ABC):
 
     @abstractmethod
     def allocate(self, statement: ir.Statement, size: Value) -> Buffer:
-        """A block of `size` bytes with one reference."""
+        """A buffer of `size` bytes with one reference."""
 
     @abstractmethod
     def release(self, handle: Value) -> None: ...
@@ -169,20 +173,20 @@ class Emitter(ABC):
             view = self.dense(var, buffer.data, buffer.handle)
             self.held[var] = replace(view, strides=strides or view.strides)
 
-    # Blocks
+    # Bodies
 
-    def block(self, block: ir.Body, receivers: Sequence[Var] = ()) -> list[Held]:
-        """Runs a block whose parameters are bound. Owning `receivers` get a reference."""
-        due = self.statements(block)
-        self._hand_over(block.results, receivers, due)
+    def body(self, body: ir.Body, receivers: Sequence[Var] = ()) -> list[Held]:
+        """Runs a body whose parameters are bound. Owning `receivers` get a reference."""
+        due = self.statements(body)
+        self._hand_over(body.results, receivers, due)
         for owner in due:
             self.release(self.handle(owner))
-        return [self.get(result) for result in block.results]
+        return [self.get(result) for result in body.results]
 
-    def statements(self, block: ir.Body) -> list[Var]:
-        """Runs a block's statements, and gives the owners that still hold their references."""
-        dying = self.unit.ownership.last_uses(block)
-        for statement in block.statements:
+    def statements(self, body: ir.Body) -> list[Var]:
+        """Runs a body's statements, and gives the owners that still hold their references."""
+        dying = self.unit.ownership.last_uses(body)
+        for statement in body.statements:
             due = dying.get(statement, [])
             if isinstance(statement.op, ir.Loop):
                 self._hand_over(statement.op.initial, statement.op.state, due, statement.op.body)
@@ -211,10 +215,10 @@ class Emitter(ABC):
             else:
                 self.retain(self.handle(atom))
 
-    def apply(self, block: ir.Body, args: Sequence[Value]) -> list[Value]:
-        """Runs a block on scalars, and gives its scalar results."""
-        self.bind(block.params, args)
-        return [result for result in self.block(block) if isinstance(result, Value)]
+    def apply(self, body: ir.Body, args: Sequence[Value]) -> list[Value]:
+        """Runs a body on scalars, and gives its scalar results."""
+        self.bind(body.params, args)
+        return [result for result in self.body(body) if isinstance(result, Value)]
 
     # Statements
 
@@ -304,9 +308,9 @@ class Emitter(ABC):
     def branch(self, results: Sequence[Var], op: ir.If) -> None:
         slots = self._slots(results)
         with self.code.either(self.value(op.condition)) as otherwise:
-            self._pass(slots, results, self.block(op.then, results))
+            self._pass(slots, results, self.body(op.then, results))
             otherwise()
-            self._pass(slots, results, self.block(op.otherwise, results))
+            self._pass(slots, results, self.body(op.otherwise, results))
         self._receive(slots, results)
 
     def loop(self, results: Sequence[Var], op: ir.Loop) -> None:
@@ -323,7 +327,7 @@ class Emitter(ABC):
                 goes_on = self.value(op.state[op.condition])
             code.jump_if(~goes_on, done)
             self.poll()
-            self._pass(slots, op.state, self.block(op.body, op.state))
+            self._pass(slots, op.state, self.body(op.body, op.state))
             counter.set(rounds + 1)
         self.bind(results, [self.held[var] for var in op.state])
 

@@ -2,7 +2,7 @@
 
 The entry takes a `Call` record and the argument words: a word per size, per parameter (a scalar, or
 an array's address) and per constant. After the launch counts it writes a word per scalar result,
-and for an array its block's address (or 0), its own address and its shape.
+and for an array its buffer's address (or 0), its own address and its shape.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ ENTRY = "entry"
 
 
 class HeapEmitter(Emitter):
-    """Code for a CPU, whose blocks come from a `Heap` record."""
+    """Code for a CPU, whose buffers come from a `Heap` record."""
 
     def __init__(self, unit: Unit, scalars: Scalars, status: Value, heap: Value) -> None:
         super().__init__(unit, scalars, status)

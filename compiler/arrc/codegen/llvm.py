@@ -445,7 +445,7 @@ class Code:
         return f"b{self._names}"
 
     def place(self, label: str) -> None:
-        """Starts the block `label`, which the code above falls into."""
+        """Starts the basic block `label`, which the code above falls into."""
         self.jump(label)
         self._lines.append(label + ":")
         self._open = True

@@ -28,7 +28,7 @@ class Cause(IntEnum):
 
 
 class Heap(IntEnum):
-    """The live blocks of one thread. Those of `POOLED_FROM` bytes or more come from a pool."""
+    """The live buffers of one thread. Those of `POOLED_FROM` bytes or more come from a pool."""
 
     FIRST = 0
     LIVE_BYTES = 1
@@ -41,7 +41,7 @@ class Heap(IntEnum):
 
 
 class Header(IntEnum):
-    """What a block's handle points at."""
+    """What a buffer's handle points at."""
 
     REFERENCES = 0
     DATA = 1

@@ -9,10 +9,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from arrc.ir.analysis.storage import Storage
 from arrc.ir import nodes as ir
-from arrc.ir.traverse import bodies_of, free_vars
-from arrc.ir.types import Atom, Scalar, Var
+from arrc.ir.analysis.storage import Storage
+from arrc.ir.traverse import free_vars
+from arrc.ir.types import Atom, Var
 
 
 class Ownership(Storage):
@@ -43,19 +43,19 @@ class Ownership(Storage):
         else:
             super().branch(result, left, right)
 
-    def last_uses(self, block: ir.Body) -> dict[ir.Statement | None, list[Var]]:
-        """The block's own owners by the statement after which they are dead.
+    def last_uses(self, body: ir.Body) -> dict[ir.Statement | None, list[Var]]:
+        """The body's own owners by the statement after which they are dead.
 
-        Under None are those that the block's results need, and unused parameters.
+        Under None are those that the body's results need, and unused parameters.
         """
-        last: dict[Var, ir.Statement | None] = {p: None for p in block.params if p in self.owners}
-        for statement in block.statements:
+        last: dict[Var, ir.Statement | None] = {p: None for p in body.params if p in self.owners}
+        for statement in body.statements:
             if last:
                 self._note(last, free_vars(statement), statement)
             last.update(
                 {result: statement for result in statement.results if result in self.owners}
             )
-        self._note(last, block.results, None)
+        self._note(last, body.results, None)
         dying: dict[ir.Statement | None, list[Var]] = {}
         for owner, end in last.items():
             dying.setdefault(end, []).append(owner)

@@ -21,7 +21,7 @@ def run_serially(emitter: Emitter, statement: ir.Statement, op: ir.Parallel) -> 
         with ExitStack() as last:
             point = outer + [last.enter_context(code.count(0, size)) for size in sizes[-1:]]
             emitter.bind(op.body.params, point)
-            emitter.block(op.body)
+            emitter.body(op.body)
             for channel, state in zip(channels, carried):
                 accept(emitter, channel, point, state)
         for channel, state in zip(channels, carried):

@@ -12,7 +12,7 @@ from arrc.ir.types import Scalar
 
 @dataclass(frozen=True, slots=True)
 class Buffer:
-    """A block of memory. `handle` addresses its reference count, and is null if it has none."""
+    """A buffer of memory. `handle` addresses its reference count, and is null if it has none."""
 
     handle: Value
     data: Value
@@ -20,7 +20,7 @@ class Buffer:
 
 @dataclass(frozen=True, slots=True)
 class View:
-    """An array, or with no dimensions one element. `handle` is that of its block."""
+    """An array, or with no dimensions one element. `handle` is that of its buffer."""
 
     element: Scalar
     handle: Value

@@ -1,4 +1,4 @@
-"""The native support library that all generated code links to: blocks, calls and interrupts."""
+"""The native support library that all generated code links to: buffers, calls and interrupts."""
 
 from __future__ import annotations
 
@@ -20,53 +20,53 @@ def support_module() -> Module:
 
 
 def _allocate(module: Module) -> None:
-    """A block with one reference, or null. A small one's data follows its header."""
+    """A buffer with one reference, or null. A small one's data follows its header."""
     code = module.define("arr_allocate", POINTER, [POINTER, WORD])
     heap, size = Record(code, code.params[0]), code.params[1]
     with code.when(size >= TOO_MANY_BYTES):
         code.ret(NULL)
     pooled = size >= heap.get(Heap.POOLED_FROM)
     room = code.select(pooled, 0, size + ALIGNMENT) + 8 * Header.SIZE
-    block = Record(code, code.call("malloc", POINTER, room))
-    with code.when(block.address.eq(NULL)):
+    buffer = Record(code, code.call("malloc", POINTER, room))
+    with code.when(buffer.address.eq(NULL)):
         code.ret(NULL)
     with code.either(pooled) as otherwise:
         data = code.call(heap.get(Heap.TAKE, POINTER), WORD, size)
         with code.when(data.eq(0)):
-            code.call("free", VOID, block.address)
+            code.call("free", VOID, buffer.address)
             code.ret(NULL)
-        block.set(Header.DATA, data)
+        buffer.set(Header.DATA, data)
         otherwise()
-        behind = code.cast("ptrtoint", block.at(Header.SIZE), WORD)
-        block.set(Header.DATA, (behind + ALIGNMENT - 1) & -ALIGNMENT)
-    block.set(Header.REFERENCES, 1)
-    block.set(Header.BYTES, size)
-    _link(heap.at(Heap.FIRST), block.at(Header.NEXT), code)
-    block.set(Header.LINK, heap.at(Heap.FIRST))
-    heap.set(Heap.FIRST, block.address)
+        behind = code.cast("ptrtoint", buffer.at(Header.SIZE), WORD)
+        buffer.set(Header.DATA, (behind + ALIGNMENT - 1) & -ALIGNMENT)
+    buffer.set(Header.REFERENCES, 1)
+    buffer.set(Header.BYTES, size)
+    _link(heap.at(Heap.FIRST), buffer.at(Header.NEXT), code)
+    buffer.set(Header.LINK, heap.at(Heap.FIRST))
+    heap.set(Heap.FIRST, buffer.address)
     heap.add(Heap.ALLOCATIONS, 1)
     live = heap.add(Heap.LIVE_BYTES, size)
     heap.set(Heap.PEAK_BYTES, code.max(live, heap.get(Heap.PEAK_BYTES)))
-    code.ret(block.address)
+    code.ret(buffer.address)
 
 
 def _link(source: Value, target: Value, code: Code) -> None:
-    """Makes the word at `target` point at the block that `source` points at."""
-    block = code.load(POINTER, source)
-    code.store(block, target)
-    with code.when(block.ne(NULL)):
-        Record(code, block).set(Header.LINK, target)
+    """Makes the word at `target` point at the buffer that `source` points at."""
+    buffer = code.load(POINTER, source)
+    code.store(buffer, target)
+    with code.when(buffer.ne(NULL)):
+        Record(code, buffer).set(Header.LINK, target)
 
 
 def _free(module: Module) -> None:
     code = module.define("arr_free", VOID, [POINTER, POINTER], "internal")
-    heap, block = (Record(code, param) for param in code.params)
-    _link(block.at(Header.NEXT), block.get(Header.LINK, POINTER), code)
-    size = block.get(Header.BYTES)
+    heap, buffer = (Record(code, param) for param in code.params)
+    _link(buffer.at(Header.NEXT), buffer.get(Header.LINK, POINTER), code)
+    size = buffer.get(Header.BYTES)
     heap.add(Heap.LIVE_BYTES, -size)
     with code.when(size >= heap.get(Heap.POOLED_FROM)):
-        code.call(heap.get(Heap.GIVE, POINTER), VOID, block.get(Header.DATA))
-    code.call("free", VOID, block.address)
+        code.call(heap.get(Heap.GIVE, POINTER), VOID, buffer.get(Header.DATA))
+    code.call("free", VOID, buffer.address)
     code.ret()
 
 

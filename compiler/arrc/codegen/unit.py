@@ -40,10 +40,10 @@ class Unit:
         self.constants: list[NDArray[Any]] = []
         self._callees: dict[ir.Function, str] = {}
 
-    def adopt(self, block: ir.Body) -> None:
-        """Analyses a block that a back end has made."""
-        self.ownership.visit(block)
-        find_strided(block, self.strided)
+    def adopt(self, body: ir.Body) -> None:
+        """Analyses a body that a back end has made."""
+        self.ownership.visit(body)
+        find_strided(body, self.strided)
 
     def site(self, span: Span | None, message: Sequence[str | Scalar]) -> int:
         self.sites.append(Site(span, tuple(message)))

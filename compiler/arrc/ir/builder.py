@@ -185,7 +185,7 @@ class Builder:
             (*body.results, *(after[k] for k in varying)),
         )
         if fixed:
-            body = Substitution(fixed).block(body)
+            body = Substitution(fixed).body(body)
         op = ir.Loop(count, condition, (*initial, *(before[k] for k in varying)), body)
         return self.add(Substitution(renaming=True).binders(op.state), op)[: len(initial)]
 

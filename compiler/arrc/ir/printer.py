@@ -60,10 +60,10 @@ class Printer:
         yield f"def {self.name(function)} ({self.binders(function.body.params)})"
         yield from self.body(function.body, "return")
 
-    def body(self, block: ir.Body, word: str = "yield") -> Iterator[str]:
-        for statement in block.statements:
+    def body(self, body: ir.Body, word: str = "yield") -> Iterator[str]:
+        for statement in body.statements:
             yield from _indent(self.statement(statement))
-        yield f"  {word} {self.atoms(block.results)}".rstrip()
+        yield f"  {word} {self.atoms(body.results)}".rstrip()
 
     def statement(self, statement: ir.Statement) -> Iterator[str]:
         op = statement.op
@@ -104,7 +104,7 @@ class Printer:
         return f"[{', '.join(map(one, subscripts))}]"
 
     def head(self, op: ir.Op) -> str:
-        """An operation without the blocks in it. A checked position is marked with `?`."""
+        """An operation without the bodies in it. A checked position is marked with `?`."""
         match op:
             case ir.Same(value):
                 return self.atom(value)

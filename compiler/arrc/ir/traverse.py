@@ -8,17 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping, Sequence
 from typing import Any, TypeVar, get_args, get_type_hints
 
-from arrc.ir.nodes import (
-    Body,
-    Call,
-    Channel,
-    Function,
-    If,
-    Loop,
-    Node,
-    Op,
-    Parallel,
-    Statement)
+from arrc.ir.nodes import Body, Call, Channel, Function, Node, Op, Parallel, Statement
 from arrc.ir.types import Array, Atom, Type, Var
 
 N = TypeVar("N", bound=Node)
@@ -35,7 +25,7 @@ _NESTING = frozenset(filter(_holds_body, get_args(Op)))
 
 
 def parts(node: Node) -> list[Var | Body]:
-    """The variables that a node uses directly, and the blocks in it."""
+    """The variables that a node uses directly, and the bodies in it."""
     found: list[Var | Body] = []
     _collect([getattr(node, name) for name in node.__match_args__], found)
     return found
@@ -53,7 +43,7 @@ def _collect(values: Iterable[Any], found: list[Var | Body]) -> None:
 
 
 def map_parts(node: N, on_var: Callable[[Var], Atom], on_body: Callable[[Body], Body]) -> N:
-    """The node with its variables and blocks replaced; the same object if none changes."""
+    """The node with its variables and bodies replaced; the same object if none changes."""
     mapped: N = _map(node, on_var, on_body)
     return mapped
 
@@ -88,9 +78,9 @@ def map_bodies(statement: Statement, on_body: Callable[[Body], Body]) -> Stateme
     return statement if op is statement.op else Statement(statement.results, op, statement.span)
 
 
-def walk(block: Body) -> Iterator[Statement]:
+def walk(body: Body) -> Iterator[Statement]:
     """Every statement at any depth, each before those inside it."""
-    for statement in block.statements:
+    for statement in body.statements:
         yield statement
         for inner in bodies_of(statement.op):
             yield from walk(inner)
@@ -132,14 +122,14 @@ def _free_sizes(binders: Sequence[Var]) -> dict[Var, None]:
     return {dim: None for dim in dims if isinstance(dim, Var) and dim not in binders}
 
 
-def _free_in_body(block: Body) -> dict[Var, None]:
-    free, bound = _free_sizes(block.params), set(block.params)
-    for statement in block.statements:
+def _free_in_body(body: Body) -> dict[Var, None]:
+    free, bound = _free_sizes(body.params), set(body.params)
+    for statement in body.statements:
         for var in free_vars(statement):
             if var not in bound:
                 free[var] = None
         bound.update(statement.results)
-    return free | {r: None for r in block.results if isinstance(r, Var) and r not in bound}
+    return free | {r: None for r in body.results if isinstance(r, Var) and r not in bound}
 
 
 def parallel_statement(
@@ -149,10 +139,10 @@ def parallel_statement(
     assert isinstance(like.op, Parallel)
     values = tuple(value for channel in channels for value in channel.values)
     outputs = tuple(channel.output for channel in channels)
-    block = Body(like.op.body.params, tuple(body), values)
+    inner = Body(like.op.body.params, tuple(body), values)
     results = tuple(result for channel in channels for result in channel.results)
     return Statement(
-        results, Parallel(like.op.space, block, outputs, like.op.sequential), like.span
+        results, Parallel(like.op.space, inner, outputs, like.op.sequential), like.span
     )
 
 
@@ -190,15 +180,15 @@ class Substitution:
     def statement(self, statement: Statement) -> Statement:
         if not self.renaming and self.replacements.keys().isdisjoint(free_vars(statement)):
             return statement
-        op = map_parts(statement.op, self.atom, self.block)
+        op = map_parts(statement.op, self.atom, self.body)
         return Statement(self.binders(statement.results), op, statement.span)
 
-    def block(self, block: Body) -> Body:
-        params = self.binders(block.params)
-        statements = tuple(map(self.statement, block.statements))
-        return Body(params, statements, self.atoms(block.results))
+    def body(self, body: Body) -> Body:
+        params = self.binders(body.params)
+        statements = tuple(map(self.statement, body.statements))
+        return Body(params, statements, self.atoms(body.results))
 
 
-def renamed(block: Body) -> Body:
-    """A copy of `block` that binds variables of its own."""
-    return Substitution(renaming=True).block(block)
+def renamed(body: Body) -> Body:
+    """A copy of `body` that binds variables of its own."""
+    return Substitution(renaming=True).body(body)

@@ -20,7 +20,7 @@ def verify(function: ir.Function) -> None:
     for each in (*callees(function), function):
         checker = _Checker(each)
         checker.bind(each.sizes)
-        checker.block(each.body)
+        checker.body(each.body)
 
 
 def _outline(type: Type) -> object:
@@ -67,18 +67,18 @@ class _Checker:
             self.use(binder.shape)
             self.require(all(dim.type is I64 for dim in binder.shape), "a size is not an i64")
 
-    def block(self, block: ir.Body) -> None:
-        self.bind(block.params)
-        for statement in block.statements:
+    def body(self, body: ir.Body) -> None:
+        self.bind(body.params)
+        for statement in body.statements:
             self.current = statement
             self.use(part for part in parts(statement.op) if isinstance(part, Var))
             for inner in bodies_of(statement.op):
-                self.block(inner)
+                self.body(inner)
                 self.current = statement
             self.types(statement)
             self.bind(statement.results)
-        self.use(block.results)
-        self.scope.difference_update(block.params, *(s.results for s in block.statements))
+        self.use(body.results)
+        self.scope.difference_update(body.params, *(s.results for s in body.statements))
 
     def types(self, statement: ir.Statement) -> None:
         op, results = statement.op, _outlines(statement.results)

@@ -5,10 +5,9 @@ from __future__ import annotations
 from functools import reduce
 
 from arrc.ir import nodes as ir
-from arrc.ir.analysis.effects import bounds_message, can_refuse, is_effect
+from arrc.ir.analysis.effects import bounds_message
 from arrc.ir.builder import Builder
 from arrc.ir.prims import AND, LE, LT
-from arrc.ir.traverse import bodies_of, walk
 from arrc.ir.types import TRUE, ZERO, Atom
 
 

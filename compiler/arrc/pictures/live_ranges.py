@@ -15,7 +15,8 @@ from dataclasses import dataclass, field
 
 from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
-from arrc.ir.analysis.storage import Homes, is_view
+from arrc.ir.analysis.storage import Storage
+from arrc.ir.analysis.views import is_view
 from arrc.ir.traverse import bodies_of, free_vars, walk
 from arrc.ir.types import Array, Atom, Var
 from arrc.pictures.formulas import Formulas, output_word
@@ -70,7 +71,7 @@ def memory_plan(function: ir.Function) -> MemoryPlan:
         if times := liveness.times.get(place):
             name = liveness.show.name(place, liveness.names.get(place, ""))
             live = LiveRange(name, liveness.show.type(place.type), min(times), max(times))
-            for root in liveness.roots.possible(liveness.roots.of(memory)):
+            for root in liveness.roots.possible(liveness.roots.root(memory)):
                 if root in liveness.buffers:
                     liveness.buffers[root].arrays.append(live)
     buffers = [buffer for buffer in liveness.buffers.values() if buffer.arrays]
@@ -79,7 +80,7 @@ def memory_plan(function: ir.Function) -> MemoryPlan:
     return MemoryPlan(liveness.steps, sorted(buffers, key=lambda buffer: buffer.arrays[0].first))
 
 
-class _Places(Homes):
+class _Places(Storage):
     """Takes roots that stop at the array that was placed, short of its buffer."""
 
     def note(self, statement: ir.Statement) -> None:
@@ -111,7 +112,7 @@ class _Liveness:
                 self.times.setdefault(root, []).append(len(self.steps) - 1)
 
     def places(self, array: Atom) -> list[Var]:
-        roots = self.roots.possible(self.roots.of(array)) if array.is_array else []
+        roots = self.roots.possible(self.roots.root(array)) if array.is_array else []
         return [root for root in roots if isinstance(self.roots.ops.get(root), ir.Place)]
 
     def visit(self, body: ir.Body, depth: int) -> None:

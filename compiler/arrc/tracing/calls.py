@@ -118,6 +118,6 @@ def _computed(g: Graph, body: ir.Body, size: Var, sizes: Substitution) -> Atom |
     scratch, known = Builder(), Substitution(sizes.replacements)
     shape = scratch.hoist_sizes(ir.Body((), body.statements, ()), [size])
     for statement in scratch.statements if shape else ():
-        op = map_parts(statement.op, known.atom, known.block)
+        op = map_parts(statement.op, known.atom, known.body)
         known.replacements[statement.results[0]] = g.emit(op)
     return known.atom(shape[0]) if shape else None

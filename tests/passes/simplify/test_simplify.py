@@ -4,9 +4,9 @@ import pytest
 
 from arrc.ir import nodes as ir
 from arrc.ir import prims as p
+from arrc.ir.analysis.effects import is_checked
 from arrc.ir.printer import show
 from arrc.ir.traverse import walk
-from arrc.passes.checks import is_checked
 from arrc.passes.simplify import simplify
 from passes.harness import assert_same_meaning, count, outermost, staged
 

@@ -13,7 +13,7 @@ from typing import TypeGuard
 from arrc.codegen.emitter import Held
 from arrc.codegen.strided import View
 from arrc.ir import nodes as ir
-from arrc.ir.analysis.effects import can_refuse
+from arrc.ir.analysis.effects import Effect, effects, may_stop
 from arrc.ir.traverse import bodies_of, free_vars, walk
 from arrc.ir.types import Var
 
@@ -22,23 +22,11 @@ def has_output(op: ir.Parallel, *kinds: type) -> bool:
     return any(isinstance(output, kinds) for output in op.outputs)
 
 
-def may_stop(statement: ir.Statement) -> bool:
-    """Whether the statement can fail, or notice that the call has been stopped."""
-    match op := statement.op:
-        case ir.Apply():
-            return can_refuse(op)
-        case ir.Index(_, subscripts) | ir.Update(_, subscripts):
-            return any(isinstance(subscript, ir.Checked) for subscript in subscripts)
-        case ir.If():
-            return any(may_stop(s) for block in bodies_of(op) for s in block.statements)
-    return isinstance(op, (ir.Assert, ir.Call, ir.Loop, ir.Alloc, ir.Parallel))
-
-
 def unrolled_size(op: ir.Parallel) -> int | None:
     """The statements that each point adds to unrolled code; None if it should not be unrolled."""
-    statements = [statement for block in bodies_of(op) for statement in walk(block)]
-    heavy = (ir.Loop, ir.Parallel, ir.Alloc, ir.Call, ir.Update)
-    return None if any(isinstance(s.op, heavy) for s in statements) else len(statements)
+    statements = [statement for body in bodies_of(op) for statement in walk(body)]
+    heavy = Effect.LOOPS | Effect.ALLOCATES | Effect.CALLS | Effect.OVERWRITES
+    return None if any(effects(s.op) & heavy for s in statements) else len(statements)
 
 
 def inner_operations(body: ir.Body) -> Iterator[ir.Parallel]:

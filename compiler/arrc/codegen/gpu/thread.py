@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from arrc.codegen.emitter import Emitter, report
-from arrc.codegen.gpu.access_patterns import has_output, may_stop, prefetchable_reads
+from arrc.codegen.gpu.access_patterns import has_output, prefetchable_reads
 from arrc.codegen.gpu.atomics import Atomics
 from arrc.codegen.gpu.machine import Machine
 from arrc.codegen.gpu.monoid import Monoid, Values, Variables
@@ -20,6 +20,7 @@ from arrc.codegen.serial import finish, if_inside, run_serially
 from arrc.codegen.strided import Buffer, View
 from arrc.codegen.unit import Unit
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.effects import may_stop
 from arrc.ir.types import Const
 
 

@@ -12,8 +12,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from arrc.ir.analysis.views import sharing
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.views import sharing
 from arrc.ir.printer import Printer
 from arrc.ir.traverse import bodies_of, free_vars, walk
 from arrc.ir.types import Atom, Const, Var
@@ -24,18 +24,18 @@ NONE: Origins = frozenset()
 
 
 class Aliases:
-    """The analysis of a block.
+    """The analysis of a body.
 
     `consumed` holds every origin that is overwritten anywhere, and `owned` the loop parameters that
     their own loop overwrites, in this round or a later one.
     """
 
-    def __init__(self, block: ir.Body) -> None:
+    def __init__(self, body: ir.Body) -> None:
         self.consumed: set[Var] = set()
         self.owned: set[Var] = set()
         self._views: dict[Var, Origins] = {}
         self._consumes: dict[ir.Statement, Origins] = {}
-        self._body(block)
+        self._body(body)
 
     def origins(self, atom: Atom) -> Origins:
         """A loop's parameter is its own origin; the loop's results know what flowed into it."""
@@ -58,10 +58,10 @@ class Aliases:
         """Whether any statement may overwrite this array or an alias of it."""
         return atom.is_array and not self.consumed.isdisjoint(self.origins(atom))
 
-    def _body(self, block: ir.Body) -> Origins:
-        """Analyses a block, and returns what it consumes, its own arrays included."""
+    def _body(self, body: ir.Body) -> Origins:
+        """Analyses a body, and returns what it consumes, its own arrays included."""
         ended: set[Var] = set()
-        for statement in block.statements:
+        for statement in body.statements:
             if origins := self._statement(statement):
                 self._consumes[statement] = origins
                 ended |= origins
@@ -129,7 +129,7 @@ class Aliases:
 
 def check_consumption(function: ir.Function) -> None:
     """Raises `MalformedIR` unless every overwrite is safe. For IR whose memory is not explicit."""
-    _Checker(function).block(function.body)
+    _Checker(function).body(function.body)
 
 
 class _Checker:
@@ -144,19 +144,19 @@ class _Checker:
             printer = Printer()
             listing = "\n".join(printer.function(self.function))
             names = ", ".join(sorted(map(printer.name, origins)))
-            place = next(printer.statement(statement)) if statement else "the end of a block"
+            place = next(printer.statement(statement)) if statement else "the end of a body"
             raise MalformedIR(f"{complaint} ({names}), at\n  {place}\nin\n{listing}")
 
-    def block(self, block: ir.Body) -> Origins:
-        """Checks a block, and returns what it consumes."""
+    def body(self, body: ir.Body) -> Origins:
+        """Checks a body, and returns what it consumes."""
         ended: set[Var] = set()
-        for statement in block.statements:
+        for statement in body.statements:
             self.forbid(self.aliases.reads(statement) & ended, "used after consumption", statement)
             consumes = self.aliases.consumes(statement)
             self.forbid(consumes & self.read_only, "a read-only array is consumed", statement)
             self.statement(statement, consumes)
             ended |= consumes
-        self.forbid(self.aliases.origins_of(block.results) & ended, "used after consumption", None)
+        self.forbid(self.aliases.origins_of(body.results) & ended, "used after consumption", None)
         return frozenset(ended)
 
     def statement(self, statement: ir.Statement, consumes: Origins) -> None:
@@ -165,8 +165,8 @@ class _Checker:
                 overlap = consumes & self.aliases.origins(value)
                 self.forbid(overlap, "an array is written into itself", statement)
             case ir.If(then=then, otherwise=otherwise):
-                self.block(then)
-                self.block(otherwise)
+                self.body(then)
+                self.body(otherwise)
             case ir.Loop() as loop:
                 self.loop(statement, loop, consumes)
             case ir.Parallel() as parallel:
@@ -174,7 +174,7 @@ class _Checker:
 
     def loop(self, statement: ir.Statement, op: ir.Loop, consumes: Origins) -> None:
         outer = self.aliases.reads(op.body)
-        self.forbid(self.block(op.body) & outer, "a loop consumes an outer array", statement)
+        self.forbid(self.body(op.body) & outer, "a loop consumes an outer array", statement)
         self.forbid(consumes & outer, "a loop reads the initial value it consumes", statement)
         for k, param in enumerate(op.state):
             if param in self.aliases.owned:
@@ -188,9 +188,9 @@ class _Checker:
         for k in range(len(targets)):
             self.exclusive(statement, targets, k)
         lent = self.aliases.origins_of(o.into[0] for o in op.outputs if isinstance(o, ir.InPlace))
-        for block in bodies_of(op):
-            outer = self.aliases.reads(block).union(block.params) - lent
-            self.forbid(self.block(block) & outer, "a body consumes an outer array", statement)
+        for body in bodies_of(op):
+            outer = self.aliases.reads(body).union(body.params) - lent
+            self.forbid(self.body(body) & outer, "a body consumes an outer array", statement)
             self.forbid(consumes & outer, "a body reads an array being written", statement)
 
     def exclusive(self, statement: ir.Statement, values: Sequence[Atom], k: int) -> None:

@@ -1,4 +1,4 @@
-"""Effect analysis: what a statement may do besides computing scalars, which decides where it may go.
+"""Effect analysis: what a statement may do besides computing, which decides where it may go.
 
     y = x + 1       nothing         total: it may run anywhere, even where it would not have
     y = xs[i?]      READS | FAILS   it may move later, or go if `y` is unused

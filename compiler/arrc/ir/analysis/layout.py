@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from arrc.ir.analysis.views import sharing
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.views import sharing
 from arrc.ir.traverse import bodies_of
 from arrc.ir.types import ONE, ZERO, Atom, Var
 
@@ -17,15 +17,15 @@ def strided_arrays(function: ir.Function) -> set[Var]:
     return strided
 
 
-def find_strided(block: ir.Body, strided: set[Var]) -> None:
-    """Adds the block's own arrays to `strided`."""
+def find_strided(body: ir.Body, strided: set[Var]) -> None:
+    """Adds the body's own arrays to `strided`."""
 
     def inherit(targets: Iterable[Var], sources: Iterable[Atom]) -> bool:
         new = [t for t, s in zip(targets, sources) if s in strided and t not in strided]
         strided.update(target for target in new if target.shape)
         return any(target.shape for target in new)
 
-    for statement in block.statements:
+    for statement in body.statements:
         results, op = statement.results, statement.op
         if isinstance(op, ir.Loop):
             inherit(op.state, op.initial)

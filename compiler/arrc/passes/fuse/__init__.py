@@ -1,9 +1,12 @@
-"""Fusion: fewer parallel operations, and fewer arrays between them.
+"""Loop fusion: fewer parallel operations, and fewer arrays between them.
+
+    ys = parallel (i < n) map f xs[i]
+    s = parallel (i < n) reduce ys[i]     ->     s = parallel (i < n) reduce f xs[i]
 
 Operations over one space are merged into one (`merge`), also across a filter (`filters`) or a
 flattening (`flattened`). An array that is read in some other order is computed where it is read,
-if that repeats no costly work (`inline`). Blocks are fused from the outside in, since joining two
-bodies brings their inner operations together.
+if that repeats no costly work (`inline`). Bodies are fused from the outside in, since joining two
+brings their inner operations together.
 """
 
 from __future__ import annotations
@@ -24,11 +27,11 @@ def fuse(function: ir.Function) -> ir.Function:
     return with_body(function, _fuse(function.body))
 
 
-def _fuse(block: ir.Body) -> ir.Body:
+def _fuse(body: ir.Body) -> ir.Body:
     for _ in range(MAX_ROUNDS):
-        merged = merge_operations(block)
-        block = inline_arrays(nest_flattened(fuse_filters(merged)))
-        if block is merged:
+        merged = merge_operations(body)
+        body = inline_arrays(nest_flattened(fuse_filters(merged)))
+        if body is merged:
             break
-        block = prune(block)[0]
-    return with_statements(block, (map_bodies(s, _fuse) for s in block.statements))
+        body = prune(body)[0]
+    return with_statements(body, (map_bodies(s, _fuse) for s in body.statements))

@@ -1,16 +1,18 @@
-"""Fuses a filter into the one operation that goes through what it kept."""
+"""Filter fusion: the one operation that reads what a filter kept runs under the filter's test.
+
+ys = filter p xs; s = sum ys    ->    s = sum of (if p xs[i] then xs[i] else 0)
+"""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
 
-from arrc.ir.analysis.effects import Effect, may
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.effects import Effect, may, may_overwrite
 from arrc.ir.builder import Builder
-from arrc.ir.traverse import free_vars, parallel_statement, walk
+from arrc.ir.traverse import free_vars, parallel_statement
 from arrc.ir.types import Atom, Const, Var
-from arrc.passes.checks import may_overwrite
 from arrc.passes.expand import with_statements
 from arrc.passes.fuse.reads import Accesses, replace_reads, uses_beyond_own_row
 
@@ -18,16 +20,16 @@ from arrc.passes.fuse.reads import Accesses, replace_reads, uses_beyond_own_row
 MAX_TEST_STATEMENTS = 64
 
 
-def fuse_filters(block: ir.Body) -> ir.Body:
+def fuse_filters(body: ir.Body) -> ir.Body:
     """The consumer's body runs where the filter's test holds, and elsewhere has no effect."""
-    if not any(map(_filter_of, block.statements)):
-        return block
-    uses = Counter(var for s in block.statements for var in free_vars(s)) + Counter(block.results)
-    accesses = Accesses(block)
+    if not any(map(_filter_of, body.statements)):
+        return body
+    uses = Counter(var for s in body.statements for var in free_vars(s)) + Counter(body.results)
+    accesses = Accesses(body)
     statements: dict[ir.Statement, None] = {}
     # Filters that nothing has used yet, and so can still move down, by their results.
     unused: dict[Atom, ir.Statement] = {}
-    for statement in block.statements:
+    for statement in body.statements:
         if may_overwrite(statement.op):
             ended = accesses.overwrites(statement)
             unused = {r: s for r, s in unused.items() if ended.isdisjoint(accesses.reads(s))}
@@ -42,7 +44,7 @@ def fuse_filters(block: ir.Body) -> ir.Body:
         statements[statement] = None
         if _filter_of(statement):
             unused.update(dict.fromkeys(statement.results, statement))
-    return with_statements(block, statements)
+    return with_statements(body, statements)
 
 
 def _filter_of(statement: ir.Statement) -> ir.Channel | None:

@@ -1,4 +1,7 @@
-"""Turns an operation on a flattened map into a nest, which can then merge with that map."""
+"""Fusion through `flatten`: an operation on a flattened map becomes a nest, and merges with it.
+
+sum (flatten (map f rows))    ->    sum (map sum (map f rows))
+"""
 
 from __future__ import annotations
 
@@ -13,15 +16,15 @@ from arrc.passes.expand import with_statements
 from arrc.passes.fuse.reads import mapped_by, replace_reads, uses_beyond_own_row
 
 
-def nest_flattened(block: ir.Body) -> ir.Body:
-    if not any(isinstance(statement.op, ir.Reshape) for statement in block.statements):
-        return block
+def nest_flattened(body: ir.Body) -> ir.Body:
+    if not any(isinstance(statement.op, ir.Reshape) for statement in body.statements):
+        return body
     builder = Builder()
     mapped: set[Var] = set()
     matrices: dict[Var, Var] = {}
-    for statement in block.statements:
+    for statement in body.statements:
         op, builder.span = statement.op, statement.span
-        if isinstance(op, ir.Reshape) and op.array in mapped and op.array not in block.results:
+        if isinstance(op, ir.Reshape) and op.array in mapped and op.array not in body.results:
             if len(op.array.shape) == 2 and len(op.shape) == 1:
                 matrices[statement.results[0]] = op.array
         elif isinstance(op, ir.Parallel) and (read := _read_in_order(op, matrices)):
@@ -29,7 +32,7 @@ def nest_flattened(block: ir.Body) -> ir.Body:
             continue
         mapped.update(mapped_by(statement))
         builder.statements.append(statement)
-    return with_statements(block, builder.statements)
+    return with_statements(body, builder.statements)
 
 
 def _read_in_order(op: ir.Parallel, matrices: dict[Var, Var]) -> dict[Var, Var]:

@@ -1,7 +1,11 @@
-"""Computes an array's elements where they are read, so that the array is never made.
+"""Producer inlining: computes an array's elements where they are read, so it is never made.
 
-This fuses through slices, transposes, rotations and stencils, where `merge` cannot. Points that
-nobody reads are then not computed, so the producer must be one that cannot fail.
+    ys = map f xs
+    zs = parallel (i < n) ys[n - 1 - i]    ->    zs = parallel (i < n) f xs[n - 1 - i]
+
+These are Accelerate's delayed arrays; a *recipe* is an element as a function of its position. It
+fuses through slices, transposes, rotations and stencils, where `merge` cannot. Points that nobody
+reads are then not computed, so the producer must be one that cannot fail.
 """
 
 from __future__ import annotations
@@ -9,13 +13,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from arrc.ir.analysis.cost import repeat_cost
 from arrc.ir import nodes as ir
 from arrc.ir import prims as p
+from arrc.ir.analysis.cost import repeat_cost
+from arrc.ir.analysis.effects import has_effects, may_fail
 from arrc.ir.builder import Builder
 from arrc.ir.traverse import bodies_of, free_vars, parts, walk
 from arrc.ir.types import I64, Atom, Var
-from arrc.passes.checks import assert_in_bounds, has_effects, may_fail
+from arrc.passes.checks import assert_in_bounds
 from arrc.passes.expand import needed_for
 from arrc.passes.fuse.reads import Accesses, mapped_by, replace_reads
 from arrc.passes.index_maps import joined_row, reshaped
@@ -27,13 +32,13 @@ MAX_RECIPE_STATEMENTS = 64
 _ONE_TO_ONE = (p.ADD, p.SUB, p.MUL, p.NEG)
 
 
-def inline_arrays(block: ir.Body) -> ir.Body:
-    candidates = _candidates(block)
-    uses = _Uses(block, candidates).found if candidates else {}
+def inline_arrays(body: ir.Body) -> ir.Body:
+    candidates = _candidates(body)
+    uses = _Uses(body, candidates).found if candidates else {}
     if not uses:
-        return block
-    accesses = Accesses(block)
-    ends = {o: k for k, s in enumerate(block.statements) for o in accesses.overwrites(s)}
+        return body
+    accesses = Accesses(body)
+    ends = {o: k for k, s in enumerate(body.statements) for o in accesses.overwrites(s)}
     recipes: dict[Var, ir.Body] = {}
 
     def read(builder: Builder, op: ir.Index) -> Atom:
@@ -41,7 +46,7 @@ def inline_arrays(block: ir.Body) -> ir.Body:
         return builder.inline(recipes[op.array], positions)[0]
 
     statements: list[ir.Statement] = []
-    for original in block.statements:
+    for original in body.statements:
         statements += replace_reads([original], recipes, read) if recipes else [original]
         for array in original.results:
             use = uses.get(array)
@@ -50,12 +55,12 @@ def inline_arrays(block: ir.Body) -> ir.Body:
                 sources = accesses.reads(recipe)
                 if all(ends.get(origin, use.last + 1) > use.last for origin in sources):
                     recipes[array] = recipe
-    return ir.Body(block.params, tuple(statements), block.results) if recipes else block
+    return ir.Body(body.params, tuple(statements), body.results) if recipes else body
 
 
-def _candidates(block: ir.Body) -> set[Atom]:
+def _candidates(body: ir.Body) -> set[Atom]:
     found: set[Atom] = set()
-    for statement in block.statements:
+    for statement in body.statements:
         match op := statement.op:
             case ir.Parallel():
                 found.update(mapped_by(statement))
@@ -63,7 +68,7 @@ def _candidates(block: ir.Body) -> set[Atom]:
                 found.update(statement.results)
             case ir.Reshape(array) if array in found and len(op.shape) >= len(array.shape):
                 found.update(statement.results)
-    return found.difference(block.results)
+    return found.difference(body.results)
 
 
 @dataclass(slots=True)
@@ -81,7 +86,7 @@ class _Use:
 class _Uses:
     """`found` has the candidates that are used only by reading single elements."""
 
-    def __init__(self, block: ir.Body, candidates: set[Atom]) -> None:
+    def __init__(self, body: ir.Body, candidates: set[Atom]) -> None:
         self.candidates = candidates
         self.found: dict[Atom, _Use] = {}
         self.definitions: dict[Atom, ir.Op] = {}
@@ -90,7 +95,7 @@ class _Uses:
         self.axes: dict[Atom, frozenset[Atom] | None] = {}
         # Variables that may have the same value at several points.
         self.folded: set[Atom] = set()
-        for position, statement in enumerate(block.statements):
+        for position, statement in enumerate(body.statements):
             self.position = position
             if not candidates.isdisjoint(free_vars(statement)):
                 self.visit(statement, frozenset())
@@ -107,16 +112,16 @@ class _Uses:
                 use.repeated |= not self.reads_once(op, around)
         elif not isinstance(op, ir.Apply):
             self.reject([part for part in parts(op) if isinstance(part, Var)])
-        for block in bodies_of(op):
+        for body in bodies_of(op):
             inside = around if isinstance(op, ir.If) else None
-            self.axes.update(dict.fromkeys(block.params))
-            if isinstance(op, ir.Parallel) and block is op.body and around is not None:
-                inside = around.union(block.params)
-                self.axes.update((index, frozenset([index])) for index in block.params)
-                self.sizes.update(zip(block.params, op.space))
-            for inner in block.statements:
+            self.axes.update(dict.fromkeys(body.params))
+            if isinstance(op, ir.Parallel) and body is op.body and around is not None:
+                inside = around.union(body.params)
+                self.axes.update((index, frozenset([index])) for index in body.params)
+                self.sizes.update(zip(body.params, op.space))
+            for inner in body.statements:
                 self.visit(inner, inside)
-            self.reject(block.results)
+            self.reject(body.results)
         if any(var in self.axes for var in free_vars(statement)):
             for result in statement.results:
                 self.axes[result], self.definitions[result] = self.follows(result, op), op

@@ -1,7 +1,11 @@
-"""Joins parallel operations over one space: a producer with its consumers, then neighbours.
+"""Vertical and horizontal fusion: joins parallel operations over one space.
 
-Two groups of operations may merge unless one needs the other to be complete, either directly or
-by way of a third. Sets of operations are bit masks.
+    ys = map f xs; zs = map g ys       ->    zs = map (g . f) xs          vertical
+    a = sum xs; b = maximum xs         ->    a, b = reduce (+, max) xs    horizontal
+
+A greedy clustering of the dependence graph, as in Futhark: first each producer with its consumers,
+then independent neighbours. Two groups may merge unless one needs the other to be complete, either
+directly or by way of a third. Sets of operations are bit masks.
 """
 
 from __future__ import annotations
@@ -25,9 +29,11 @@ MAX_NEIGHBOURS = 8
 
 @dataclass(eq=False, slots=True)
 class _Group:
-    """`streams` are the operations whose rows it takes one by one, and `skews` those of them whose
-    rows it does not take element by element. It needs those in `awaits` complete, and `above` are
-    all that come before it."""
+    """Operations that will become one. The masks are sets of other operations.
+
+    It reads the rows of `streams` one by one, so it may merge with them. Of those, it reads `skews`
+    out of step with its inner operation. It needs `awaits` complete. `above` are all its ancestors.
+    """
 
     profile: Profile
     positions: list[int]
@@ -38,21 +44,21 @@ class _Group:
     above: int = 0
 
 
-def merge_operations(block: ir.Body) -> ir.Body:
-    if sum(isinstance(statement.op, ir.Parallel) for statement in block.statements) < 2:
-        return block
-    dependencies = Dependencies(block)
+def merge_operations(body: ir.Body) -> ir.Body:
+    if sum(isinstance(statement.op, ir.Parallel) for statement in body.statements) < 2:
+        return body
+    dependencies = Dependencies(body)
     groups = [g.positions for g in _Planner(dependencies).plan() if len(g.positions) > 1]
     if not groups:
-        return block
-    statements = list(block.statements)
+        return body
+    statements = list(body.statements)
     places: dict[int, int] = {}
     for positions in map(sorted, groups):
         places |= dict.fromkeys(positions, positions[-1])
-        statements[positions[-1]] = _join([block.statements[k] for k in positions])
+        statements[positions[-1]] = _join([body.statements[k] for k in positions])
     statements = [statements[k] for k in dependencies.order(places)]
-    used = {*block.results, *(var for statement in statements for var in free_vars(statement))}
-    return ir.Body(block.params, tuple(_without_unused(s, used) for s in statements), block.results)
+    used = {*body.results, *(var for statement in statements for var in free_vars(statement))}
+    return ir.Body(body.params, tuple(_without_unused(s, used) for s in statements), body.results)
 
 
 class _Planner:

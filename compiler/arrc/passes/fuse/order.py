@@ -1,4 +1,4 @@
-"""Which statements of a block must come before which, and an order that respects that."""
+"""The dependence graph of a body's statements, and a topological order of it."""
 
 from __future__ import annotations
 
@@ -6,10 +6,9 @@ import heapq
 from collections.abc import Mapping, Sequence
 
 from arrc.ir import nodes as ir
-from arrc.ir.analysis.effects import is_effect, is_total
+from arrc.ir.analysis.effects import has_effects, is_effect, is_total
 from arrc.ir.traverse import bodies_of, free_vars
 from arrc.ir.types import Atom, Var
-from arrc.passes.checks import has_effects
 from arrc.passes.fuse.reads import Accesses
 
 
@@ -20,13 +19,13 @@ class Dependencies:
     statement follows its `constraints`: the last assertion, and the readers of what it overwrites.
     """
 
-    def __init__(self, block: ir.Body) -> None:
-        self.statements = block.statements
+    def __init__(self, body: ir.Body) -> None:
+        self.statements = body.statements
         self.makers: dict[Atom, int] = {}
         self.constraints: list[list[int]] = []
-        accesses, last_effect = Accesses(block), list[int]()
+        accesses, last_effect = Accesses(body), list[int]()
         readers: dict[Var, list[int]] = {}
-        for k, statement in enumerate(block.statements):
+        for k, statement in enumerate(body.statements):
             op = statement.op
             before = [] if _is_free(op) else [*last_effect]
             for origin in accesses.overwrites(statement):

@@ -1,4 +1,4 @@
-"""What an operation is like, as far as that decides whether merging it with another pays."""
+"""Fusion's heuristics: what decides whether merging two operations pays."""
 
 from __future__ import annotations
 
@@ -91,7 +91,7 @@ def _inner(op: ir.Parallel) -> ir.Parallel | None:
 
 
 def _depth(op: ir.Op) -> int:
-    inner = (_depth(s.op) for block in bodies_of(op) for s in block.statements)
+    inner = (_depth(s.op) for body in bodies_of(op) for s in body.statements)
     return isinstance(op, (ir.Parallel, ir.Loop)) + max(inner, default=0)
 
 

@@ -6,22 +6,22 @@ from collections.abc import Callable, Collection, Iterable, Set
 
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.aliases import NONE, Aliases
+from arrc.ir.analysis.effects import may_overwrite
 from arrc.ir.builder import Builder
 from arrc.ir.traverse import Substitution, bodies_of, free_vars, map_parts, parts, walk
 from arrc.ir.types import MEMORY, Atom, Var
-from arrc.passes.checks import may_overwrite
 
-# Stands for all arrays from outside a block, which may be aliases of each other.
+# Stands for all arrays from outside a body, which may be aliases of each other.
 _OUTSIDE = Var(MEMORY)
 
 
 class Accesses:
-    """The memory that the statements of a block read and overwrite. None, if none overwrites."""
+    """The memory that the statements of a body read and overwrite. None, if none overwrites."""
 
-    def __init__(self, block: ir.Body) -> None:
-        overwrites = any(may_overwrite(statement.op) for statement in block.statements)
-        self._aliases = Aliases(block) if overwrites else None
-        self._outside = free_vars(block) if overwrites else NONE
+    def __init__(self, body: ir.Body) -> None:
+        overwrites = any(may_overwrite(statement.op) for statement in body.statements)
+        self._aliases = Aliases(body) if overwrites else None
+        self._outside = free_vars(body) if overwrites else NONE
 
     def _named(self, origins: Iterable[Var]) -> Set[Var]:
         return {_OUTSIDE if origin in self._outside else origin for origin in origins}
@@ -55,7 +55,7 @@ def uses_beyond_own_row(op: ir.Parallel) -> set[Atom]:
             found.update(part for part in parts(inner)[2:] if isinstance(part, Var))
         else:
             found.update(part for part in parts(inner) if isinstance(part, Var))
-            found.update(result for block in bodies_of(inner) for result in block.results)
+            found.update(result for body in bodies_of(inner) for result in body.results)
     return found
 
 
@@ -71,10 +71,10 @@ def replace_reads(
     """
     builder, substitution = Builder(), names or Substitution()
 
-    def inside(block: ir.Body) -> ir.Body:
-        params = substitution.binders(block.params)
-        replaced = replace_reads(block.statements, arrays, read, substitution)
-        return ir.Body(params, tuple(replaced), substitution.atoms(block.results))
+    def inside(body: ir.Body) -> ir.Body:
+        params = substitution.binders(body.params)
+        replaced = replace_reads(body.statements, arrays, read, substitution)
+        return ir.Body(params, tuple(replaced), substitution.atoms(body.results))
 
     for statement in statements:
         op, builder.span = statement.op, statement.span

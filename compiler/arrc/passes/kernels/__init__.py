@@ -1,7 +1,10 @@
-"""Shapes parallel operations into the kernels that code generation runs.
+"""Kernel extraction: shapes parallel operations into the kernels that code generation runs.
 
-Afterwards every operator works on scalars, and a perfect nest is one operation with several axes.
-On a GPU, a reduction's result stays on the device until an `Index` reads it.
+    parallel (i < n) map (parallel (j < m) reduce e)    ->    parallel (i < n, j < m) reduce e
+
+Afterwards every operator works on scalars (`rows`), and a perfect nest is one operation with
+several axes (`nests`). On a GPU, an imperfect nest gets a second version (`distribute`), and a
+reduction's result stays on the device until an `Index` reads it.
 """
 
 from __future__ import annotations
@@ -38,20 +41,20 @@ def kernels(function: ir.Function, gpu: bool) -> ir.Function:
     return with_body(function, _launches(body, fills) if gpu else body)
 
 
-def _inner_results(block: ir.Body) -> set[tuple[Var, ...]]:
+def _inner_results(body: ir.Body) -> set[tuple[Var, ...]]:
     """Identifies the statements that stand inside a parallel operation."""
     found: set[tuple[Var, ...]] = set()
-    for statement in block.statements:
+    for statement in body.statements:
         for inner in bodies_of(statement.op):
             is_kernel = isinstance(statement.op, ir.Parallel)
             found |= {s.results for s in walk(inner)} if is_kernel else _inner_results(inner)
     return found
 
 
-def _launches(block: ir.Body, fills: Fills) -> ir.Body:
+def _launches(body: ir.Body, fills: Fills) -> ir.Body:
     """Prepares the parallel operations that the host starts on a GPU."""
     builder = Builder()
-    for statement in block.statements:
+    for statement in body.statements:
         builder.span, op = statement.span, statement.op
         if not isinstance(op, ir.Parallel):
             builder.statements.append(map_bodies(statement, lambda b: _launches(b, fills)))
@@ -67,4 +70,4 @@ def _launches(block: ir.Body, fills: Fills) -> ir.Body:
         emit_versions(builder, ir.Statement(results, op, statement.span), op, fills)
         for result, array in on_device.items():
             builder.add([result], ir.Index(array, ()))
-    return with_statements(block, builder.statements)
+    return with_statements(body, builder.statements)

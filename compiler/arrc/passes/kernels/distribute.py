@@ -1,7 +1,12 @@
-"""A second version of an imperfect nest, for when its outer points are too few to fill a GPU.
+"""Loop distribution: a second version of an imperfect nest, for too few outer points to fill a GPU.
+
+    parallel (i < n)                        ss = parallel (i < n, j < m) reduce xs[i, j]
+      s = sum xs[i]                   ->    parallel (i < n, j < m) map xs[i, j] / ss[i]
+      map (xs[i] / s)
 
 Each inner operation becomes a kernel of its own over the outer and the inner space together, and
-what passes from one to the next is kept in arrays.
+what passes from one to the next is kept in arrays. A test of the sizes chooses the version at run
+time, as in Futhark's incremental flattening.
 """
 
 from __future__ import annotations
@@ -10,8 +15,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
-from arrc.ir.analysis.cost import repeat_cost
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.cost import repeat_cost
 from arrc.ir.analysis.effects import is_total
 from arrc.ir.builder import Builder, binds
 from arrc.ir.prims import AND, LE, LT, MUL, OR

@@ -1,4 +1,8 @@
-"""Joins a perfect nest of parallel operations into one with several axes.
+"""Loop collapsing: a perfect nest of parallel operations becomes one with several axes.
+
+    parallel (i < n)                        parallel (i < n, j < m)
+      a = xs[i]                       ->      a = xs[i]
+      map parallel (j < m) map a * j          map a * j
 
 A nest is perfect if the outer body holds only cheap statements, which sink inward, and parallel
 operations over one invariant space that do not depend on each other.
@@ -6,16 +10,15 @@ operations over one invariant space that do not depend on each other.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from arrc.ir.analysis.cost import repeat_cost
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.cost import repeat_cost
 from arrc.ir.analysis.effects import is_total
 from arrc.ir.builder import Builder, binds
 from arrc.ir.prims import EQ, OR
-from arrc.ir.traverse import Substitution, bodies_of, free_vars, parts
+from arrc.ir.traverse import Substitution, free_vars, parts
 from arrc.ir.types import ZERO, Array, Atom, Var, as_var
 from arrc.passes.expand import needed_for
 from arrc.passes.kernels.arrays import Fills

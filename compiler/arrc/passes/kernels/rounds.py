@@ -1,4 +1,10 @@
-"""Reductions and scans with any operator on rows, as a logarithmic number of parallel rounds."""
+"""Tree reduction and the Hillis-Steele scan, for operators on whole rows.
+
+    reduce:  [a, b, c, d] -> [ab, cd] -> [abcd]
+    scan:    [a, b, c, d] -> [a, ab, bc, cd] -> [a, ab, abc, abcd]
+
+Each arrow is one parallel map, in a loop of logarithmic length.
+"""
 
 from __future__ import annotations
 

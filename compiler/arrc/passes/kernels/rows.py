@@ -1,7 +1,9 @@
-"""Reductions, scans, scatters and histograms of rows, as operations on the rows' elements.
+"""Loop interchange: reductions, scans, scatters and histograms of rows work on elements instead.
 
-`reduce (map2 (+))` becomes a sum for each column. Where an operator does not work element by
-element, the operation becomes a loop: of parallel rounds, or of one row after another.
+    reduce (map2 (+)) zeros rows    ->    map (reduce (+) 0) (transpose rows)
+
+Where an operator does not work element by element, the operation becomes a loop: of parallel rounds
+(`rounds`), or of one row after another (`sequential`).
 """
 
 from __future__ import annotations
@@ -10,8 +12,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
-from arrc.ir.analysis.cost import repeat_cost
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.cost import repeat_cost
 from arrc.ir.builder import Builder
 from arrc.ir.prims import AND, LT
 from arrc.ir.traverse import free_vars, parallel_statement, renamed

@@ -1,4 +1,7 @@
-"""A parallel operation of one axis as a plain loop."""
+"""Sequentialisation: a parallel operation of one axis as a plain loop.
+
+s = parallel (i < n) reduce xs[i] from 0    ->    s = loop (s = 0) for i < n do s + xs[i]
+"""
 
 from __future__ import annotations
 
@@ -36,9 +39,9 @@ def to_loop(builder: Builder, statement: ir.Statement, op: ir.Parallel) -> None:
             )
         ]
 
-    block = builder.block([counter, *(var for state in states for var in state)], body)
+    step = builder.block([counter, *(var for state in states for var in state)], body)
     finals = [[Var(var.type) for var in state] for state in states]
-    loop = ir.Loop(count, None, tuple(value for values in initial for value in values), block)
+    loop = ir.Loop(count, None, tuple(value for values in initial for value in values), step)
     builder.add([var for final in finals for var in final], loop)
     for channel, final in zip(channels, finals):
         _finish(builder, channel, final)

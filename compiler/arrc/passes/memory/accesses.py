@@ -15,7 +15,8 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from arrc.ir import nodes as ir
-from arrc.ir.analysis.storage import Homes, is_view
+from arrc.ir.analysis.storage import Storage
+from arrc.ir.analysis.views import is_view
 from arrc.ir.traverse import bodies_of, parts, walk
 from arrc.ir.types import Atom, Const, Var
 from arrc.passes.index_maps import as_offset
@@ -37,8 +38,8 @@ class Accesses:
     inner parallelism, so such statements have none.
     """
 
-    def __init__(self, statement: ir.Statement, homes: Homes) -> None:
-        self.homes = homes
+    def __init__(self, statement: ir.Statement, storage: Storage) -> None:
+        self.storage = storage
         self.by_root: dict[Var, list[tuple[Var, Path]]] = {}
         self.mapped: set[Var] = set()
         self.point: Path = ()
@@ -46,22 +47,22 @@ class Accesses:
         statements = list(walk(ir.Body((), (statement,), ())))
         for each in statements:
             for array, known in _accesses(each):
-                self.by_root.setdefault(homes.of(array), []).append((array, known))
+                self.by_root.setdefault(storage.root(array), []).append((array, known))
         op = statement.op
         if (
             isinstance(op, ir.Parallel)
             and all(isinstance(output, (ir.Map, ir.Reduce)) for output in op.outputs)
             and not any(isinstance(inner.op, ir.Parallel) for inner in statements[1:])
         ):
-            self.mapped = {homes.whole(o.into[0]) for o in op.outputs if isinstance(o, ir.Map)}
+            self.mapped = {storage.whole(o.into[0]) for o in op.outputs if isinstance(o, ir.Map)}
             self.point = op.body.params
-            self._written = {homes.of(array) for output in op.outputs for array in output.into}
+            self._written = {storage.root(array) for output in op.outputs for array in output.into}
 
     def path(self, view: Var, known: Path, array: Var) -> Path:
         """Where in `array` an access to `view` is."""
-        array = self.homes.whole(array)
-        while (view := self.homes.whole(view)) is not array:
-            match self.homes.ops.get(view):
+        array = self.storage.whole(array)
+        while (view := self.storage.whole(view)) is not array:
+            match self.storage.ops.get(view):
                 case ir.Index(source, subscripts):
                     outer = leading_positions(subscripts)
                     view, known = source, outer + known * (len(outer) == len(subscripts))
@@ -74,11 +75,11 @@ class Accesses:
     def may_overwrite(self, old: Var, new: Var) -> bool:
         """Whether `new` can be written over `old`, given that both start at one address."""
         alike = len(old.shape) == len(new.shape) and old.shape[1:] == new.shape[1:]
-        root = self.homes.of(old)
+        root = self.storage.root(old)
         return (
             alike
             and old.scalar.size == new.scalar.size
-            and self.homes.whole(new) in self.mapped
+            and self.storage.whole(new) in self.mapped
             and root not in self._written
             and all(self.path(*each, old) == self.point for each in self.by_root.get(root, ()))
         )
@@ -94,13 +95,13 @@ def _accesses(statement: ir.Statement) -> Iterator[tuple[Var, Path]]:
             yield used, known
 
 
-def are_apart(left: Path, right: Path, homes: Homes) -> bool:
+def are_apart(left: Path, right: Path, storage: Storage) -> bool:
     """Whether two paths surely lead to different elements."""
-    pairs = ((_offset(a, homes), _offset(b, homes)) for a, b in zip(left, right))
+    pairs = ((_offset(a, storage), _offset(b, storage)) for a, b in zip(left, right))
     return any(base is other and offset != distance for (base, offset), (other, distance) in pairs)
 
 
-def _offset(position: Atom, homes: Homes) -> tuple[Atom | None, int]:
+def _offset(position: Atom, storage: Storage) -> tuple[Atom | None, int]:
     if isinstance(position, Const):
         return None, position.value
-    return as_offset(homes.ops.get(position)) or (position, 0)
+    return as_offset(storage.ops.get(position)) or (position, 0)

@@ -78,5 +78,5 @@ def _place(function: ir.Function) -> ir.Function:
                 builder.statements.append(statement)
 
     body = expand(function.body, place)
-    body = Substitution(synonyms).block(body) if synonyms else body
+    body = Substitution(synonyms).body(body) if synonyms else body
     return with_body(function, ir.Body(body.params, (*constants, *body.statements), body.results))

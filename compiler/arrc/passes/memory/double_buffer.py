@@ -18,7 +18,7 @@ from functools import partial, reduce
 from itertools import count
 
 from arrc.ir import nodes as ir
-from arrc.ir.analysis.storage import Homes
+from arrc.ir.analysis.liveness import Liveness
 from arrc.ir.builder import Builder
 from arrc.ir.prims import AND, NE
 from arrc.ir.traverse import map_bodies, walk
@@ -56,15 +56,15 @@ class _Buffers:
     """`numbers` gives, for a root that may be one of a pool's buffers, which one it is."""
 
     def __init__(self, body: ir.Body, sites: Sites) -> None:
-        self.homes, self.sites = Homes(body), sites
+        self.storage, self.sites = Liveness(body), sites
         self.members: dict[ir.Statement, tuple[Site, _Pool]] = {}
         self.before: dict[ir.Statement, list[_Pool]] = {}
         self.numbers: dict[Var, Atom] = {}
         self.fresh_numbers = (Const(I64, number) for number in count())
         self.choosers: dict[Var, list[Var]] = {}
-        for choice, options in self.homes.options.items():
+        for choice, options in self.storage.options.items():
             for option in options:
-                self.choosers.setdefault(self.homes.of(option), []).append(choice)
+                self.choosers.setdefault(self.storage.root(option), []).append(choice)
         pools: dict[Hashable, _Pool] = {}
         for site in sites.found:
             holders = self.holders(site)
@@ -78,7 +78,7 @@ class _Buffers:
     def holders(self, site: Site) -> tuple[Var, ...]:
         """The states that may come to hold the site's array, of the outermost loop with any."""
         loops = (scope.statement for scope in site.scopes if scope.is_loop)
-        states = (self.homes.holders(loop).get(site.memory) for loop in loops)
+        states = (self.storage.holders(loop).get(site.memory) for loop in loops)
         return tuple(next(filter(None, states), ()))
 
     def size_pool(self, pool: _Pool) -> None:
@@ -112,8 +112,8 @@ class _Buffers:
         live = []
         for scope, inner in zip(site.scopes, (*site.scopes[1:], None)):
             position = inner.position if inner else site.position
-            last_use = self.homes.lifetimes(scope.inner).last_use
-            inside = self.homes.lifetimes(inner.inner).last_use if inner else {}
+            last_use = self.storage.live_ranges(scope.inner).last_use
+            inside = self.storage.live_ranges(inner.inner).last_use if inner else {}
             live += [
                 root
                 for root in roots.get(scope.inner, ())
@@ -127,12 +127,12 @@ class _Buffers:
         loop = site.scopes[0]
         if len(holders) > 1 or holders[0] not in loop.inner.params:
             return None
-        lifetimes = self.homes.lifetimes(loop.outer)
-        root = lifetimes.bequest(loop.position, holders[0])
+        live_ranges = self.storage.live_ranges(loop.outer)
+        root = live_ranges.private_initial(loop.position, holders[0])
         if root is None or root in self.numbers:
             return None
         stays = loop.outer.statements[self.sites.bound[root][1]] not in self.members
-        fits = set(site.extents) <= set(lifetimes.allocations[root].extents)
+        fits = set(site.extents) <= set(live_ranges.allocations[root].extents)
         return root if stays and fits else None
 
     def rewrite(self, body: ir.Body) -> ir.Body:
@@ -177,7 +177,10 @@ class _Buffers:
             return statement
 
         def extended(values: tuple[Atom, ...]) -> tuple[Atom, ...]:
-            return (*values, *(self.numbers.get(self.homes.of(values[k]), ELSEWHERE) for k in kept))
+            return (
+                *values,
+                *(self.numbers.get(self.storage.root(values[k]), ELSEWHERE) for k in kept),
+            )
 
         def passing(body: ir.Body) -> ir.Body:
             numbers = (as_var(self.numbers[body.params[1 + k]]) for k in kept if body.params)

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.effects import is_effect
-from arrc.ir.analysis.storage import Homes
+from arrc.ir.analysis.storage import Storage
 from arrc.ir.traverse import free_vars
 from arrc.ir.types import Atom, Var
 
@@ -26,8 +26,8 @@ class Lifting:
     be. Effects keep their order: each `follows` the one before.
     """
 
-    def __init__(self, statements: Sequence[ir.Statement], homes: Homes) -> None:
-        self.homes = homes
+    def __init__(self, statements: Sequence[ir.Statement], storage: Storage) -> None:
+        self.storage = storage
         self.position: dict[Atom, int] = {}
         self.ready: dict[Atom, int] = {}
         self.follows: dict[ir.Statement, ir.Statement | None] = {}
@@ -62,9 +62,9 @@ class Lifting:
             written = [array for output in op.outputs for array in output.into]
         elif isinstance(op, ir.Update) and op.value.is_array and not op.subscripts:
             # A copy of one of the body's own arrays may yet become that array itself.
-            written = [] if self.homes.of(op.value) in self.position else [op.array]
+            written = [] if self.storage.root(op.value) in self.position else [op.array]
         own = len(written) == 1 and written[0] in self.position
-        return written[0] if own and isinstance(self.homes.ops[written[0]], ir.Blank) else None
+        return written[0] if own and isinstance(self.storage.ops[written[0]], ir.Blank) else None
 
     def _after_operands(self, statement: ir.Statement, blank: Var) -> int:
         """The arrays that it reads stay where they are."""

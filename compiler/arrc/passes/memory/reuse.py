@@ -19,7 +19,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from arrc.ir import nodes as ir
-from arrc.ir.analysis.storage import Homes
+from arrc.ir.analysis.liveness import Liveness
 from arrc.ir.builder import binds
 from arrc.ir.traverse import Substitution, free_vars, map_bodies
 from arrc.ir.types import Var
@@ -35,12 +35,12 @@ OUTER = -1
 
 
 def reuse_memory(function: ir.Function) -> ir.Function:
-    homes = Homes(function.body)
-    if (changed := use_rows_as_scratch(function, homes)) is not function:
-        function, homes = changed, Homes(changed.body)
+    storage = Liveness(function.body)
+    if (changed := use_rows_as_scratch(function, storage)) is not function:
+        function, storage = changed, Liveness(changed.body)
     merged: dict[Var, Var] = {}
-    body = _Scan(function.body, homes, merged, EqualSizes()).run([])
-    return with_body(function, Substitution(merged).block(body) if merged else body)
+    body = _Scan(function.body, storage, merged, EqualSizes()).run([])
+    return with_body(function, Substitution(merged).body(body) if merged else body)
 
 
 @dataclass(eq=False, slots=True)
@@ -59,36 +59,36 @@ class _Scan:
     def __init__(
         self,
         body: ir.Body,
-        homes: Homes,
+        storage: Liveness,
         merged: dict[Var, Var],
         equal: EqualSizes,
         in_loop: bool = False,
     ) -> None:
-        self.body, self.homes, self.merged = body, homes, merged
+        self.body, self.storage, self.merged = body, storage, merged
         self.equal, self.in_loop = equal, in_loop
         self.buffers: dict[Var, _Buffer] = {}
         self.free: list[_Buffer] = []
         self.expiring: dict[int, list[_Buffer]] = {}
         self.bound_at: dict[Var, int] = {}
         self.mentioned_at: dict[Var, int] = {}
-        self.accesses = cache(partial(Accesses, homes=homes))
+        self.accesses = cache(partial(Accesses, storage=storage))
 
     def run(self, outer: list[_Buffer]) -> ir.Body:
         kinds = (ir.Alloc, ir.If, ir.Loop, ir.Parallel)
         if not any(isinstance(statement.op, kinds) for statement in self.body.statements):
             return self.body
         self.free = [replace(buffer, position=OUTER) for buffer in outer]
-        self.lifetimes = self.homes.lifetimes(self.body)
+        self.live_ranges = self.storage.live_ranges(self.body)
         starting: dict[int, list[Var]] = {}
-        for memory in self.lifetimes.allocations:
-            starting.setdefault(self.lifetimes.first.get(memory, -1), []).append(memory)
+        for memory in self.live_ranges.allocations:
+            starting.setdefault(self.live_ranges.first.get(memory, -1), []).append(memory)
         statements = []
         for position, statement in enumerate(self.body.statements):
-            self.equal.note(statement.op, self.homes.ops)
+            self.equal.note(statement.op, self.storage.ops)
             for var in free_vars(statement):
                 self.mentioned_at.setdefault(var, position)
             for memory in starting.get(position, ()):
-                self.assign(memory, self.lifetimes.allocations[memory], position)
+                self.assign(memory, self.live_ranges.allocations[memory], position)
             if isinstance(statement.op, ir.Loop):
                 statement, lifted = self.single_buffers(statement, statement.op, position)
                 statements += lifted
@@ -104,7 +104,7 @@ class _Scan:
         in_loop = not is_kernel and (self.in_loop or isinstance(statement.op, ir.Loop))
 
         def scan(inner: ir.Body) -> ir.Body:
-            nested = _Scan(inner, self.homes, self.merged, EqualSizes(self.equal), in_loop)
+            nested = _Scan(inner, self.storage, self.merged, EqualSizes(self.equal), in_loop)
             return nested.run([] if is_kernel else self.free)
 
         return map_bodies(statement, scan)
@@ -141,11 +141,11 @@ class _Scan:
             buffer = _Buffer(memory, alloc.extents, self.bound_at.get(memory, position), memory)
             self.buffers[memory] = buffer
         # A buffer that may be chosen at run time is left alone, so that a loop can take it over.
-        if memory not in self.lifetimes.heirs:
-            self.expiring.setdefault(self.lifetimes.last[memory], []).append(buffer)
+        if memory not in self.live_ranges.chosen_by:
+            self.expiring.setdefault(self.live_ranges.last[memory], []).append(buffer)
 
     def can_overwrite(self, old: Var, new: Var, position: int) -> bool:
-        placed = self.lifetimes.placed
+        placed = self.live_ranges.placed
         if old not in placed or new not in placed:
             return False
         return self.accesses(self.body.statements[position]).may_overwrite(placed[old], placed[new])
@@ -153,7 +153,7 @@ class _Scan:
     def suits(self, buffer: _Buffer, memory: Var, alloc: ir.Alloc, position: int) -> bool:
         if buffer.position >= self.mentioned_at.get(memory, position):
             return False
-        if self.lifetimes.last[memory] == self.lifetimes.end:
+        if self.live_ranges.last[memory] == self.live_ranges.end:
             # The enclosing body counts on having its buffer back. In a loop, a buffer with further
             # sizes might not be hoisted as this one would.
             shapes = {extent.shape for extent in (*buffer.extents, *alloc.extents)}
@@ -183,7 +183,7 @@ class _Scan:
             if not isinstance(alloc, ir.Alloc) or not local.isdisjoint(free_vars(each)):
                 continue
             (memory,) = each.results
-            holders = self.homes.holders(statement).get(memory, [])
+            holders = self.storage.holders(statement).get(memory, [])
             if len(holders) != 1 or not self.overwrites_itself(loop, holders[0], memory):
                 continue
             if is_affordable(alloc, statement):
@@ -197,13 +197,13 @@ class _Scan:
 
     def overwrites_itself(self, loop: ir.Loop, state: Var, memory: Var) -> bool:
         """Whether the next state, which is made in `memory`, can be written over this one."""
-        lifetimes = self.homes.lifetimes(loop.body)
-        array = self.homes.whole(loop.body.results[loop.state.index(state)])
-        written = lifetimes.first[memory]
+        live_ranges = self.storage.live_ranges(loop.body)
+        array = self.storage.whole(loop.body.results[loop.state.index(state)])
+        written = live_ranges.first[memory]
         return (
-            array is lifetimes.placed.get(memory)
-            and lifetimes.last.get(state) == written < lifetimes.end
-            and state not in lifetimes.heirs
+            array is live_ranges.placed.get(memory)
+            and live_ranges.last.get(state) == written < live_ranges.end
+            and state not in live_ranges.chosen_by
             and self.accesses(loop.body.statements[written]).may_overwrite(state, array)
         )
 
@@ -211,8 +211,8 @@ class _Scan:
         self, position: int, loop: ir.Loop, state: Var, alloc: ir.Alloc
     ) -> Var | None:
         """The buffer of the state's initial value, if the loop can go on in it."""
-        root = self.lifetimes.bequest(position, state)
-        first = self.homes.whole(loop.initial[loop.state.index(state)])
-        if root is None or self.lifetimes.placed.get(root) is not first:
+        root = self.live_ranges.private_initial(position, state)
+        first = self.storage.whole(loop.initial[loop.state.index(state)])
+        if root is None or self.live_ranges.placed.get(root) is not first:
             return None
-        return root if self.lifetimes.allocations[root] == alloc else None
+        return root if self.live_ranges.allocations[root] == alloc else None

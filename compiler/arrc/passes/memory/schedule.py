@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.effects import is_total
-from arrc.ir.analysis.storage import Homes
+from arrc.ir.analysis.storage import Storage
 from arrc.ir.builder import Builder, binds
 from arrc.ir.traverse import Substitution, free_vars, map_bodies
 from arrc.ir.types import Atom, Var
@@ -50,7 +50,7 @@ def _lift(body: ir.Body) -> ir.Body:
 
 def _out_of_branches(body: ir.Body) -> ir.Body:
     """Where both sides of a branch allocate a result alike, one buffer before it serves both."""
-    homes = Homes()
+    storage = Storage()
     replaced: list[Var] = []
 
     def share(builder: Builder, statement: ir.Statement) -> None:
@@ -61,22 +61,22 @@ def _out_of_branches(body: ir.Body) -> ir.Body:
             for left, right in zip(op.then.results, op.otherwise.results):
                 if not left.is_array:
                     continue
-                kept, dropped = then.get(homes.of(left)), otherwise.get(homes.of(right))
+                kept, dropped = then.get(storage.root(left)), otherwise.get(storage.root(right))
                 if kept and dropped and kept.op == dropped.op and not lifted & {kept, dropped}:
                     lifted |= {kept, dropped}
                     builder.statements.append(kept)
-                    homes.lend(dropped.results[0], kept.results[0])
+                    storage.share(dropped.results[0], kept.results[0])
                     replaced.append(dropped.results[0])
             statement = map_bodies(
                 statement,
                 lambda b: with_statements(b, (s for s in b.statements if s not in lifted)),
             )
-        homes.note(statement)
+        storage.note(statement)
         builder.statements.append(statement)
 
     body = expand(body, share)
-    final = {memory: homes.of(memory) for memory in replaced}
-    return Substitution(final).block(body) if final else body
+    final = {memory: storage.root(memory) for memory in replaced}
+    return Substitution(final).body(body) if final else body
 
 
 def _allocations(body: ir.Body) -> dict[Atom, ir.Statement]:

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.layout import strided_arrays
-from arrc.ir.analysis.storage import Homes
+from arrc.ir.analysis.liveness import Liveness
 from arrc.ir.builder import Builder
 from arrc.ir.traverse import walk
 from arrc.ir.types import Var
@@ -19,7 +19,7 @@ from arrc.passes.expand import expand_function
 from arrc.passes.memory.accesses import Accesses
 
 
-def use_rows_as_scratch(function: ir.Function, homes: Homes) -> ir.Function:
+def use_rows_as_scratch(function: ir.Function, storage: Liveness) -> ir.Function:
     """The same object if nothing changes."""
     kernels = [
         op
@@ -34,7 +34,7 @@ def use_rows_as_scratch(function: ir.Function, homes: Homes) -> ir.Function:
             match statement:
                 case ir.Statement([row], ir.Index(array, point) as view) if point == op.body.params:
                     if ir.InPlace((array,)) in op.outputs and row not in strided:
-                        rows.update(dict.fromkeys(_temporaries(op.body, row, rows, homes), view))
+                        rows.update(dict.fromkeys(_temporaries(op.body, row, rows, storage), view))
 
     def move(builder: Builder, statement: ir.Statement) -> None:
         match statement.op:
@@ -48,18 +48,20 @@ def use_rows_as_scratch(function: ir.Function, homes: Homes) -> ir.Function:
     return expand_function(function, move) if rows else function
 
 
-def _temporaries(body: ir.Body, row: Var, taken: dict[Var, ir.Index], homes: Homes) -> list[Var]:
+def _temporaries(
+    body: ir.Body, row: Var, taken: dict[Var, ir.Index], storage: Liveness
+) -> list[Var]:
     """Buffers of arrays like `row`, each of which is dead before the next, or `row`, is written."""
-    lifetimes, found = homes.lifetimes(body), []
-    successor, deadline = row, lifetimes.first[homes.of(row)]
-    for memory, array in reversed(lifetimes.placed.items()):
-        last = lifetimes.last.get(memory, lifetimes.end)
-        if array.type != row.type or memory in taken or memory in lifetimes.heirs:
+    live_ranges, found = storage.live_ranges(body), []
+    successor, deadline = row, live_ranges.first[storage.root(row)]
+    for memory, array in reversed(live_ranges.placed.items()):
+        last = live_ranges.last.get(memory, live_ranges.end)
+        if array.type != row.type or memory in taken or memory in live_ranges.chosen_by:
             continue
         if last < deadline or (
-            last == deadline < lifetimes.end
-            and Accesses(body.statements[last], homes).may_overwrite(array, successor)
+            last == deadline < live_ranges.end
+            and Accesses(body.statements[last], storage).may_overwrite(array, successor)
         ):
             found.append(memory)
-            successor, deadline = array, lifetimes.first[memory]
+            successor, deadline = array, live_ranges.first[memory]
     return found

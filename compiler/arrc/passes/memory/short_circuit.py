@@ -18,7 +18,7 @@ from itertools import chain
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.aliases import Aliases
 from arrc.ir.analysis.layout import strided_arrays
-from arrc.ir.analysis.storage import Homes
+from arrc.ir.analysis.storage import Storage
 from arrc.ir.builder import Builder, binds
 from arrc.ir.traverse import free_vars, map_bodies, walk
 from arrc.ir.types import ONE, Atom, Var
@@ -58,7 +58,7 @@ class _Rewriter:
     def __init__(
         self, function: ir.Function, joins: dict[Var, Var], strided: set[Var] | None
     ) -> None:
-        self.homes, self.aliases = Homes(function.body), Aliases(function.body)
+        self.storage, self.aliases = Storage(function.body), Aliases(function.body)
         self.joins, self.strided = joins, strided
 
     def body(self, body: ir.Body) -> ir.Body:
@@ -70,18 +70,18 @@ class _Rewriter:
     def origin(self, value: Atom) -> tuple[Var, list[Step]]:
         """The array that `value` is all of, and the changes of layout from `value` back to it."""
         steps: list[Step] = []
-        array = self.homes.whole(value)
-        while isinstance(op := self.homes.ops.get(array), Step):
+        array = self.storage.whole(value)
+        while isinstance(op := self.storage.ops.get(array), Step):
             steps.append(op)
-            array = self.homes.whole(op.array)
+            array = self.storage.whole(op.array)
         return array, steps
 
     def is_new(self, start: Var) -> bool:
         """Whether an array is a blank, or comes from a branch in which it may be one."""
-        op = self.homes.ops.get(start)
-        if not isinstance(op, ir.If) or start not in self.homes.options:
+        op = self.storage.ops.get(start)
+        if not isinstance(op, ir.If) or start not in self.storage.options:
             return isinstance(op, ir.Blank)
-        starts = (self.origin(option)[0] for option in self.homes.options[start])
+        starts = (self.origin(option)[0] for option in self.storage.options[start])
         sides = zip(starts, (op.then, op.otherwise))
         return any(array in binds(side) and self.is_new(array) for array, side in sides)
 
@@ -98,9 +98,9 @@ class _Body:
     """Rewrites one body. `readers` gives the positions of the statements that read each origin."""
 
     def __init__(self, rewriter: _Rewriter, body: ir.Body) -> None:
-        self.rewriter, self.aliases, self.homes = rewriter, rewriter.aliases, rewriter.homes
+        self.rewriter, self.aliases, self.storage = rewriter, rewriter.aliases, rewriter.storage
         self.statements = list(body.statements)
-        self.lifting = Lifting(body.statements, self.homes)
+        self.lifting = Lifting(body.statements, self.storage)
         self.views: dict[int, list[ir.Statement]] = {}
         self.readers: dict[Var, list[int]] = {}
         reads = (*map(self.aliases.reads, self.statements), self.aliases.origins_of(body.results))
@@ -164,13 +164,13 @@ class _Body:
         readers = {p for origin in origins for p in self.readers[origin] if p < position}
         is_plain = not steps and len(target) == len(update.subscripts)
         for reader in (reader for reader in readers if reader >= created):
-            accesses = Accesses(self.statements[reader], self.homes)
+            accesses = Accesses(self.statements[reader], self.storage)
             is_writer = start in accesses.mapped and self.readers[start][0] == reader
             own = target + accesses.point if is_writer and is_plain else None
             for array, known in chain.from_iterable(accesses.by_root.values()):
                 if not origins.isdisjoint(self.aliases.origins(array)):
                     path = accesses.path(array, known, update.array)
-                    if path != own and not are_apart(path, target, self.homes):
+                    if path != own and not are_apart(path, target, self.storage):
                         return reader + 1
         return max((reader + 1 for reader in readers if reader < created), default=0)
 

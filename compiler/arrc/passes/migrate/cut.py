@@ -1,4 +1,4 @@
-"""A minimum vertex cut, by augmenting paths."""
+"""A minimum vertex cut, by shortest augmenting paths (Edmonds-Karp)."""
 
 from __future__ import annotations
 
@@ -33,31 +33,31 @@ def minimum_cut(
     A vertex is cut at its cost, if it has one; a sink may be cut too. A source may instead be
     switched off, at the price that `sources` gives.
     """
-    room: dict[_Half[V], dict[_Half[V], float]] = {}
+    residual: dict[_Half[V], dict[_Half[V], float]] = {}
 
     def add(vertex: V) -> None:
-        if (vertex, _ENTRANCE) not in room:
-            room[vertex, _ENTRANCE] = {(vertex, _EXIT): costs.get(vertex, math.inf)}
-            room[vertex, _EXIT] = {}
+        if (vertex, _ENTRANCE) not in residual:
+            residual[vertex, _ENTRANCE] = {(vertex, _EXIT): costs.get(vertex, math.inf)}
+            residual[vertex, _EXIT] = {}
 
     for source in sources:
         add(source)
     for tail, head in edges:
         add(tail)
         add(head)
-        room[tail, _EXIT][head, _ENTRANCE] = math.inf
+        residual[tail, _EXIT][head, _ENTRANCE] = math.inf
     ends = {(sink, _EXIT) for sink in sinks}
     # What a search has reached without finding a sink can never reach one again.
-    stranded: set[_Half[V]] = set()
+    dead_ends: set[_Half[V]] = set()
     for source, supply in sources.items():
-        while supply and (path := _search(room, (source, _ENTRANCE), ends, stranded)):
-            amount = min(supply, *(room[here][there] for here, there in path))
+        while supply and (path := _search(residual, (source, _ENTRANCE), ends, dead_ends)):
+            amount = min(supply, *(residual[here][there] for here, there in path))
             supply = _add(supply, -amount)
             for here, there in path:
-                room[here][there] = _add(room[here][there], -amount)
-                room[there][here] = _add(room[there].get(here, 0), amount)
-    before = {vertex for vertex, half in stranded if half == _EXIT}
-    return Cut(before, {vertex for vertex, _ in stranded} - before)
+                residual[here][there] = _add(residual[here][there], -amount)
+                residual[there][here] = _add(residual[there].get(here, 0), amount)
+    before = {vertex for vertex, half in dead_ends if half == _EXIT}
+    return Cut(before, {vertex for vertex, _ in dead_ends} - before)
 
 
 def _add(capacity: float, amount: float) -> float:
@@ -66,10 +66,10 @@ def _add(capacity: float, amount: float) -> float:
 
 
 def _search(
-    room: Mapping[V, Mapping[V, float]], start: V, ends: Collection[V], stranded: set[V]
+    residual: Mapping[V, Mapping[V, float]], start: V, ends: Collection[V], dead_ends: set[V]
 ) -> list[tuple[V, V]]:
-    """The edges of a shortest path that has room. If there is none, `stranded` grows."""
-    parents, queue = {start: start}, [] if start in stranded else [start]
+    """The edges of a shortest path with spare capacity. If there is none, `dead_ends` grows."""
+    parents, queue = {start: start}, [] if start in dead_ends else [start]
     for node in queue:
         if node in ends:
             path = []
@@ -77,9 +77,9 @@ def _search(
                 path.append((parents[node], node))
                 node = parents[node]
             return path
-        for head, capacity in room[node].items():
-            if capacity and head not in parents and head not in stranded:
+        for head, capacity in residual[node].items():
+            if capacity and head not in parents and head not in dead_ends:
                 parents[head] = node
                 queue.append(head)
-    stranded.update(queue)
+    dead_ends.update(queue)
     return []

@@ -34,7 +34,7 @@ class Graph:
     `sinks` gives the reason why the host needs a value, in words.
     """
 
-    def __init__(self, block: ir.Body, mobility: Mobility) -> None:
+    def __init__(self, body: ir.Body, mobility: Mobility) -> None:
         self.mobility = mobility
         self.users: dict[Vertex, list[Vertex]] = {}
         self.sources: dict[Vertex, float] = {}
@@ -45,10 +45,10 @@ class Graph:
         self._assertions: list[ir.Statement] = []
         self._choices: list[tuple[Var, tuple[Atom, ...]]] = []
         self._loop_results: set[Vertex] = set()
-        self.block(block, _OUTWEIGHS)
+        self.body(body, _OUTWEIGHS)
         reached = _closure(self.sources, self.users)
         self.edges = [(tail, head) for tail in reached for head in self.users.get(tail, ())]
-        self.settle(block.results)
+        self.settle(body.results)
         self.sinks = {vertex: why for vertex, why in self.sinks.items() if vertex in reached}
 
     def flow(self, operands: Iterable[Atom | Vertex], user: Vertex) -> None:
@@ -61,8 +61,8 @@ class Graph:
             if isinstance(operand, Var):
                 self.sinks.setdefault(operand, why)
 
-    def block(self, block: ir.Body, weight: int) -> None:
-        for statement in block.statements:
+    def body(self, body: ir.Body, weight: int) -> None:
+        for statement in body.statements:
             for result in statement.results:
                 self.require(result.shape, "size")
                 self.costs[result], self.definitions[result] = weight, statement
@@ -83,8 +83,8 @@ class Graph:
                 self.whole(statement, weight)
             case ir.If(condition, then, otherwise):
                 self.require([condition], "condition")
-                self.block(then, weight)
-                self.block(otherwise, weight)
+                self.body(then, weight)
+                self.body(otherwise, weight)
                 for result, *values in zip(results, then.results, otherwise.results):
                     self.flow(values, result)
                     self._choices.append((result, tuple(values)))
@@ -108,7 +108,7 @@ class Graph:
             self.require([op.count], "loop bound")
         else:
             self.require([op.state[op.condition]], "condition")
-        self.block(op.body, weight * _OUTWEIGHS**2)
+        self.body(op.body, weight * _OUTWEIGHS**2)
         for param, result, *values in zip(op.state, statement.results, op.initial, op.body.results):
             self.require(param.shape, "size")
             self.flow(values, param)
@@ -122,8 +122,8 @@ class Graph:
         for result in statement.results:
             if not result.is_array:
                 self.flow([statement], result)
-        blocks = bodies_of(statement.op)
-        inside = [inner for block in blocks for inner in host_statements(block)]
+        bodies = bodies_of(statement.op)
+        inside = [inner for body in bodies for inner in host_statements(body)]
         reads, saved = sum(map(is_read, inside)), 0
         if isinstance(statement.op, ir.Loop):
             count, nested = statement.op.count, any(isinstance(s.op, ir.Loop) for s in inside)
@@ -132,7 +132,7 @@ class Graph:
             self._loop_results.update(statement.results)
         elif isinstance(statement.op, ir.If):
             self.movable_branches.append(statement)
-            certain = min(map(certain_reads, blocks))
+            certain = min(map(certain_reads, bodies))
             saved = certain * weight + (reads > 2 * certain) * weight // _OUTWEIGHS
         if saved or any(map(is_write, inside)):
             self.sources[statement] = saved or weight // _OUTWEIGHS

@@ -10,17 +10,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from arrc.ir.analysis.cost import ACCESS_COST, cost
-from arrc.ir.analysis.effects import may_fail
 from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.aliases import Aliases
-from arrc.ir.analysis.effects import is_total
+from arrc.ir.analysis.cost import ACCESS_COST, cost
+from arrc.ir.analysis.effects import is_checked, is_total, may_fail, may_overwrite
 from arrc.ir.builder import Builder
 from arrc.ir.prims import LT
 from arrc.ir.traverse import Substitution, free_vars, map_bodies, map_parts
 from arrc.ir.types import I64, TRUE, Array, Atom, Const, Var
-from arrc.passes.checks import assert_in_bounds, is_checked, may_overwrite
+from arrc.passes.checks import assert_in_bounds
 from arrc.passes.kernels.arrays import Fills
 from arrc.passes.migrate.plan import Migration, Status
 from arrc.passes.migrate.statements import is_read, is_write, overwritten_arrays
@@ -38,7 +37,7 @@ class _Thread:
     """A single-thread kernel. `names` has its own names for the variables of the host code.
 
     `arrays` gives the array that was overwritten for each of its array results. It is told which
-    scalars to keep in `boxes` until the block around it is complete.
+    scalars to keep in `boxes` until the body around it is complete.
     """
 
     code: Builder
@@ -112,24 +111,24 @@ class _Scalars:
                 continue
             if formula := self.formulas.get(var):
                 self.fetch(free_vars(formula), code, names)
-                op = map_parts(formula.op, names.atom, names.block)
+                op = map_parts(formula.op, names.atom, names.body)
             else:
                 op = ir.Index(self.box(var), ())
             names.replacements[var] = own = Var(var.type, var.name)
             code.statements.append(ir.Statement((own,), op, formula.span if formula else code.span))
 
-    def inside_kernel(self, block: ir.Body, code: Builder) -> ir.Body:
+    def inside_kernel(self, body: ir.Body, code: Builder) -> ir.Body:
         names = Substitution()
         with code.nested() as fetches:
-            self.fetch(free_vars(block), code, names)
+            self.fetch(free_vars(body), code, names)
         if not fetches:
-            return block
-        block = names.block(block)
-        return ir.Body(block.params, (*fetches, *block.statements), block.results)
+            return body
+        body = names.body(body)
+        return ir.Body(body.params, (*fetches, *body.statements), body.results)
 
 
 class _HostBody(Builder):
-    """One block of host code. `waiting` is the kernel that has yet to be launched."""
+    """One body of host code. `waiting` is the kernel that has yet to be launched."""
 
     def __init__(self, scalars: _Scalars, span: Span | None) -> None:
         super().__init__(span)
@@ -137,16 +136,16 @@ class _HostBody(Builder):
         self.waiting: _Thread | None = None
         self.launches: dict[int, _Thread] = {}
 
-    def rewrite(self, block: ir.Body, boxed: Sequence[bool]) -> ir.Body:
+    def rewrite(self, body: ir.Body, boxed: Sequence[bool]) -> ir.Body:
         """The results that are marked in `boxed` are returned in boxes."""
-        for statement in block.statements:
+        for statement in body.statements:
             self.span = statement.span
             self.statement(statement)
-        results = self.handed_over(block.results, boxed)
+        results = self.handed_over(body.results, boxed)
         self.launch()
         for position, thread in self.launches.items():
             self.statements[position] = thread.statement()
-        return ir.Body(block.params, tuple(self.statements), results)
+        return ir.Body(body.params, tuple(self.statements), results)
 
     def statement(self, statement: ir.Statement) -> None:
         op, scalars = statement.op, self.scalars
@@ -282,8 +281,8 @@ class _HostBody(Builder):
         """A branch or loop on the host, of which some results or state may be on the device."""
         boxed = [self.statuses.get(r, Status.HOST) is not Status.HOST for r in statement.results]
 
-        def inner(block: ir.Body) -> ir.Body:
-            return _HostBody(self.scalars, self.span).rewrite(block, boxed)
+        def inner(old: ir.Body) -> ir.Body:
+            return _HostBody(self.scalars, self.span).rewrite(old, boxed)
 
         def in_boxes(variables: Sequence[Var]) -> list[Var]:
             boxes = {var: _new_box(var) for var, wanted in zip(variables, boxed) if wanted}

@@ -42,14 +42,14 @@ class Migration:
 
 def plan(function: ir.Function) -> Migration:
     migration, mobility = Migration(), Mobility()
-    blocks = [function.body]
-    for block in blocks:
-        graph = Graph(block, mobility)
+    bodies = [function.body]
+    for body in bodies:
+        graph = Graph(body, mobility)
         _add(migration, graph)
         # A branch that stays is a problem of its own, with all its operands on the host.
         for statement in graph.movable_branches:
             if statement not in migration.moved:
-                blocks += bodies_of(statement.op)
+                bodies += bodies_of(statement.op)
     return migration
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from arrc.ir.analysis.storage import Storage
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.storage import Storage
 from arrc.ir.traverse import bodies_of, walk
 from arrc.ir.types import Atom, Var
 
@@ -18,9 +18,9 @@ def is_write(statement: ir.Statement) -> bool:
     return isinstance(statement.op, ir.Update) and not statement.op.value.is_array
 
 
-def host_statements(block: ir.Body) -> Iterator[ir.Statement]:
+def host_statements(body: ir.Body) -> Iterator[ir.Statement]:
     """Every statement that is not inside a kernel."""
-    for statement in block.statements:
+    for statement in body.statements:
         yield statement
         if not isinstance(statement.op, ir.Parallel):
             for inner in bodies_of(statement.op):
@@ -32,11 +32,11 @@ def count_reads(function: ir.Function) -> int:
     return sum(map(is_read, host_statements(function.body)))
 
 
-def certain_reads(block: ir.Body) -> int:
+def certain_reads(body: ir.Body) -> int:
     """The reads that are made whichever way the branches go."""
     return sum(
         min(map(certain_reads, bodies_of(s.op))) if isinstance(s.op, ir.If) else is_read(s)
-        for s in block.statements
+        for s in body.statements
     )
 
 

@@ -13,8 +13,8 @@ from dataclasses import replace
 
 from arrc.ir import nodes as ir
 from arrc.ir import prims as p
+from arrc.ir.analysis.effects import is_checked
 from arrc.ir.types import BOOL, Const
-from arrc.passes.checks import is_checked
 from arrc.passes.simplify.context import BOUND, Context, Rewrite, Rules
 
 RULES = rule = Rules()

@@ -9,10 +9,9 @@ A loop of no iteration, or of one, goes too.
 from __future__ import annotations
 
 from arrc.ir import nodes as ir
-from arrc.ir.analysis.effects import can_refuse
+from arrc.ir.analysis.effects import can_refuse, has_effects
 from arrc.ir.prims import NOT, SELECT
 from arrc.ir.types import FALSE, Atom, Const, Var
-from arrc.passes.checks import has_effects
 from arrc.passes.simplify.context import BOUND, Context, Rewrite, Rules
 
 RULES = rule = Rules()

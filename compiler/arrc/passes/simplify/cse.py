@@ -12,9 +12,9 @@ from collections.abc import Hashable
 from typing import Any
 
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.effects import prints
 from arrc.ir.traverse import free_vars
 from arrc.ir.types import Var
-from arrc.passes.checks import prints
 
 # Loops and parallel operations on the same operands are compared with this many before them.
 MAX_COMPARED = 4

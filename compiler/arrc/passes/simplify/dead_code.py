@@ -15,10 +15,9 @@ from itertools import compress
 from typing import TypeVar
 
 from arrc.ir import nodes as ir
-from arrc.ir.analysis.effects import is_effect
+from arrc.ir.analysis.effects import has_effects, is_effect
 from arrc.ir.traverse import bodies_of, parts
 from arrc.ir.types import Atom, Var
-from arrc.passes.checks import has_effects
 from arrc.passes.simplify.sinking import elide_copies, sink
 
 T = TypeVar("T")

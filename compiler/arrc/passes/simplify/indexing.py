@@ -8,9 +8,10 @@ Views of views are joined, and needless copies go.
 from __future__ import annotations
 
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.effects import is_checked
 from arrc.ir.prims import EQ, SELECT, SUB
 from arrc.ir.types import I64, Atom, Const, Var
-from arrc.passes.checks import assert_in_bounds, is_checked
+from arrc.passes.checks import assert_in_bounds
 from arrc.passes.index_maps import compose, reshaped, whole
 from arrc.passes.simplify.context import Context, Rewrite, Rules
 

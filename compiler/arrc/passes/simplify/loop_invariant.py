@@ -15,10 +15,10 @@ from dataclasses import replace
 from functools import reduce
 
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.effects import may_fail, prints
 from arrc.ir.prims import AND, LT, NOT, OR
 from arrc.ir.traverse import bodies_of, free_vars, renamed, walk
 from arrc.ir.types import TRUE, ZERO, Atom, Const, Var
-from arrc.passes.checks import may_fail, prints
 from arrc.passes.simplify.context import Context, Rewrite, Rules
 
 RULES = rule = Rules()

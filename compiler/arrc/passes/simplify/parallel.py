@@ -13,9 +13,9 @@ from functools import wraps
 from typing import TypeAlias
 
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.effects import has_effects
 from arrc.ir.traverse import Substitution, bodies_of, free_vars, parallel_statement, walk
 from arrc.ir.types import I64, ZERO, Atom, Const, Var, as_var
-from arrc.passes.checks import has_effects
 from arrc.passes.index_maps import joined_row, whole
 from arrc.passes.simplify.context import BOUND, Context, Rewrite, Rules
 
@@ -281,7 +281,7 @@ def scatter_of_concats(op: ir.Parallel, ctx: Context) -> Rewrite:
         copies = []
         for k in range(len(lengths)):
             parts = Substitution({array: join.arrays[k] for array, join in joins.items()})
-            copy = ir.Body((), (), ctx.inline(parts.block(op.body), [position]))
+            copy = ir.Body((), (), ctx.inline(parts.body(op.body), [position]))
             copies.append(list(ir.Parallel((), copy, op.outputs).channels(())))
     values = tuple(v for channels in zip(*copies) for c in channels for v in c.values)
     outputs = tuple(ir.Scatter(o.into, o.rank, o.writes * len(lengths)) for o in scatters)

@@ -11,9 +11,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.effects import is_checked, may_overwrite
 from arrc.ir.traverse import free_vars, map_bodies
 from arrc.ir.types import Atom
-from arrc.passes.checks import is_checked, may_overwrite
 
 _NEW_ARRAYS = (ir.Parallel, ir.Iota, ir.Replicate, ir.Concat, ir.Literal, ir.Copy, ir.Update)
 

@@ -205,7 +205,7 @@ def _jam(
         differing.update(statement.results)
         op, builder.span = statement.op, statement.span
         if isinstance(op, ir.Parallel) and differing.isdisjoint(op.space):
-            outputs = tuple(map_parts(o, c.atom, c.block) for c in copies for o in op.outputs)
+            outputs = tuple(map_parts(o, c.atom, c.body) for c in copies for o in op.outputs)
             op = replace(op, body=jammed(op.body, op.body.params), outputs=outputs)
         elif isinstance(op, ir.Loop) and op.count is not None and op.count not in differing:
             differing.update(op.state)

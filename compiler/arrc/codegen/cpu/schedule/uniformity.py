@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
+from typing import assert_never
 
 from arrc.codegen.cpu import tuning
 from arrc.ir import nodes as ir
@@ -143,6 +144,12 @@ class Uniformity:
                 self._loop(results, op)
             case ir.Parallel() as op:
                 self._parallel(results, op)
+            case ir.Call() | ir.Assert() | ir.Trace() | ir.Constant():
+                pass
+            case ir.Iota() | ir.Replicate() | ir.Concat() | ir.Copy() | ir.Literal() | ir.Blank():
+                raise AssertionError("`allocate` should have lowered this")
+            case unknown:
+                assert_never(unknown)
 
     def _applied(self, op: ir.Apply) -> Kind:
         kinds = [self.kind(arg) for arg in op.args]

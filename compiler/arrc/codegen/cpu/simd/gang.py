@@ -281,7 +281,7 @@ class Gang(Emitter):
         for k, (body, truths, lanes) in enumerate(sorted(masks, key=lambda m: not is_cheap(m[0]))):
             cheap = is_cheap(body)
             with nullcontext() if cheap else self.code.when(lanes.any()), self.under(lanes):
-                values = self.block(body, results)
+                values = self.body(body, results)
                 if k == 0:
                     self._pass(slots, results, values)
                 else:
@@ -321,7 +321,7 @@ class Gang(Emitter):
             code.jump_if(~lanes.any(), done)
             self.poll()
             with self.under(lanes):
-                new = self.block(op.body, op.state)
+                new = self.body(op.body, op.state)
             self._blend_into(final_slots, finals, [new[k] for k in wanted], lanes.active())
             self._pass(slots, op.state, new)
             running.set(lanes.as_mask())
@@ -341,7 +341,7 @@ class Gang(Emitter):
             with ExitStack() as last:
                 point = outer + [last.enter_context(self._count(size)) for size in op.space[-1:]]
                 self.bind(op.body.params, point)
-                self.block(op.body)
+                self.body(op.body)
                 self._receive(slots, totals)
                 self._pass(slots, totals, [v for c in channels for v in self._accept(c, point)])
             self._receive(slots, totals)

@@ -94,7 +94,7 @@ class _Row:
         with self.code.when(self.position.get() < end), self._advancing(end, 1) as position:
             thread.bind(self.op.body.params[-1:], [position])
             with thread.knowing(interval.facts(position, is_gang=False) if interval else Facts()):
-                thread.block(self.op.body)
+                thread.body(self.op.body)
             for channel, carried in zip(self.channels, self.carried):
                 accept(thread, channel, [*self.outer, position], carried)
 
@@ -117,7 +117,7 @@ class _Row:
                     interval.facts(position, is_gang=True) if interval else None,
                 )
                 gang.held[self.op.body.params[-1]] = index = Ramp(position, code.word(1))
-                gang.block(self.op.body)
+                gang.body(self.op.body)
                 for collector in collectors:
                     collector.take(gang, [*self.outer, index])
             for collector in collectors:

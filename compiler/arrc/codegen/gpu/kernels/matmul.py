@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from itertools import product as pairs
 
 from arrc.codegen.gpu import tuning
-from arrc.codegen.gpu.access_patterns import may_stop, prefetchable_reads, unrolled_size
+from arrc.codegen.gpu.access_patterns import prefetchable_reads, unrolled_size
 from arrc.codegen.gpu.launch import DeviceHost, Kernel
 from arrc.codegen.gpu.monoid import Monoid, Values, Variables
 from arrc.codegen.gpu.tile import without_reads
@@ -22,6 +22,7 @@ from arrc.codegen.llvm import INT, WORD, Value, ceil_div, vector
 from arrc.codegen.scalars import memory_type
 from arrc.codegen.strided import product, unravel
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.effects import may_stop
 from arrc.ir.types import Var
 
 BLOCK, SIDE, DEPTH, RUN = tuning.BLOCK, tuning.MATMUL_SIDE, tuning.MATMUL_DEPTH, tuning.MATMUL_RUN
