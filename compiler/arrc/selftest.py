@@ -19,11 +19,11 @@ def _function() -> ir.Function:
     code, length = Builder(), Var(I64)
 
     def addition(t: Scalar) -> ir.Body:
-        return code.block([Var(t), Var(t)], lambda a, b: [code.apply(prims.ADD, a, b)])
+        return code.body([Var(t), Var(t)], lambda a, b: [code.apply(prims.ADD, a, b)])
 
     def body(xs: Var) -> list[Atom]:
         zero = Const(F32, 0)
-        element = code.block([Var(I64)], lambda i: [code.index(xs, i)])
+        element = code.body([Var(I64)], lambda i: [code.index(xs, i)])
         (sums,) = code.parallel([length], element, [ir.Scan(addition(I64), (ZERO,))])
 
         def point(i: Var) -> list[Atom]:
@@ -35,9 +35,9 @@ def _function() -> ir.Function:
             ir.Reduce(addition(I64), (ZERO,)),
             ir.Hist(addition(F32), (zero,), (bins,)),
         ]
-        return [*code.parallel([length], code.block([Var(I64)], point), outputs)]
+        return [*code.parallel([length], code.body([Var(I64)], point), outputs)]
 
-    return ir.Function("self_test", code.block([Var(Array(I64, (length,)))], body))
+    return ir.Function("self_test", code.body([Var(Array(I64, (length,)))], body))
 
 
 def passes_self_test(build: Callable[[ir.Function], Executable]) -> bool:

@@ -143,5 +143,5 @@ def test_an_opaque_name_is_a_barrier(opaque, remaining):
     def body(xs):
         return successors(b.emit(ir.Same(*successors(xs), opaque)))
 
-    function = ir.Function("main", b.block([Var(Array(I64, (Var(I64),)))], body))
+    function = ir.Function("main", b.body([Var(Array(I64, (Var(I64),)))], body))
     assert count(fuse(simplify(function)), ir.Parallel) == remaining

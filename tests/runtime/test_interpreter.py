@@ -17,16 +17,16 @@ def run(body, *args):
     args = [np.asarray(arg, np.int64) for arg in args]
     params = [Var(Array(I64, tuple(Var(I64) for _ in a.shape)) if a.ndim else I64) for a in args]
     b = Builder(SPAN)
-    function = ir.Function("f", b.block(params, lambda *xs: body(b, *xs)))
+    function = ir.Function("f", b.body(params, lambda *xs: body(b, *xs)))
     return [result.tolist() for result in Interpreted(function)(args)[0]]
 
 
 def operator(b, prim):
-    return b.block([Var(I64), Var(I64)], lambda x, y: [b.apply(prim, x, y)])
+    return b.body([Var(I64), Var(I64)], lambda x, y: [b.apply(prim, x, y)])
 
 
 def over(b, xs, body, *outputs):
-    block = b.block([Var(I64) for _ in xs.shape], lambda *at: body(b.index(xs, *at), *at))
+    block = b.body([Var(I64) for _ in xs.shape], lambda *at: body(b.index(xs, *at), *at))
     return b.parallel(xs.shape, block, outputs)
 
 

@@ -220,7 +220,7 @@ def test_many_alternatives_do_not_nest_deeply(body):
 def test_splice_checks_repeated_sizes():
     dot = function("def f [n] (a: [n]i32) (b: [n]i32) = i32.sum (map2 (*) a b)")
     builder, params = Builder(), [Var(Array(I32, (Var(I64),))) for _ in "ab"]
-    caller = ir.Function("caller", builder.block(params, lambda *args: splice(builder, dot, args)))
+    caller = ir.Function("caller", builder.body(params, lambda *args: splice(builder, dot, args)))
     verify(caller)
     assert run(caller, np.array([1, 2], "i4"), np.array([3, 4], "i4")) == [11]
     with pytest.raises(RunError, match="size of 1, not 2"):

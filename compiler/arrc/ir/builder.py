@@ -133,9 +133,6 @@ class Builder:
             results = build(*params)
         return ir.Body(tuple(params), tuple(statements), tuple(results))
 
-    def block(self, params: Sequence[Var], build: Body) -> ir.Body:
-        return self.body(params, build)
-
     def inline(self, body: ir.Body, args: Sequence[Atom]) -> tuple[Atom, ...]:
         """Emits a copy of `body` applied to `args`."""
         copy = Substitution(dict(zip(body.params, args, strict=True)), renaming=True)

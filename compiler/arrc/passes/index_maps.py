@@ -84,8 +84,8 @@ def joined_row(builder: Builder, parts: Sequence[Var], position: Atom, *inner: A
     if not others:
         return builder.index(first, position, *inner)
     size = first.shape[0]
-    here = builder.block((), lambda: [builder.index(first, position, *inner)])
-    later = builder.block(
+    here = builder.body((), lambda: [builder.index(first, position, *inner)])
+    later = builder.body(
         (), lambda: [joined_row(builder, others, builder.apply(SUB, position, size), *inner)]
     )
     choice = ir.If(builder.apply(LT, position, size), here, later)

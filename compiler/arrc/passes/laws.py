@@ -157,7 +157,7 @@ class _Tester(Builder):
         def samples() -> Value:
             return self.loop((), sample, Const(I64, SAMPLES))
 
-        self.branch(chosen, self.block((), samples), ir.Body((), (), ()))
+        self.branch(chosen, self.body((), samples), ir.Body((), (), ()))
 
     def pick(self, trial: Atom, salt: int, size: Atom) -> Atom:
         """A scattered position below `size`, by multiplicative hashing."""

@@ -15,7 +15,7 @@ FOUR = Const(I64, 4)
 def function(body):
     b = Builder()
     params = [Var(Array(I64, (FOUR,)), "xs"), Var(BOOL, "c")]
-    made = ir.Function("main", b.block(params, lambda xs, c: body(b, xs, c)))
+    made = ir.Function("main", b.body(params, lambda xs, c: body(b, xs, c)))
     verify(made)
     return made
 
@@ -29,7 +29,7 @@ def write(b, array):
 
 
 def choose(b, c, then, otherwise):
-    return b.branch(c, b.block((), then), b.block((), otherwise))
+    return b.branch(c, b.body((), then), b.body((), otherwise))
 
 
 def written_in_one_branch(b, xs, c):
@@ -86,7 +86,7 @@ def outer_array_in_map(b, xs, c):
 
 def scatter_reads_its_target(b, xs, c):
     a = fresh(b)
-    body = b.block([Var(I64)], lambda i: [i, b.index(a, ZERO)])
+    body = b.body([Var(I64)], lambda i: [i, b.index(a, ZERO)])
     return b.parallel([FOUR], body, [ir.Scatter((a,))])
 
 

@@ -60,7 +60,7 @@ def _nest(builder: Builder, statement: ir.Statement, op: ir.Parallel, read: dict
         return names.atoms(op.body.results)
 
     def row(_: Var) -> tuple[Var, ...]:
-        body = builder.block([j], element)
+        body = builder.body([j], element)
         return builder.parallel([columns], body, op.outputs, sequential=op.sequential)
 
     again = [
@@ -69,7 +69,7 @@ def _nest(builder: Builder, statement: ir.Statement, op: ir.Parallel, read: dict
         else output
         for output in op.outputs
     ]
-    nested = builder.parallel([rows], builder.block([i], row), again, sequential=op.sequential)
+    nested = builder.parallel([rows], builder.body([i], row), again, sequential=op.sequential)
     for result, value in zip(statement.results, nested):
         value.name = result.name
         builder.add([result], ir.Reshape(value, result.shape) if value.is_array else ir.Same(value))

@@ -169,11 +169,11 @@ def _recipe(statement: ir.Statement, array: Var) -> ir.Body | None:
     builder = Builder(statement.span)
     match op := statement.op:
         case ir.Concat(arrays):
-            return builder.block(index, lambda *at: [joined_row(builder, arrays, *at)])
+            return builder.body(index, lambda *at: [joined_row(builder, arrays, *at)])
         case ir.Reshape(source, shape):
             if shape[len(shape) - len(source.shape) + 1 :] != source.shape[1:]:
                 return None  # Positions would need divisions.
-            return builder.block(
+            return builder.body(
                 index,
                 lambda *at: [builder.index(source, *reshaped(builder, at, shape, source.shape))],
             )
@@ -189,7 +189,7 @@ def _recipe(statement: ir.Statement, array: Var) -> ir.Body | None:
         channel = next(c for c in maker.channels(steps[-1].results) if value in c.results)
         row = _recipe(steps.pop(), value) if isinstance(channel.output, ir.Map) else None
     else:
-        row = builder.block(index[1:], lambda *at: [builder.index(value, *at)])
+        row = builder.body(index[1:], lambda *at: [builder.index(value, *at)])
     if row is None or repeat_cost(steps, READ) > 2 * READ:
         return None
     return ir.Body((*op.body.params, *row.params), (*steps, *row.statements), row.results)

@@ -17,7 +17,7 @@ def fill(
     builder: Builder, result: Var, at: Callable[..., Atom], into: tuple[Var, ...] = ()
 ) -> None:
     """Binds `result` to the array of `at(*index)`."""
-    body = builder.block(indices(result.shape), lambda *index: [at(*index)])
+    body = builder.body(indices(result.shape), lambda *index: [at(*index)])
     builder.add([result], ir.Parallel(result.shape, body, (ir.Map(into),)))
 
 

@@ -61,12 +61,12 @@ class Rounds:
             return b.inline(self.output.operator, [*left, *(b.index(a, right) for a in arrays)])
 
         rows = [array.shape[1:] for array in arrays]
-        results = b.parallel([count], b.block([Var(I64)], pair), [ir.Map()] * len(arrays), rows)
+        results = b.parallel([count], b.body([Var(I64)], pair), [ir.Map()] * len(arrays), rows)
         emit_joined(b, b.statements.pop(), self.fills)
         return results
 
     def row_if(self, exists: Atom, arrays: Sequence[Var], position: Atom) -> Sequence[Var]:
         """The row at `position`, or else the neutral one."""
         b, neutral = self.builder, self.output.neutral
-        row = b.block((), lambda: [b.index(array, position) for array in arrays])
+        row = b.body((), lambda: [b.index(array, position) for array in arrays])
         return b.add([Var(z.type) for z in neutral], ir.If(exists, row, ir.Body((), (), neutral)))

@@ -184,7 +184,7 @@ def _stored(op: ir.Parallel, channel: ir.Channel) -> list[ir.Channel]:
 
 
 def _reader(builder: Builder, arrays: Sequence[Var]) -> ir.Body:
-    return builder.block(
+    return builder.body(
         indices(arrays[-1].shape),
         lambda *index: [builder.index(array, *index[: len(array.shape)]) for array in arrays],
     )
@@ -238,7 +238,7 @@ def _by_columns(
         body = ir.Body(point.params[:1], point.statements, point.results)
         return builder.parallel(space, body, [replace(output, neutral=neutral)])
 
-    body = builder.block(point.params[1:], column)
+    body = builder.body(point.params[1:], column)
     columns = builder.parallel(row, body, [ir.Map()] * len(results))
     emit_joined(builder, builder.statements.pop(), fills)
     scanned, order = isinstance(output, ir.Scan), (len(row), *range(len(row)))
@@ -252,5 +252,5 @@ def _first_element(builder: Builder, row: Atom) -> Atom:
     filled = reduce(
         lambda a, b: builder.apply(AND, a, b), [builder.apply(LT, ZERO, n) for n in row.shape]
     )
-    first = builder.block((), lambda: [builder.index(row, *(ZERO for _ in row.shape))])
+    first = builder.body((), lambda: [builder.index(row, *(ZERO for _ in row.shape))])
     return builder.branch(filled, first, ir.Body((), (), (Const(row.scalar, 0),)))[0]

@@ -39,7 +39,7 @@ def to_loop(builder: Builder, statement: ir.Statement, op: ir.Parallel) -> None:
             )
         ]
 
-    step = builder.block([counter, *(var for state in states for var in state)], body)
+    step = builder.body([counter, *(var for state in states for var in state)], body)
     finals = [[Var(var.type) for var in state] for state in states]
     loop = ir.Loop(count, None, tuple(value for values in initial for value in values), step)
     builder.add([var for final in finals for var in final], loop)
@@ -146,4 +146,4 @@ def _within(builder: Builder, array: Var, position: Sequence[Atom]) -> Atom:
 def _when(
     builder: Builder, condition: Atom, change: Callable[[], Sequence[Atom]], old: Sequence[Var]
 ) -> tuple[Var, ...]:
-    return builder.branch(condition, builder.block((), change), ir.Body((), (), tuple(old)))
+    return builder.branch(condition, builder.body((), change), ir.Body((), (), tuple(old)))

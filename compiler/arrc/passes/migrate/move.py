@@ -231,7 +231,7 @@ class _HostBody(Builder):
         if known:
             runs, first = known
             skipped = ir.Body((), (), (first,))
-            self.add([result], ir.If(runs, self.block((), lambda: [self.emit(read)]), skipped))
+            self.add([result], ir.If(runs, self.body((), lambda: [self.emit(read)]), skipped))
         else:
             self.add([result], read)
         self.span = span

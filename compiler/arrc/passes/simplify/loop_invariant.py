@@ -63,7 +63,7 @@ def hoist_invariant_work(op: ir.Loop | ir.Parallel, ctx: Context) -> Rewrite:
         ctx.statements += work.statements
         values: Sequence[Atom] = work.results
     else:
-        values = ctx.branch(runs, work, ctx.block((), lambda: [_dummy(r, ctx) for r in results]))
+        values = ctx.branch(runs, work, ctx.body((), lambda: [_dummy(r, ctx) for r in results]))
     hoisted = dict(zip(results, values))
     with ctx.nested() as statements:
         for statement in op.body.statements:

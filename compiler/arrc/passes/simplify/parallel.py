@@ -194,7 +194,7 @@ def map_of_concat(op: ir.Parallel, ctx: Context) -> Rewrite:
         for statement in op.body.statements:
             if statement.results and (join := joins.get(statement.results[0])):
                 j = Var(I64)
-                row = ctx.block([j], lambda j, join=join: [joined_row(ctx, join.arrays, j)])
+                row = ctx.body([j], lambda j, join=join: [joined_row(ctx, join.arrays, j)])
                 ctx.add(statement.results, ir.Parallel((join.count,), row, (ir.Map(),)))
             else:
                 statements.append(statement)

@@ -74,7 +74,7 @@ def count_only(op: ir.Parallel, ctx: Context) -> Rewrite:
     with ctx.nested() as added:
         for channel in op.channels(()):
             if channel.output == ir.Filter(0):
-                plus = ctx.block([Var(I64), Var(I64)], lambda a, b: [ctx.apply(p.ADD, a, b)])
+                plus = ctx.body([Var(I64), Var(I64)], lambda a, b: [ctx.apply(p.ADD, a, b)])
                 outputs.append(ir.Reduce(plus, (ZERO,), commutative=True))
                 values.append(ctx.convert(channel.values[0], I64))
             else:

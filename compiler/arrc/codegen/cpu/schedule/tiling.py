@@ -90,7 +90,7 @@ def _along_strip(builder: Builder, op: ir.Parallel, row: Sequence[Var], strip: S
         return builder.inline(op.body, [*row, builder.apply(ADD, strip.start, k)])
 
     outputs = [_within_strip(builder, output, row, strip) for output in op.outputs]
-    results = builder.parallel([strip.count], builder.block([Var(I64)], point), outputs)
+    results = builder.parallel([strip.count], builder.body([Var(I64)], point), outputs)
     for channel in op.channels(results):
         if isinstance(output := channel.output, ir.Reduce):
             old = [
@@ -113,7 +113,7 @@ def _within_strip(
     if isinstance(output, ir.Scan):
         # A gang runs it as a plain loop, which may start from any value.
         previous = (*row, builder.apply(SUB, strip.start, ONE))
-        resumed = builder.block((), lambda: [builder.index(array, *previous) for array in arrays])
+        resumed = builder.body((), lambda: [builder.index(array, *previous) for array in arrays])
         first = builder.branch(strip.opens, ir.Body((), (), output.neutral), resumed)
         output = replace(output, neutral=first)
     return replace(output, into=tuple(builder.index(array, *row, part) for array in arrays))
@@ -287,6 +287,6 @@ class _Packer:
         memory = builder.emit(ir.Alloc((ir.Extent(element, (size,)),)))
         panel = builder.emit(ir.Place(memory, element, (size,)))
         recipe = ir.Body((counter,), tuple(needed[k] for k in sorted(needed)), load.results)
-        body = builder.block([Var(I64)], lambda k: builder.inline(recipe, [k]))
+        body = builder.body([Var(I64)], lambda k: builder.inline(recipe, [k]))
         (filled,) = builder.add([Var(panel.type)], ir.Parallel((count,), body, (ir.Map((panel,)),)))
         return ir.Index(filled, (counter if along else ZERO,))
