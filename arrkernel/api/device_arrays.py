@@ -89,9 +89,7 @@ def gather_function(source: Scalar, target: Scalar, rank: int) -> Function:
 
         return code.tabulate([shape[axis]], row)[0]
 
-    return Function(
-        "gather", code.block([flat, first, *shape, *steps], lambda *_: [rows(first, 0)])
-    )
+    return Function("gather", code.body([flat, first, *shape, *steps], lambda *_: [rows(first, 0)]))
 
 
 def _converted(code: Builder, value: Atom, target: Scalar) -> Atom:

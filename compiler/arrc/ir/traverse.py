@@ -86,6 +86,15 @@ def walk(body: Body) -> Iterator[Statement]:
             yield from walk(inner)
 
 
+def host_statements(body: Body) -> Iterator[Statement]:
+    """Every statement that is not inside one of the body's `Parallel` statements."""
+    for statement in body.statements:
+        yield statement
+        if not isinstance(statement.op, Parallel):
+            for inner in bodies_of(statement.op):
+                yield from host_statements(inner)
+
+
 def callees(function: Function) -> list[Function]:
     """The functions that `function` calls, directly or not, each after those it calls."""
     found: dict[Function, None] = {}

@@ -338,7 +338,7 @@ class _Code:
         if isinstance(channel.output, ir.Filter):
             size, elements = self.reader(space), [r.scalar for r in channel.results[1:]]
             return lambda frame: [frame[COUNTERS].fresh(t, size(frame)) for t in elements]
-        makers = [self.fresh(result) for result in channel.results if result.is_array]
+        makers = [self.fresh(array) for array in channel.arrays]
         return lambda frame: [make(frame) for make in makers]
 
 

@@ -14,7 +14,7 @@ from arrc.codegen.emitter import Held
 from arrc.codegen.strided import View
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.effects import Effect, effects, may_stop
-from arrc.ir.traverse import bodies_of, free_vars, walk
+from arrc.ir.traverse import bodies_of, free_vars, host_statements, walk
 from arrc.ir.types import Var
 
 
@@ -31,12 +31,7 @@ def unrolled_size(op: ir.Parallel) -> int | None:
 
 def inner_operations(body: ir.Body) -> Iterator[ir.Parallel]:
     """The outermost parallel operations in a body."""
-    for statement in body.statements:
-        if isinstance(statement.op, ir.Parallel):
-            yield statement.op
-        else:
-            for inner in bodies_of(statement.op):
-                yield from inner_operations(inner)
+    return (s.op for s in host_statements(body) if isinstance(s.op, ir.Parallel))
 
 
 def is_read(op: ir.Op) -> TypeGuard[ir.Index]:

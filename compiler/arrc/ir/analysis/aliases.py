@@ -70,8 +70,6 @@ class Aliases:
 
     def _statement(self, statement: ir.Statement) -> Origins:
         op = statement.op
-        if isinstance(op, ir.Apply):
-            return NONE
         if isinstance(op, ir.If):
             return self._branch(statement, op)
         if isinstance(op, ir.Loop):

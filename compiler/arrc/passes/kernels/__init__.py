@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
-from arrc.ir.traverse import bodies_of, map_bodies, walk
+from arrc.ir.traverse import host_statements, map_bodies
 from arrc.ir.types import Array, Var
 from arrc.passes.expand import expand, with_body, with_statements
 from arrc.passes.kernels.arrays import Fills
@@ -21,7 +21,7 @@ from arrc.passes.kernels.rows import takes_rows, without_rows
 
 
 def kernels(function: ir.Function, gpu: bool) -> ir.Function:
-    fills, inner = Fills(), _inner_results(function.body)
+    fills, outer = Fills(), {s.results for s in host_statements(function.body)}
     # A scan in rounds multiplies the work, which only pays where it saves launches.
     in_rounds = (ir.Reduce, ir.Scan) if gpu else (ir.Reduce,)
 
@@ -33,22 +33,12 @@ def kernels(function: ir.Function, gpu: bool) -> ir.Function:
         elif not isinstance(op, ir.Parallel):
             builder.statements.append(statement)
         elif any(map(takes_rows, op.channels(statement.results))):
-            without_rows(builder, statement, fills, () if statement.results in inner else in_rounds)
+            without_rows(builder, statement, fills, in_rounds if statement.results in outer else ())
         else:
             emit_joined(builder, statement, fills)
 
     body = expand(function.body, shape)
     return with_body(function, _launches(body, fills) if gpu else body)
-
-
-def _inner_results(body: ir.Body) -> set[tuple[Var, ...]]:
-    """Identifies the statements that stand inside a parallel operation."""
-    found: set[tuple[Var, ...]] = set()
-    for statement in body.statements:
-        for inner in bodies_of(statement.op):
-            is_kernel = isinstance(statement.op, ir.Parallel)
-            found |= {s.results for s in walk(inner)} if is_kernel else _inner_results(inner)
-    return found
 
 
 def _launches(body: ir.Body, fills: Fills) -> ir.Body:

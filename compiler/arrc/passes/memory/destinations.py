@@ -73,7 +73,7 @@ class Destinations:
             output, values = channel.output, channel.values
             if not output.into:
                 shape = op.space if isinstance(output, ir.Filter) else None
-                into = tuple(_blank(builder, r, shape) for r in channel.results if r.is_array)
+                into = tuple(_blank(builder, r, shape) for r in channel.arrays)
                 output = replace(output, into=into)
             if isinstance(output, ir.Map) and values[0].is_array:
                 written = body.emit(ir.Update(output.into[0], op.body.params, values[0]))

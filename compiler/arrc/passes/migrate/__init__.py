@@ -11,6 +11,7 @@ status for each variable, and `move` rewrites the program.
 from __future__ import annotations
 
 from arrc.ir.nodes import Function
+from arrc.passes.expand import with_body
 from arrc.passes.migrate.move import move_to_device
 from arrc.passes.migrate.plan import Migration, Status, plan
 from arrc.passes.migrate.statements import count_reads
@@ -19,4 +20,4 @@ __all__ = ["Migration", "Status", "count_reads", "migrate", "plan"]
 
 
 def migrate(function: Function) -> Function:
-    return Function(function.name, move_to_device(function.body, plan(function)), function.span)
+    return with_body(function, move_to_device(function.body, plan(function)))

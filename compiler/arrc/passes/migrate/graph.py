@@ -10,12 +10,11 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 from arrc.ir import nodes as ir
-from arrc.ir.traverse import bodies_of, free_vars, parts
+from arrc.ir.traverse import bodies_of, free_vars, host_statements, parts
 from arrc.ir.types import Atom, Const, Var
 from arrc.passes.migrate.statements import (
     Mobility,
     certain_reads,
-    host_statements,
     is_read,
     is_write,
     sizes_within,

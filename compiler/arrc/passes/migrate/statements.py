@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.storage import Storage
-from arrc.ir.traverse import bodies_of, walk
+from arrc.ir.traverse import bodies_of, host_statements, walk
 from arrc.ir.types import Atom, Var
 
 
@@ -16,15 +16,6 @@ def is_read(statement: ir.Statement) -> bool:
 
 def is_write(statement: ir.Statement) -> bool:
     return isinstance(statement.op, ir.Update) and not statement.op.value.is_array
-
-
-def host_statements(body: ir.Body) -> Iterator[ir.Statement]:
-    """Every statement that is not inside a kernel."""
-    for statement in body.statements:
-        yield statement
-        if not isinstance(statement.op, ir.Parallel):
-            for inner in bodies_of(statement.op):
-                yield from host_statements(inner)
 
 
 def count_reads(function: ir.Function) -> int:

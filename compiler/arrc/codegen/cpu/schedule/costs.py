@@ -7,9 +7,10 @@ from collections.abc import Callable
 
 from arrc.codegen.cpu import tuning
 from arrc.codegen.cpu.schedule.uniformity import Kind, Uniformity
-from arrc.codegen.cpu.schedule.work import combines_vectors, cost, weight
+from arrc.codegen.cpu.schedule.work import combines_vectors
 from arrc.codegen.cpu.simd.arithmetic import DIVISIONS, goes_lane_by_lane
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.cost import cost, weight
 from arrc.ir.traverse import bodies_of
 from arrc.ir.types import Atom, Const
 

@@ -12,11 +12,11 @@ from arrc.codegen.cpu.schedule.costs import Costs
 from arrc.codegen.cpu.schedule.tiling import Nest, carries, interchange, jam_height, pack
 from arrc.codegen.cpu.schedule.uniformity import Kind, Layouts, Uniformity
 from arrc.codegen.cpu.schedule.widths import SCALAR, GangSize, data_width, gang_sizes, op_has
-from arrc.codegen.cpu.schedule.work import weight
 from arrc.codegen.cpu.target import target
 from arrc.codegen.cpu.threads.scratch import confined_allocations
 from arrc.codegen.unit import Unit
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.cost import weight
 from arrc.ir.traverse import walk
 from arrc.ir.types import Atom, Const
 

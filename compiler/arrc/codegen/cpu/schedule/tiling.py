@@ -15,9 +15,9 @@ from dataclasses import dataclass, replace
 
 from arrc.codegen.cpu import tuning
 from arrc.codegen.cpu.schedule.uniformity import Uniformity
-from arrc.codegen.cpu.schedule.work import weight
 from arrc.codegen.cpu.target import target
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.cost import weight
 from arrc.ir.builder import Builder
 from arrc.ir.prims import ADD, LT, MIN, MUL, SELECT, SUB
 from arrc.ir.traverse import Substitution, bodies_of, free_vars, map_parts, parts, walk

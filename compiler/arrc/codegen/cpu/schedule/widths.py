@@ -11,9 +11,9 @@ from typing import NamedTuple
 from arrc.codegen.cpu import tuning
 from arrc.codegen.cpu.schedule.index_splitting import tests_its_index
 from arrc.codegen.cpu.schedule.uniformity import Kind, Uniformity
-from arrc.codegen.cpu.schedule.work import weight
 from arrc.codegen.cpu.target import target
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.cost import weight
 from arrc.ir.traverse import bodies_of, walk
 from arrc.ir.types import BOOL, Const, Scalar
 

@@ -8,11 +8,10 @@ from arrc.codegen.cpu import tuning
 from arrc.codegen.emitter import Emitter
 from arrc.codegen.llvm import DOUBLE, Value
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.cost import cost, weight
 from arrc.ir.analysis.effects import is_total
-from arrc.ir.traverse import bodies_of, walk
+from arrc.ir.traverse import bodies_of
 from arrc.ir.types import F64, Atom, Const
-
-CALL_COST = 256
 
 
 def work(host: Emitter, op: ir.Parallel) -> Value:
@@ -40,24 +39,6 @@ def _repeated(
         else:
             total *= tuning.UNKNOWN_ROUNDS
     return total
-
-
-def cost(op: ir.Op) -> int:
-    """The work of an operation, without that of the bodies in it."""
-    match op:
-        case ir.Apply():
-            return op.prim.cost
-        case ir.Call():
-            return CALL_COST
-        case ir.Index() | ir.Update():
-            return 2
-        case _:
-            return 1
-
-
-def weight(body: ir.Body) -> int:
-    """The work of a body if everything in it ran once, which also measures its code."""
-    return sum(cost(statement.op) for statement in walk(body))
 
 
 def is_cheap(body: ir.Body) -> bool:
