@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from arrc.codegen.refcounts import Ownership
 from arrc.diagnostics import RunError, Span
 from arrc.ir import nodes as ir
-from arrc.ir.analysis.layout import find_strided, strided_arrays
+from arrc.ir.analysis.layout import strided_arrays
 from arrc.ir.printer import output_name
 from arrc.ir.types import Scalar
 
@@ -39,11 +39,6 @@ class Unit:
         self.traces: list[ir.Trace] = []
         self.constants: list[NDArray[Any]] = []
         self._callees: dict[ir.Function, str] = {}
-
-    def adopt(self, body: ir.Body) -> None:
-        """Analyses a body that a back end has made."""
-        self.ownership.visit(body)
-        find_strided(body, self.strided)
 
     def site(self, span: Span | None, message: Sequence[str | Scalar]) -> int:
         self.sites.append(Site(span, tuple(message)))

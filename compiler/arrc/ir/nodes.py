@@ -419,18 +419,35 @@ Output: TypeAlias = Map | Reduce | Scan | Filter | Scatter | Hist | InPlace
 
 
 @dataclass(frozen=True, slots=True)
+class Tile(Node):
+    """Loops that run a `Parallel` over a whole box of its space, and write its outputs' arrays.
+
+    `body` takes a start and a stop for each axis. A reduction gives the totals of the box alone.
+    Boxes are cut at multiples of the `granules`.
+    """
+
+    body: Body
+    granules: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Parallel(Node):
     """Runs `body` on each point of `space`, whose sizes are not negative, in any order.
 
     Staging makes spaces of one axis. The `kernels` pass joins nests into several axes and leaves
     only operators on scalars. A space of no axis is one point: a single-thread kernel, whose
     scalar results are arrays of rank 0. `sequential` asks for a plain loop.
+
+    Only the CPU's last pass sets `simd`, which runs the last axis in vector lanes, and `tile`,
+    which runs in place of the body.
     """
 
     space: tuple[Atom, ...]
     body: Body
     outputs: tuple[Output, ...]
     sequential: bool = False
+    simd: bool = False
+    tile: Tile | None = None
 
     def channels(self, results: tuple[Var, ...]) -> Iterator[Channel]:
         """Each output with its share of the body's results and of the statement's `results`."""

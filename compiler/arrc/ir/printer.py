@@ -69,6 +69,10 @@ class Printer:
         op = statement.op
         binders = f"{self.binders(statement.results)} = " if statement.results else ""
         yield binders + self.head(op)
+        if isinstance(op, ir.Parallel) and op.tile:
+            yield f"  tile ({self.atoms(op.tile.body.params)})"
+            yield from _indent(list(self.body(op.tile.body))[:-1])
+            return
         if isinstance(op, ir.Parallel):
             yield from list(self.body(op.body))[:-1]
             for channel in op.channels(statement.results):
@@ -153,7 +157,8 @@ class Printer:
                 return self._loop_head(op)
             case ir.Parallel(space, body):
                 axes = (f"{self.name(i)} < {self.atom(n)}" for i, n in zip(body.params, space))
-                return f"{'sequential' if op.sequential else 'parallel'} ({', '.join(axes)})"
+                kind = "sequential" if op.sequential else "simd" if op.simd else "parallel"
+                return f"{kind} ({', '.join(axes)})"
             case _:
                 assert_never(op)
 

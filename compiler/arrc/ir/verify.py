@@ -125,6 +125,8 @@ class _Checker:
     def parallel(self, op: ir.Parallel, results: tuple[Var, ...]) -> None:
         axes = len(op.space)
         self.agree(_outlines((*op.space, *op.body.params)), [I64] * 2 * axes, "space")
+        if op.tile:
+            self.agree(_outlines(op.tile.body.params), [I64] * 2 * axes, "a tile's box")
         self.require(sum(o.takes for o in op.outputs) == len(op.body.results), "body's arity")
         self.require(sum(o.gives for o in op.outputs) == len(results), "statement's arity")
         for channel in op.channels(results):

@@ -18,6 +18,7 @@ from arrc.passes.memory.reuse import reuse_memory
 from arrc.passes.memory.schedule import lower_allocations
 from arrc.passes.migrate import migrate
 from arrc.passes.simplify import simplify
+from arrc.passes.tile import tile
 
 
 def _unchanged(function: Function) -> Function:
@@ -45,6 +46,7 @@ def passes(gpu: bool) -> list[Pass]:
         Pass("reuse-memory", reuse_memory),
         Pass("lower-allocations", lower_allocations),
         Pass("double-buffer", double_buffer),
+        Pass("tile", _unchanged) if gpu else Pass("tile", tile, partial(tile, tiling=False)),
     ]
 
 

@@ -287,7 +287,7 @@ class _Code:
     def parallel(self, op: ir.Parallel, results: tuple[Var, ...]) -> Step:
         is_kernel = not self.parallel_depth and not op.sequential
         self.parallel_depth += 1
-        space, body = self.reader(op.space), self.routine(op.body)
+        space, body = self.reader(op.space), self.routine((op.tile or op).body)
         channels = [(self.output(c, op.space), len(c.values)) for c in op.channels(results)]
         self.parallel_depth -= 1
 
@@ -295,6 +295,9 @@ class _Code:
             sizes = space(frame)
             frame[COUNTERS].kernels += is_kernel and all(sizes)
             collectors = [(start(frame), width) for start, width in channels]
+            if op.tile:
+                body(frame, [end for size in sizes for end in (0, size)])
+                return [array for collector, _ in collectors for array in collector.arrays]
             for point in _points(sizes):
                 values = body(frame, point)
                 for collector, width in collectors:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from arrc.codegen.closure import Closure
 from arrc.codegen.cpu import tuning
-from arrc.codegen.cpu.schedule.plan import Plan, Planner, VectorLoop, Versions
-from arrc.codegen.cpu.schedule.tiling import joinable_axes
+from arrc.codegen.cpu.schedule.plan import Planner, contains, joinable_axes
 from arrc.codegen.cpu.schedule.widths import op_has
 from arrc.codegen.cpu.schedule.work import work
 from arrc.codegen.cpu.threads.chunks import ChainedScan, Partials, chained_types
+from arrc.codegen.cpu.threads.scratch import confined_allocations
 from arrc.codegen.cpu.threads.thread import Thread
 from arrc.codegen.cpu.threads.thread_pool import LINE, Axis, Job, Piece
 from arrc.codegen.emitter import NULL, conjunction
@@ -19,14 +19,15 @@ from arrc.codegen.serial import run_serially
 from arrc.codegen.strided import product
 from arrc.codegen.unit import Unit
 from arrc.ir import nodes as ir
-from arrc.ir.traverse import bodies_of, free_vars, walk
+from arrc.ir.traverse import bodies_of, free_vars
 from arrc.ir.types import Const
 
 
 class CpuHost(Host):
     def __init__(self, unit: Unit, module: Module) -> None:
         super().__init__(unit, module)
-        self.planner = Planner(unit)
+        self.planner = Planner(unit.function)
+        self.confined = set(confined_allocations(unit.ownership, unit.function.body))
         if not _repeats(unit.function.body):
             # Code that runs once for each call is not worth the time to optimise it.
             self.code.attributes = "noinline optnone"
@@ -53,10 +54,7 @@ def _is_tiny(op: ir.Parallel) -> bool:
     points = 1
     for size in op.space:
         points *= size.value if isinstance(size, Const) else tuning.INLINE_POINTS + 1
-    inside = (statement.op for body in bodies_of(op) for statement in walk(body))
-    return points <= tuning.INLINE_POINTS and not any(
-        isinstance(o, (ir.Parallel, ir.Loop)) for o in inside
-    )
+    return points <= tuning.INLINE_POINTS and not contains(op.body, ir.Parallel, ir.Loop)
 
 
 class _Kernel:
@@ -67,7 +65,6 @@ class _Kernel:
         self.channels = list(op.channels(statement.results))
         self.copied = [c for c in self.channels if isinstance(c.output, (ir.Reduce, ir.Hist))]
         self.chained = chained_types(self.channels)
-        self.plan = host.planner.plan(statement)
         self.closure = Closure(host, free_vars(statement))
         self.last_axis = Job.AXES + Axis.SIZE * (len(op.space) - 1)
         self.extras = self.last_axis + Axis.SIZE
@@ -109,7 +106,8 @@ class _Kernel:
     def _cut(self, job: Record) -> None:
         host, code = self.host, self.host.code
         sizes = host.values(self.op.space)
-        if isinstance(self.plan, VectorLoop) and not self.plan.tile:
+        plan = self.op.tile or host.planner.plan(self.statement)
+        if not (isinstance(plan, ir.Tile) or plan.blocked):
             # The last index may run on into the next row, if that is the same address.
             joined = joinable_axes(self.op, host.unit.strided)
             sizes[-joined:] = [*[code.word(1)] * (joined - 1), product(code, sizes[-joined:])]
@@ -125,25 +123,17 @@ class _Kernel:
                 per_bin = product(code, sizes) // (product(code, Partials.shape(host, output)) + 1)
                 one_each = code.min(code.call("arr_threads", WORD), per_bin // 2)
                 wanted = code.min(wanted, code.max(one_each, per_bin // tuning.POINTS_PER_BIN))
-        for axis, (size, granule) in enumerate(zip(sizes, self._granules(self.plan)), 1):
+        for axis, (size, granule) in enumerate(zip(sizes, map(code.word, plan.granules)), 1):
             if axis == len(sizes) and op_has(self.op, ir.Reduce, ir.Scan, ir.Filter):
                 wanted = self._wanted_of_rows(job, size, wanted)
             wanted = code.call("arr_cut", WORD, job.address, size, granule, wanted)
-
-    def _granules(self, plan: Plan) -> list[Value]:
-        code = self.host.code
-        if not isinstance(plan, Versions):
-            return [code.word(granule) for granule in plan.granules]
-        has_many = self.host.value(plan.size) >= plan.enough
-        pairs = zip(self._granules(plan.many), self._granules(plan.few))
-        return [code.select(has_many, many, few) for many, few in pairs]
 
     def _wanted_of_rows(self, job: Record, size: Value, wanted: Value) -> Value:
         """Into how many pieces to cut the axis along which an output carries something."""
         code, chunks = self.host.code, job.get(Job.CHUNKS)
         worthwhile = chunks < tuning.ENOUGH_CHUNKS
         if self.chained:
-            # The carry carries the totals of one row.
+            # The carry holds the totals of one row.
             worthwhile &= chunks.eq(product(code, self.host.values(self.op.space[:-1])))
             if not op_has(self.op, ir.Hist):
                 wanted = code.select(wanted > 1, code.max(wanted, size // tuning.CHAINED_POINTS), 1)
@@ -209,7 +199,8 @@ class _Kernel:
             code.params[1],
             Record(code, code.params[2]),
         )
-        thread = Thread(self.host.planner, code, job.get(Job.STATUS, POINTER))
+        host, status = self.host, job.get(Job.STATUS, POINTER)
+        thread = Thread(host.unit, host.planner, host.confined, code, status)
         types = [POINTER] * (1 + len(self.copied)) + [value.type for value in self.closure.values]
         extras = iter([job.get(word, type) for word, type in enumerate(types, self.extras)])
         carry, copy_data = Record(code, next(extras)), [next(extras) for _ in self.copied]

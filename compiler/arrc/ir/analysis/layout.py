@@ -13,11 +13,11 @@ from arrc.ir.types import ONE, ZERO, Atom, Var
 def strided_arrays(function: ir.Function) -> set[Var]:
     """The arrays that are not known to be dense."""
     strided: set[Var] = set()
-    find_strided(function.body, strided)
+    _find_strided(function.body, strided)
     return strided
 
 
-def find_strided(body: ir.Body, strided: set[Var]) -> None:
+def _find_strided(body: ir.Body, strided: set[Var]) -> None:
     """Adds the body's own arrays to `strided`."""
 
     def inherit(targets: Iterable[Var], sources: Iterable[Atom]) -> bool:
@@ -30,7 +30,7 @@ def find_strided(body: ir.Body, strided: set[Var]) -> None:
         if isinstance(op, ir.Loop):
             inherit(op.state, op.initial)
         for inner in bodies_of(op):
-            find_strided(inner, strided)
+            _find_strided(inner, strided)
         for result, source, *_ in sharing(statement):
             if source in strided or _leaves_gaps(op):
                 strided.update([result] if result.shape else [])
@@ -40,7 +40,7 @@ def find_strided(body: ir.Body, strided: set[Var]) -> None:
                 inherit(results, op.otherwise.results)
             case ir.Loop():
                 while inherit(op.state, op.body.results):
-                    find_strided(op.body, strided)
+                    _find_strided(op.body, strided)
                 inherit(results, op.state)
 
 

@@ -1,1 +1,1 @@
-"""Chooses how each loop nest is ordered, split and vectorised."""
+"""The analyses behind a kernel's loops: uniformity, gang sizes, index-set splitting and work."""

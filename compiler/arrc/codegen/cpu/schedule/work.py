@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from arrc.codegen.cpu import tuning
 from arrc.codegen.emitter import Emitter
@@ -16,7 +17,7 @@ from arrc.ir.types import F64, Atom, Const
 
 def work(host: Emitter, op: ir.Parallel) -> Value:
     """A double, so that it cannot overflow."""
-    return _repeated(host, op.space, bodies_of(op), 2 * len(op.body.results))
+    return _repeated(host, op.space, bodies_of(replace(op, tile=None)), 2 * len(op.body.results))
 
 
 def _repeated(

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from arrc.codegen.cpu import tuning
 from arrc.codegen.cpu.schedule.index_splitting import Facts, Interval
@@ -17,22 +17,46 @@ from arrc.codegen.cpu.schedule.widths import SCALAR, GangSize
 from arrc.codegen.cpu.simd.gang import Gang
 from arrc.codegen.cpu.simd.lanes import Lanes, Ramp
 from arrc.codegen.cpu.simd.outputs import collector_for
+from arrc.codegen.host import HeapEmitter
 from arrc.codegen.llvm import Value
 from arrc.codegen.serial import accept, finish, start_values
-
-if TYPE_CHECKING:
-    from arrc.codegen.cpu.threads.thread import Thread
+from arrc.ir import nodes as ir
+from arrc.ir.analysis.effects import can_refuse
 
 Box: TypeAlias = Sequence[tuple[Value, Value]]
 """For each axis, the first position and the one after the last."""
 
 
-def emit_loops(thread: Thread, plan: VectorLoop, box: Box, streams: bool = False) -> None:
+class PointEmitter(HeapEmitter):
+    """Emits scalar code, without the statements that index-set splitting has decided."""
+
+    _facts = Facts()
+
+    @contextmanager
+    def knowing(self, facts: Facts) -> Iterator[None]:
+        outer, self._facts = self._facts, facts
+        yield
+        self._facts = outer
+
+    def statement(self, statement: ir.Statement) -> None:
+        if not self._facts.determine(statement):
+            super().statement(statement)
+            return
+        if isinstance(op := statement.op, ir.Apply) and op.prim.refusal and can_refuse(op):
+            refused = self.scalars.refused(op.prim, op.type, self.value(op.args[1]))
+            self.fail_if(refused, statement.span, [op.prim.refusal])
+        for result in statement.results:
+            value = self._facts.values[result]
+            assert isinstance(value, Value)
+            self.held[result] = value
+
+
+def emit_loops(thread: PointEmitter, plan: VectorLoop, box: Box, streams: bool = False) -> None:
     """`streams` allows large maps to be written past the cache."""
     code, box = thread.code, list(box)
     with ExitStack() as loops:
-        outer = [loops.enter_context(code.count(*side)) for side in box[: -len(plan.tile) or -1]]
-        for axis, length in enumerate(plan.tile, len(outer)):
+        outer = [loops.enter_context(code.count(*side)) for side in box[: -len(plan.blocked) or -1]]
+        for axis, length in enumerate(plan.blocked, len(outer)):
             start = loops.enter_context(code.count(*box[axis], length))
             box[axis] = start, code.min(box[axis][1], start + length)
         outer += [loops.enter_context(code.count(*side)) for side in box[len(outer) : -1]]
@@ -42,7 +66,7 @@ def emit_loops(thread: Thread, plan: VectorLoop, box: Box, streams: bool = False
 class _Row:
     def __init__(
         self,
-        thread: Thread,
+        thread: PointEmitter,
         plan: VectorLoop,
         outer: list[Value],
         side: tuple[Value, Value],

@@ -192,7 +192,8 @@ class ChainedScan:
             for param, array in zip(operator.params[output.takes :], output.into)
         )
         body = ir.Body(point, (*reads, *operator.statements), operator.results)
-        op = ir.Parallel(self.op.space, body, tuple(ir.Map((array,)) for array in output.into))
+        maps = tuple(ir.Map((array,)) for array in output.into)
+        op = ir.Parallel(self.op.space, body, maps, simd=self.op.simd)
         results = tuple(Var(array.type) for array in output.into)
         self.thread.run(ir.Statement(results, op, self.statement.span), self.box)
 

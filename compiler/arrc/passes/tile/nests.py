@@ -1,11 +1,11 @@
-"""Loop tiling: interchange, strip mining, unroll-and-jam and packing.
+"""Loop tiling: interchange, strip mining and unroll-and-jam.
 
-A matrix product, with any operator, goes through all of them, as in Goto and van de Geijn's GEMM:
+A matrix product, with any operator, is arranged as in Goto and van de Geijn's GEMM:
 
-    for i, j:                       for j, in lanes:              # interchange
-      for k:                  ->      panel = b[:, j]             # packing
-        c += a[i,k] * b[k,j]          for i, six at a time:       # unroll-and-jam
-                                        for k: c[0..5] += a[i + 0..5, k] * panel[k]
+    for i, j:                       for each strip of k:          # strip mining
+      for k:                  ->      for j, in lanes:            # interchange
+        c += a[i,k] * b[k,j]            for i, six at a time:     # unroll-and-jam
+                                          for k: c[0..5] += a[i + 0..5, k] * b[k, j]
 """
 
 from __future__ import annotations
@@ -14,14 +14,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from arrc.codegen.cpu import tuning
-from arrc.codegen.cpu.schedule.uniformity import Uniformity
+from arrc.codegen.cpu.schedule.plan import carries, parallel_of
 from arrc.codegen.cpu.target import target
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.cost import weight
 from arrc.ir.builder import Builder
-from arrc.ir.prims import ADD, LT, MIN, MUL, SELECT, SUB
-from arrc.ir.traverse import Substitution, bodies_of, free_vars, map_parts, parts, walk
-from arrc.ir.types import BOOL, I64, ONE, ZERO, Atom, Const, Scalar, Var
+from arrc.ir.prims import ADD, DIV, EQ, MAX, MIN, MUL, SELECT, SUB
+from arrc.ir.traverse import Substitution, bodies_of, free_vars, map_parts, walk
+from arrc.ir.types import BOOL, I64, ONE, ZERO, Atom, Const, Var
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,7 @@ class Rows:
 
 @dataclass(frozen=True, slots=True)
 class Strip:
-    """A part of the last axis. Reductions start anew if it `opens` the chunk, and else go on."""
+    """A part of the last axis. Reductions start anew if it `opens` the box, and else go on."""
 
     start: Var
     count: Var
@@ -48,7 +48,7 @@ class Strip:
 class Nest:
     """An operation as `statement`, which has only the axis `axis` and writes the results itself.
 
-    Whoever runs it binds `rows`, `strip`, and the indices of the `other` axes.
+    `as_tile` binds `rows`, `strip`, and the indices of the `other` axes.
     """
 
     statement: ir.Statement
@@ -58,14 +58,8 @@ class Nest:
     strip: Strip | None
 
 
-def carries(op: ir.Parallel) -> bool:
-    return any(isinstance(output, (ir.Reduce, ir.Scan)) for output in op.outputs)
-
-
 def interchange(statement: ir.Statement, axis: int, row_axis: int | None, height: int) -> Nest:
-    op = statement.op
-    assert isinstance(op, ir.Parallel)
-    builder = Builder(statement.span)
+    op, builder = parallel_of(statement), Builder(statement.span)
     strip = Strip(Var(I64), Var(I64), Var(BOOL)) if carries(op) else None
     point = [Var(I64) for _ in op.space[: -1 if strip else None]]
     if strip:
@@ -83,6 +77,61 @@ def interchange(statement: ir.Statement, axis: int, row_axis: int | None, height
     outer = ir.Statement((), ir.Parallel((op.space[axis],), body, ()), statement.span)
     other = {k: index for k, index in enumerate(point) if k not in (axis, row_axis)}
     return Nest(outer, axis, other, rows, strip)
+
+
+def as_tile(nest: Nest, inner: ir.Parallel, granules: Sequence[int], length: int) -> ir.Tile:
+    """The loops that run `inner`, the nest's operation, over a box, in strips of `length`."""
+    builder = Builder(nest.statement.span)
+    box: list[tuple[Atom, Atom]] = []
+    params: list[Var] = []
+    for _ in granules:
+        params += (side := (Var(I64, "start"), Var(I64, "stop")))
+        box.append(side)
+    if isinstance(size := inner.space[0], Const) and size.value <= granules[nest.axis]:
+        box[nest.axis] = (ZERO, size)  # It is never cut, and a known size narrows the gang.
+    counts = [builder.apply(SUB, stop, start) for start, stop in box]
+    copy = Substitution(renaming=True)
+
+    def parts_of(count: Atom, length: int) -> Atom:
+        rounded = builder.apply(ADD, count, Const(I64, length - 1))
+        return builder.apply(DIV, rounded, Const(I64, length))
+
+    def position(axis: int, offset: Atom) -> Atom:
+        return builder.apply(ADD, box[axis][0], offset)
+
+    def cover(axes: Sequence[int]) -> Sequence[Atom]:
+        def at(offset: Var) -> Sequence[Atom]:
+            copy.replacements[nest.other[axes[0]]] = position(axes[0], offset)
+            return cover(axes[1:])
+
+        if axes:
+            return builder.loop((), at, counts[axes[0]])
+        if not nest.strip:
+            return lanes()
+        # At least one round, since even an empty reduction has a result.
+        return builder.loop((), strip, parts_of(builder.apply(MAX, counts[-1], ONE), length))
+
+    def strip(number: Var) -> Sequence[Atom]:
+        assert nest.strip is not None
+        offset = builder.apply(MUL, number, Const(I64, length))
+        left = builder.apply(SUB, counts[-1], offset)
+        copy.replacements[nest.strip.start] = position(-1, offset)
+        copy.replacements[nest.strip.count] = builder.apply(MIN, left, Const(I64, length))
+        copy.replacements[nest.strip.opens] = builder.apply(EQ, number, ZERO)
+        return lanes()
+
+    def lanes() -> Sequence[Atom]:
+        point = copy.body(inner.body)
+        body = builder.body([Var(I64)], lambda k: builder.inline(point, [position(nest.axis, k)]))
+        return builder.add((), replace(inner, space=(counts[nest.axis],), body=body))
+
+    if rows := nest.rows:
+        start, stop = box[rows.axis]
+        copy.replacements[rows.first] = start
+        copy.replacements[rows.last] = builder.apply(SUB, stop, ONE)
+        copy.replacements[rows.groups] = parts_of(counts[rows.axis], rows.height)
+    cover(list(nest.other))
+    return ir.Tile(ir.Body(tuple(params), tuple(builder.statements), ()), tuple(granules))
 
 
 def _along_strip(builder: Builder, op: ir.Parallel, row: Sequence[Var], strip: Strip) -> None:
@@ -145,29 +194,6 @@ def _writes(op: ir.Op) -> bool:
     return isinstance(op, (ir.Update, ir.Alloc))
 
 
-def joinable_axes(op: ir.Parallel, strided: set[Var]) -> int:
-    """How many of the last axes are as good as one, since they only ever index along memory."""
-
-    def follows_memory(array: Var, subscripts: Sequence[ir.Subscript], count: int) -> bool:
-        last = (tuple(subscripts[len(array.shape) - count :]), array.shape[-count:])
-        return array not in strided and last == (op.body.params[-count:], op.space[-count:])
-
-    def joins(count: int) -> bool:
-        indices = set(op.body.params[-count:])
-        uses: list[object] = [*op.body.results]
-        for inner in (statement.op for statement in walk(op.body)):
-            if isinstance(inner, ir.Index) and follows_memory(inner.array, inner.subscripts, count):
-                inner = ir.Index(inner.array, inner.subscripts[:-count])
-            uses += parts(inner) + [r for body in bodies_of(inner) for r in body.results]
-        maps = (output.into[0] for output in op.outputs if isinstance(output, ir.Map))
-        return indices.isdisjoint(uses) and all(
-            follows_memory(a, op.body.params, count) for a in maps
-        )
-
-    counts = () if carries(op) else range(len(op.space), 1, -1)
-    return next(filter(joins, counts), 1)
-
-
 def _over_rows(
     like: ir.Statement, statements: list[ir.Statement], index: Var, rows: Rows
 ) -> ir.Statement:
@@ -216,77 +242,3 @@ def _jam(
             builder.statements += [copy.statement(statement) for copy in copies]
             continue
         builder.add([result for copy in copies for result in copy.binders(statement.results)], op)
-
-
-def pack(statement: ir.Statement, uniformity: Uniformity) -> ir.Statement:
-    """Partials, once for each gang, what its lanes would load over and over in its loops."""
-    op = statement.op
-    assert isinstance(op, ir.Parallel)
-    packer = _Packer(statement, op.body, uniformity)
-    body = packer.block(op.body, [])
-    if not packer.builder.statements:
-        return statement
-    body = ir.Body(body.params, (*packer.builder.statements, *body.statements), body.results)
-    return ir.Statement(statement.results, replace(op, body=body), statement.span)
-
-
-class _Packer:
-    """It moves only loads that are sure to be reached once each loop around them has a round."""
-
-    def __init__(self, statement: ir.Statement, body: ir.Body, uniformity: Uniformity) -> None:
-        self.builder, self.uniformity = Builder(statement.span), uniformity
-        self.outer = {*free_vars(body), *body.params}
-        self.definitions: dict[Var, tuple[int, ir.Statement]] = {}
-        self.asserted = False
-
-    def block(self, body: ir.Body, loops: list[tuple[Var, Atom]]) -> ir.Body:
-        statements = tuple(self._statement(statement, loops) for statement in body.statements)
-        return ir.Body(body.params, statements, body.results)
-
-    def _statement(self, statement: ir.Statement, loops: list[tuple[Var, Atom]]) -> ir.Statement:
-        op = statement.op
-        if isinstance(op, (ir.Apply, ir.Same, ir.Index, ir.Transpose, ir.Reshape)):
-            self.definitions[statement.results[0]] = (len(self.definitions), statement)
-        match op:
-            case ir.Assert():
-                self.asserted = True
-            case ir.Index() if loops and isinstance(statement.results[0].type, Scalar):
-                if self.uniformity.accesses[statement] and not self.asserted:
-                    op = self._packed(statement, loops) or op
-            case ir.Parallel() if all(map(self._is_outer, op.space)):
-                op = replace(op, body=self.block(op.body, [*loops, *zip(op.body.params, op.space)]))
-            case ir.Loop() if op.count is not None and self._is_outer(op.count):
-                op = replace(op, body=self.block(op.body, [*loops, (op.counter, op.count)]))
-        return (
-            statement if op is statement.op else ir.Statement(statement.results, op, statement.span)
-        )
-
-    def _is_outer(self, size: Atom) -> bool:
-        return isinstance(size, Const) or (size in self.outer and not self.uniformity.varies(size))
-
-    def _packed(self, load: ir.Statement, loops: list[tuple[Var, Atom]]) -> ir.Index | None:
-        needed, inputs, todo = {}, set[Var](), [load.results[0]]
-        while todo:
-            var = todo.pop()
-            if var not in self.definitions:
-                inputs.add(var)
-            elif (definition := self.definitions[var])[0] not in needed:
-                needed[definition[0]] = definition[1]
-                todo += free_vars(definition[1])
-        along = [(counter, size) for counter, size in loops if counter in inputs]
-        if len(along) > min(1, len(loops) - 1) or inputs - self.outer - {c for c, _ in along}:
-            return None
-        counter, size = along[0] if along else (Var(I64), ONE)
-        if counter.type is not I64:
-            return None
-        builder, count, element = self.builder, size, load.results[0].scalar
-        for _, rounds in loops:
-            count = builder.apply(
-                SELECT, builder.apply(LT, Const(rounds.scalar, 0), rounds), count, ZERO
-            )
-        memory = builder.emit(ir.Alloc((ir.Extent(element, (size,)),)))
-        panel = builder.emit(ir.Place(memory, element, (size,)))
-        recipe = ir.Body((counter,), tuple(needed[k] for k in sorted(needed)), load.results)
-        body = builder.body([Var(I64)], lambda k: builder.inline(recipe, [k]))
-        (filled,) = builder.add([Var(panel.type)], ir.Parallel((count,), body, (ir.Map((panel,)),)))
-        return ir.Index(filled, (counter if along else ZERO,))
