@@ -14,7 +14,9 @@ LARGE = np.arange(1000)
 
 
 def allocations(expression, disable=()):
-    function = optimised(HEAD + expression, MATRIX, VECTOR, 3, disable=disable)
+    function = optimised(
+        HEAD + expression, MATRIX, VECTOR, 3, disable=disable, after="double-buffer"
+    )
     return ops(function.body, ir.Alloc)
 
 
