@@ -10,7 +10,7 @@ from arrc.check.infer.operators import INFIX
 from arrc.check.modules.declarations import ModuleChecker
 from arrc.check.modules.signatures import Sealing
 from arrc.check.namespaces import Kind, Lazy, Member, Namespace, Signature
-from arrc.check.types.nodes import PRIMS, Abbreviation
+from arrc.check.types import nodes as ty
 from arrc.syntax import tree
 
 
@@ -18,7 +18,9 @@ from arrc.syntax import tree
 def builtins() -> Namespace:
     texts, names = prelude.load(), Namespace()
     members = names.members
-    members.update(((Kind.TYPE, str(scalar)), Abbreviation(prim)) for scalar, prim in PRIMS.items())
+    members.update(
+        ((Kind.TYPE, str(scalar)), ty.Abbreviation(prim)) for scalar, prim in ty.PRIMS.items()
+    )
     members.update(((Kind.VALUE, name), symbol) for name, symbol in INFIX.items())
     for text in texts.signatures:
         members[Kind.SIGNATURE, text.name.name] = Signature(text.signature, names, text.doc)

@@ -25,7 +25,7 @@ from arrc.check.sizes.causality import check_causality
 from arrc.check.sizes.expressions import Recursion, SizeInference
 from arrc.check.sizes.solver import KnownSizes, Solver
 from arrc.check.sizes.witnesses import SizeName, free_sizes, value_sizes, witnesses
-from arrc.check.types.nodes import HAS_FUNCTION, Arrow, Record, Symbol, Type, TypeName, Uniqueness
+from arrc.check.types import nodes as ty
 from arrc.check.types.printer import show_symbol
 from arrc.check.types.substitution import finished, resolve, resolve_types, substitute
 from arrc.check.types.unify import liftedness_of
@@ -42,13 +42,13 @@ class Cell:
     """
 
     facts: KnownSizes
-    number: Callable[[Symbol, Type], Symbol]
-    constants: list[Symbol] = field(default_factory=list)
-    retained: set[Symbol] = field(default_factory=set)
+    number: Callable[[ty.Symbol, ty.Type], ty.Symbol]
+    constants: list[ty.Symbol] = field(default_factory=list)
+    retained: set[ty.Symbol] = field(default_factory=set)
 
 
-def is_data(symbol: Symbol) -> bool:
-    return not symbol.params and not symbol.type.contents & HAS_FUNCTION
+def is_data(symbol: ty.Symbol) -> bool:
+    return not symbol.params and not symbol.type.contents & ty.HAS_FUNCTION
 
 
 class _Passes:
@@ -57,7 +57,7 @@ class _Passes:
         self.inference = Inference(in_cell=cell is not None)
         self.sizing = SizeInference(Solver(cell.facts if cell else None))
 
-    def close_types(self, generalised: Type | None) -> list[TypeName]:
+    def close_types(self, generalised: ty.Type | None) -> list[ty.TypeName]:
         trace_uses(self.inference.traced, self.inference.types)
         params = self.inference.types.close(generalised)
         for check in self.inference.pending:
@@ -70,10 +70,10 @@ class _Passes:
     def define(
         self,
         function: core.Lambda,
-        symbol: Symbol,
+        symbol: ty.Symbol,
         attributes: tuple[tree.Attribute, ...] = (),
         generalise: bool = True,
-    ) -> Symbol:
+    ) -> ty.Symbol:
         """Takes a function through all passes after the first, and completes its symbol."""
         inferred = self.close_types(function.type if generalise else None)
         symbol.params = (*inferred, *symbol.params)
@@ -97,18 +97,18 @@ class _Passes:
 
     def retain(self, names: Iterable[SizeName]) -> None:
         if self.cell:
-            self.cell.retained.update(name for name in names if isinstance(name, Symbol))
+            self.cell.retained.update(name for name in names if isinstance(name, ty.Symbol))
 
 
-def _with_fresh(type: Type, arity: int, fresh: Uniqueness) -> Type:
+def _with_fresh(type: ty.Type, arity: int, fresh: ty.Uniqueness) -> ty.Type:
     if not arity:
         return type
-    assert isinstance(type, Arrow)
+    assert isinstance(type, ty.Arrow)
     result = _with_fresh(type.result, arity - 1, fresh)
     return replace(type, result=result, fresh=fresh if arity == 1 else type.fresh)
 
 
-def name_sizes(value: Symbol, sizes: Sequence[Symbol]) -> None:
+def name_sizes(value: ty.Symbol, sizes: Sequence[ty.Symbol]) -> None:
     """Makes top-level symbols of sizes in a value's type that are known only from that value."""
     found = {witness.size: witness for witness in witnesses(value.type, sizes)}
     for size in sizes:
@@ -116,12 +116,12 @@ def name_sizes(value: Symbol, sizes: Sequence[Symbol]) -> None:
         size.level = 0
 
 
-def check_definition(text: tree.Definition, names: Namespace, cell: Cell | None) -> Symbol:
+def check_definition(text: tree.Definition, names: Namespace, cell: Cell | None) -> ty.Symbol:
     name, passes = text.name, _Passes(cell)
     require_definable(name.name, name.span)
     with within_limits(name.span):
         inference = passes.inference
-        itself = Symbol(name.name, name.span, inference.types.fresh(name.span))
+        itself = ty.Symbol(name.name, name.span, inference.types.fresh(name.span))
         if text.params:
             inference.itself = itself
             names = Namespace(names, {(Kind.VALUE, name.name): itself})
@@ -132,11 +132,11 @@ def check_definition(text: tree.Definition, names: Namespace, cell: Cell | None)
             inference.pending.append(partial(check_recursion, function, calls))
             message = f"`{name.name}` is used in its own body at a type that it does not have"
             inference.expect(function.type, itself.type, next(iter(calls)).span, message)
-        symbol = Symbol(name.name, name.span, function.type, params, doc=text.doc)
+        symbol = ty.Symbol(name.name, name.span, function.type, params, doc=text.doc)
         return passes.define(function, symbol, text.attributes)
 
 
-def check_pattern(text: tree.PatternBinding, names: Namespace, cell: Cell) -> list[Symbol]:
+def check_pattern(text: tree.PatternBinding, names: Namespace, cell: Cell) -> list[ty.Symbol]:
     """A cell's `let pattern = value`: symbols for a record of all its names, and for each one."""
     span, passes = text.pattern.span, _Passes(cell)
     with within_limits(span):
@@ -146,20 +146,20 @@ def check_pattern(text: tree.PatternBinding, names: Namespace, cell: Cell) -> li
         uses = {each.name: core.Use(span, each, type=each.type) for each in bound}
         record = core.MakeRecord(span, dict(uses))
         function = core.Lambda(span, (), core.Let(span, (binding,), record))
-        whole = Symbol("_", span, record.type)
+        whole = ty.Symbol("_", span, record.type)
         passes.define(function, whole, generalise=False)
         return [whole, *_parts(whole, bound, text.doc)]
 
 
-def _parts(whole: Symbol, bound: Sequence[Symbol], doc: str | None) -> list[Symbol]:
+def _parts(whole: ty.Symbol, bound: Sequence[ty.Symbol], doc: str | None) -> list[ty.Symbol]:
     """Where a name was the size of another's array, the two stay related."""
-    assert isinstance(whole.type, Record) and whole.span
+    assert isinstance(whole.type, ty.Record) and whole.span
     use, parts = core.Use(whole.span, whole, type=whole.type), {}
     for local in bound:
         type = whole.type.fields[local.name]
         body = core.Project(whole.span, use, local.name, type=type)
         origin = core.Defined(body, in_cell=True)
-        parts[local] = Symbol(local.name, local.span, type, (), origin, doc)
+        parts[local] = ty.Symbol(local.name, local.span, type, (), origin, doc)
     for local, part in parts.items():
         inside = finished(local.type)
         if all(size in parts or size.level == 0 for size in free_sizes(inside)):
@@ -167,7 +167,9 @@ def _parts(whole: Symbol, bound: Sequence[Symbol], doc: str | None) -> list[Symb
     return list(parts.values())
 
 
-def check_type(text: tree.TypeExp, names: Namespace, cell: Cell | None) -> tuple[Type, TypeReader]:
+def check_type(
+    text: tree.TypeExp, names: Namespace, cell: Cell | None
+) -> tuple[ty.Type, TypeReader]:
     """A type in a declaration, and the reader that knows which sizes it left out."""
     with within_limits(text.span):
         passes = _Passes(cell)
@@ -182,7 +184,7 @@ def check_type(text: tree.TypeExp, names: Namespace, cell: Cell | None) -> tuple
         return finished(resolve_types(annotation.type)), reader
 
 
-def check_entry(symbol: Symbol) -> None:
+def check_entry(symbol: ty.Symbol) -> None:
     """An entry point is called with plain data, whose shapes must decide all its sizes."""
 
     def refuse(problem: str, hint: str, span: Span | None = symbol.span) -> CompileError:
@@ -190,14 +192,14 @@ def check_entry(symbol: Symbol) -> None:
         return CompileError(f"the entry point `{symbol.name}` {problem}", span, shown, hint)
 
     params, result = [], symbol.type
-    while isinstance(result, Arrow):
+    while isinstance(result, ty.Arrow):
         params.append(result.param)
         result = result.result
-    if any(isinstance(param, TypeName) for param in symbol.params):
+    if any(isinstance(param, ty.TypeName) for param in symbol.params):
         raise refuse("is polymorphic", "Give each of its parameters a type.")
     witnessed = {size for param in params for size in value_sizes(param)}
     for size in symbol.params:
-        if isinstance(size, Symbol) and size not in witnessed:
+        if isinstance(size, ty.Symbol) and size not in witnessed:
             hint = "Each size parameter must be, on its own, a dimension of some argument."
             raise refuse(f"cannot tell the size `{size.name}` from its arguments", hint, size.span)
     if any(liftedness_of(type) is Liftedness.LIFTED for type in (*params, result)):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from arrc.check.namespaces import Functor, Kind, Namespace, Signature
 from arrc.check.programs import Scope
-from arrc.check.types.nodes import Abbreviation, Symbol
+from arrc.check.types import nodes as ty
 from arrc.check.types.printer import is_operator, show_abbreviation, show_symbol
 
 _KINDS = (Kind.VALUE, Kind.TYPE, Kind.SIGNATURE)
@@ -45,9 +45,9 @@ def describe(scope: Scope | None, name: str) -> Help | None:
     names, last = _locate(scope, name)
     for kind in _KINDS:
         match names and names.find((kind, last)):
-            case Symbol() as symbol:
+            case ty.Symbol() as symbol:
                 return Help(show_symbol(replace(symbol, name=name)), symbol.doc, "value")
-            case Abbreviation() as abbreviation:
+            case ty.Abbreviation() as abbreviation:
                 return Help(show_abbreviation(name, abbreviation), abbreviation.doc, "type")
             case Namespace(doc=doc):
                 return Help(f"module {name}", doc, "module")

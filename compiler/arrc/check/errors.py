@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
-from arrc.check.types.nodes import TooLarge, Type
+from arrc.check.types import nodes as ty
 from arrc.check.types.printer import TypePrinter
 from arrc.diagnostics import CompileError, Span
 
@@ -18,7 +18,7 @@ class Mismatch(Exception):
         self.explain = explain
 
     def error(
-        self, message: str, span: Span, expected: Type, actual: Type, printer: TypePrinter
+        self, message: str, span: Span, expected: ty.Type, actual: ty.Type, printer: TypePrinter
     ) -> CompileError:
         reasons = list(self.explain(printer))
         expectation = f"Expected: {printer.type(expected)}"
@@ -73,7 +73,7 @@ def within_limits(span: Span) -> Iterator[None]:
     """Locates an error that has no place, and makes one of running out of stack."""
     try:
         yield
-    except TooLarge as error:
+    except ty.TooLarge as error:
         raise CompileError(error.message, span) from None
     except RecursionError:
         raise CompileError("the types or modules here are nested too deeply", span) from None

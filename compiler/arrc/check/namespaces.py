@@ -8,7 +8,7 @@ from enum import StrEnum
 from typing import TypeAlias
 
 from arrc.check.errors import suggest
-from arrc.check.types.nodes import Abbreviation, Symbol
+from arrc.check.types import nodes as ty
 from arrc.check.types.substitution import Replacements
 from arrc.diagnostics import CompileError, Span, Unsupported
 from arrc.syntax import tree
@@ -135,7 +135,7 @@ class RecordingNamespace(Namespace):
 
 
 Module: TypeAlias = Namespace | Functor
-Member: TypeAlias = Symbol | Abbreviation | Signature | Module
+Member: TypeAlias = ty.Symbol | ty.Abbreviation | Signature | Module
 
 _FROM_PYTHON = {
     (Kind.VALUE, "True"): "true",

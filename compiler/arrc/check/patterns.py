@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from arrc.check import core
-from arrc.check.types.nodes import BOOL, Arrow, Sum, Symbol, Type, Uniqueness, unique_at
+from arrc.check.types import nodes as ty
 from arrc.check.types.printer import is_tuple
 from arrc.check.types.substitution import resolve
 from arrc.diagnostics import CompileError, Span
@@ -23,25 +23,25 @@ _MAX_STEPS = 200_000
 
 
 def bindings(
-    pattern: core.Pattern, unique: Uniqueness = False
-) -> Iterator[tuple[Symbol, Uniqueness]]:
+    pattern: core.Pattern, unique: ty.Uniqueness = False
+) -> Iterator[tuple[ty.Symbol, ty.Uniqueness]]:
     """The symbols that a pattern binds, each with the uniqueness of its nearest annotation."""
     match pattern:
-        case core.Bind(symbol=Symbol() as symbol):
+        case core.Bind(symbol=ty.Symbol() as symbol):
             yield symbol, unique
         case core.Annotated():
             yield from bindings(pattern.pattern, pattern.annotation.unique)
         case core.Fields():
             for name, field in pattern.fields.items():
-                yield from bindings(field, unique_at(unique, name))
+                yield from bindings(field, ty.unique_at(unique, name))
         case core.Variant():
             for place, item in enumerate(pattern.payload):
                 yield from bindings(
-                    item, unique_at(unique_at(unique, pattern.constructor), str(place))
+                    item, ty.unique_at(ty.unique_at(unique, pattern.constructor), str(place))
                 )
 
 
-def symbols(pattern: core.Pattern) -> list[Symbol]:
+def symbols(pattern: core.Pattern) -> list[ty.Symbol]:
     return [symbol for symbol, _ in bindings(pattern)]
 
 
@@ -61,7 +61,7 @@ def bare(pattern: core.Pattern) -> core.Bind | core.Fields | core.Variant | core
     return pattern
 
 
-def name_of(pattern: core.Pattern) -> Symbol | None:
+def name_of(pattern: core.Pattern) -> ty.Symbol | None:
     """The symbol that a pattern gives to the whole value."""
     inner = bare(pattern)
     return inner.symbol if isinstance(inner, core.Bind) else None
@@ -75,12 +75,12 @@ def _consumes(pattern: core.Pattern) -> bool:
 
 def function_type(
     params: Sequence[core.Pattern],
-    result: Type,
-    hidden: tuple[Symbol, ...] = (),
-    fresh: Uniqueness = False,
-) -> Type:
+    result: ty.Type,
+    hidden: tuple[ty.Symbol, ...] = (),
+    fresh: ty.Uniqueness = False,
+) -> ty.Type:
     for param in reversed(params):
-        result = Arrow(param.type, result, name_of(param), hidden, _consumes(param), fresh)
+        result = ty.Arrow(param.type, result, name_of(param), hidden, _consumes(param), fresh)
         hidden, fresh = (), False
     return result
 
@@ -121,9 +121,9 @@ def _split(pattern: core.Pattern | None) -> tuple[_Head, _Row] | None:
 def _all_heads(pattern: core.Pattern, head: _Head) -> list[_Head] | None:
     """All ways to build a value of the pattern's type, if they are few."""
     type = resolve(pattern.type)
-    if isinstance(type, Sum):
+    if isinstance(type, ty.Sum):
         return [_Head(f"#{name}", len(payload)) for name, payload in type.constructors.items()]
-    if type is BOOL:
+    if type is ty.BOOL:
         return [_Head("true", 0), _Head("false", 0)]
     return [head] if isinstance(head.label, tuple) else None
 

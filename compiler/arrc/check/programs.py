@@ -15,7 +15,7 @@ from arrc.check.modules.imports import Files, Imported, Importer
 from arrc.check.namespaces import Key, Kind, Member, Namespace
 from arrc.check.sizes.formulas import size_of, value_of
 from arrc.check.sizes.solver import KnownSizes, paired_sizes
-from arrc.check.types.nodes import HAS_FUNCTION, I64, UNIT, Size, Symbol, Type, size_symbol
+from arrc.check.types import nodes as ty
 from arrc.check.types.substitution import map_sizes
 from arrc.diagnostics import CompileError, Source, Span
 from arrc.syntax import tree
@@ -47,14 +47,14 @@ class Checked:
     """
 
     scope: Scope
-    values: dict[str, Symbol]
-    entries: dict[str, Symbol]
-    constants: tuple[Symbol, ...] = ()
-    result: Symbol | None = None
-    foreign: tuple[Symbol, ...] = ()
-    equalities: tuple[tuple[Size, Size], ...] = ()
+    values: dict[str, ty.Symbol]
+    entries: dict[str, ty.Symbol]
+    constants: tuple[ty.Symbol, ...] = ()
+    result: ty.Symbol | None = None
+    foreign: tuple[ty.Symbol, ...] = ()
+    equalities: tuple[tuple[ty.Size, ty.Size], ...] = ()
     modules: tuple[str, ...] = ()
-    retained: frozenset[Symbol] = frozenset()
+    retained: frozenset[ty.Symbol] = frozenset()
 
 
 class Host(Protocol):
@@ -62,10 +62,10 @@ class Host(Protocol):
 
     def lookup(
         self, name: str, hides: Literal["nothing", "prelude", "cell"]
-    ) -> core.Foreign | Symbol | None:
+    ) -> core.Foreign | ty.Symbol | None:
         """What a free name means, unless that is what it `hides`. Asked once for each name."""
 
-    def integer(self, symbol: Symbol) -> int | None:
+    def integer(self, symbol: ty.Symbol) -> int | None:
         """The value of an earlier cell's i64 constant, or of a `SizeOf` such a constant."""
 
     def names(self) -> Iterable[str]:
@@ -111,7 +111,7 @@ def check_cell(source: Source, scope: Scope | None, host: Host, directory: Path)
     )
 
 
-def parse_type(text: str, scope: Scope | None = None) -> Type:
+def parse_type(text: str, scope: Scope | None = None) -> ty.Type:
     """A type on its own, in which only a function's result may leave out sizes."""
     specs = parse_specs(Source("type", f"val it : {text}"))
     if len(specs) != 1 or not isinstance(specs[0], tree.ValueSpec):
@@ -122,9 +122,9 @@ def parse_type(text: str, scope: Scope | None = None) -> Type:
     return type
 
 
-def _values(module: Namespace) -> dict[str, Symbol]:
+def _values(module: Namespace) -> dict[str, ty.Symbol]:
     found = {name: module.find((Kind.VALUE, name)) for name in module.names(Kind.VALUE)}
-    return {name: member for name, member in found.items() if isinstance(member, Symbol)}
+    return {name: member for name, member in found.items() if isinstance(member, ty.Symbol)}
 
 
 class _Python(Namespace):
@@ -133,10 +133,10 @@ class _Python(Namespace):
     def __init__(self, host: Host, outer: Namespace) -> None:
         super().__init__(outer)
         self.host = host
-        self.foreign: list[Symbol] = []
+        self.foreign: list[ty.Symbol] = []
         self._asked: set[str] = set()
-        self._integers: dict[Symbol, int | None] = {}
-        self._numbers: dict[tuple[Symbol, Type], Symbol] = {}
+        self._integers: dict[ty.Symbol, int | None] = {}
+        self._numbers: dict[tuple[ty.Symbol, ty.Type], ty.Symbol] = {}
 
     def find(self, key: Key, span: Span | None = None) -> Member | None:
         kind, name = key
@@ -162,44 +162,44 @@ class _Python(Namespace):
             return "cell"
         return "prelude" if key in builtins().members else "nothing"
 
-    def _symbol(self, name: str, foreign: core.Foreign, span: Span | None) -> Symbol:
-        symbol = Symbol(name, span, foreign.type or UNIT, (), foreign)
+    def _symbol(self, name: str, foreign: core.Foreign, span: Span | None) -> ty.Symbol:
+        symbol = ty.Symbol(name, span, foreign.type or ty.UNIT, (), foreign)
         if foreign.type is None:
             return symbol
         self.foreign.append(symbol)
-        if not foreign.type.contents & HAS_FUNCTION:
-            sizes: list[Symbol] = []
+        if not foreign.type.contents & ty.HAS_FUNCTION:
+            sizes: list[ty.Symbol] = []
 
-            def named(_: Size) -> Size:
-                sizes.append(size_symbol(f"{name}_{len(sizes)}", span))
+            def named(_: ty.Size) -> ty.Size:
+                sizes.append(ty.size_symbol(f"{name}_{len(sizes)}", span))
                 return sizes[-1]
 
             symbol.type = map_sizes(foreign.type, named)
             name_sizes(symbol, sizes)
         return symbol
 
-    def number(self, symbol: Symbol, type: Type) -> Symbol:
+    def number(self, symbol: ty.Symbol, type: ty.Type) -> ty.Symbol:
         assert isinstance(symbol.origin, core.Foreign)
         if (symbol, type) not in self._numbers:
             origin = core.Foreign(symbol.origin.value, type)
-            self._numbers[symbol, type] = Symbol(symbol.name, symbol.span, type, (), origin)
+            self._numbers[symbol, type] = ty.Symbol(symbol.name, symbol.span, type, (), origin)
             self.foreign.append(self._numbers[symbol, type])
         return self._numbers[symbol, type]
 
-    def integer(self, symbol: Symbol) -> int | None:
+    def integer(self, symbol: ty.Symbol) -> int | None:
         if symbol not in self._integers:
             self._integers[symbol] = self._integer(symbol)
         return self._integers[symbol]
 
-    def _integer(self, symbol: Symbol) -> int | None:
+    def _integer(self, symbol: ty.Symbol) -> int | None:
         match symbol.origin:
             case core.Defined(body) if (
                 number := value_of(size_of(body), self.integer)
             ) is not None:
                 return number
-            case core.Foreign(value=SupportsIndex() as value) if symbol.type is I64:
+            case core.Foreign(value=SupportsIndex() as value) if symbol.type is ty.I64:
                 return int(value)
-            case core.SizeOf(Symbol(origin=core.Foreign(type=actual)) as value) if actual:
+            case core.SizeOf(ty.Symbol(origin=core.Foreign(type=actual)) as value) if actual:
                 lengths = dict(paired_sizes(value.type, actual))
                 return length if isinstance(length := lengths.get(symbol), int) else None
-        return self.host.integer(symbol) if symbol.origin and symbol.type is I64 else None
+        return self.host.integer(symbol) if symbol.origin and symbol.type is ty.I64 else None

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from arrc.check.errors import quote
-from arrc.check.types.nodes import Arrow, Prim, Record, Sum, Type, Uniqueness, components, unique_at
+from arrc.check.types import nodes as ty
 from arrc.diagnostics import Span
 
 # A set this large gets no more names for the same memory, so that long programs stay linear.
@@ -54,7 +54,7 @@ class Closure:
 
     shared: AliasSet
     missing: int = 0
-    fresh: Uniqueness = False
+    fresh: ty.Uniqueness = False
 
 
 # Records and sums have an entry for each of their `components`.
@@ -88,15 +88,15 @@ def component(aliases: Aliases, name: str) -> Aliases:
     return aliases[name] if isinstance(aliases, dict) else aliases
 
 
-def of_type(type: Type, shared: AliasSet, fresh: Uniqueness = False) -> Aliases:
+def of_type(type: ty.Type, shared: AliasSet, fresh: ty.Uniqueness = False) -> Aliases:
     """A value of the type in which every part that is not `fresh` may share all of `shared`."""
-    if isinstance(type, Prim):
+    if isinstance(type, ty.Prim):
         return EMPTY
-    if isinstance(type, Arrow):
+    if isinstance(type, ty.Arrow):
         return Closure(shared)
-    if isinstance(type, (Record, Sum)):
-        parts = components(type).items()
-        return {name: of_type(part, shared, unique_at(fresh, name)) for name, part in parts}
+    if isinstance(type, (ty.Record, ty.Sum)):
+        parts = ty.components(type).items()
+        return {name: of_type(part, shared, ty.unique_at(fresh, name)) for name, part in parts}
     return EMPTY if fresh else shared
 
 
@@ -122,22 +122,22 @@ def including(shared: AliasSet, owner: Owner) -> AliasSet:
     return shared | {owner.parts[-1]}
 
 
-def bound_to(aliases: Aliases, type: Type, owner: Owner) -> Aliases:
+def bound_to(aliases: Aliases, type: ty.Type, owner: Owner) -> Aliases:
     """Adds the variable `owner` to the alias set of each part of a value."""
-    if isinstance(type, Prim):
+    if isinstance(type, ty.Prim):
         return EMPTY
-    if isinstance(type, (Record, Sum)):
-        parts = components(type).items()
+    if isinstance(type, (ty.Record, ty.Sum)):
+        parts = ty.components(type).items()
         return {name: bound_to(component(aliases, name), part, owner) for name, part in parts}
     return map_sets(aliases, lambda shared: including(shared, owner))
 
 
 def fields_of(
-    aliases: Aliases, type: Type, unique: Uniqueness
-) -> Iterator[tuple[AliasSet, Type, Uniqueness]]:
+    aliases: Aliases, type: ty.Type, unique: ty.Uniqueness
+) -> Iterator[tuple[AliasSet, ty.Type, ty.Uniqueness]]:
     """The parts of a value that are not records, each with its type and uniqueness."""
-    if isinstance(type, Record):
+    if isinstance(type, ty.Record):
         for name, part in type.fields.items():
-            yield from fields_of(component(aliases, name), part, unique_at(unique, name))
+            yield from fields_of(component(aliases, name), part, ty.unique_at(unique, name))
     else:
         yield flatten(aliases), type, unique

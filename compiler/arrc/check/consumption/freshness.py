@@ -22,43 +22,32 @@ from arrc.check.consumption.aliases import (
     program_order,
 )
 from arrc.check.patterns import bindings, symbols
-from arrc.check.types.nodes import (
-    Arrow,
-    Named,
-    Prim,
-    Record,
-    Sum,
-    Symbol,
-    Type,
-    Uniqueness,
-    components,
-    is_unique,
-    unique_at,
-)
+from arrc.check.types import nodes as ty
 from arrc.diagnostics import CompileError, Span
 
-Parameters = dict[Symbol, tuple[Owner, Uniqueness]]
+Parameters = dict[ty.Symbol, tuple[Owner, ty.Uniqueness]]
 
 COPY_HINT = "Use `copy` to get an array that shares nothing."
 
 
-def all_unique(unique: Uniqueness, type: Type) -> bool:
+def all_unique(unique: ty.Uniqueness, type: ty.Type) -> bool:
     """Whether every array in the type is marked `*`."""
-    if isinstance(type, (Record, Sum)):
+    if isinstance(type, (ty.Record, ty.Sum)):
         return all(
-            all_unique(unique_at(unique, name), part) for name, part in components(type).items()
+            all_unique(ty.unique_at(unique, name), part)
+            for name, part in ty.components(type).items()
         )
-    return isinstance(type, Prim) or (bool(unique) and not isinstance(type, Arrow))
+    return isinstance(type, ty.Prim) or (bool(unique) and not isinstance(type, ty.Arrow))
 
 
 def require_fresh(
-    result: Aliases, type: Type, unique: Uniqueness, borrowed: AliasSet, span: Span
+    result: Aliases, type: ty.Type, unique: ty.Uniqueness, borrowed: AliasSet, span: Span
 ) -> None:
     """A part marked `*` may share nothing that is `borrowed`, and nothing with other parts."""
     fields = list(fields_of(result, type, unique)) if unique else []
     counts = Counter(part for shared, _, _ in fields for part in shared)
     for shared, part_type, part_unique in fields:
-        if not is_unique(part_unique, part_type):
+        if not ty.is_unique(part_unique, part_type):
             continue
         if not shared.isdisjoint(borrowed):
             owner = min(shared & borrowed, key=program_order).owner
@@ -69,35 +58,35 @@ def require_fresh(
             raise CompileError(message, span, COPY_HINT)
 
 
-def infer_fresh(result: Aliases, type: Type, borrowed: AliasSet) -> Uniqueness:
+def infer_fresh(result: Aliases, type: ty.Type, borrowed: AliasSet) -> ty.Uniqueness:
     """An abstract value may hold an array twice, so it is fresh only if it shares nothing."""
     counts: Counter[Alias] = Counter()
     for shared, part_type, _ in fields_of(result, type, False):
-        counts.update([*shared] * (2 if isinstance(part_type, Named) else 1))
+        counts.update([*shared] * (2 if isinstance(part_type, ty.Named) else 1))
     aliased = borrowed.union(part for part, count in counts.items() if count > 1)
 
-    def unique(aliases: Aliases) -> Uniqueness:
+    def unique(aliases: Aliases) -> ty.Uniqueness:
         if isinstance(aliases, dict):
             return {name: unique(part) for name, part in aliases.items()}
         return isinstance(aliases, frozenset) and aliased.isdisjoint(aliases)
 
     found = unique(result)
-    return found if is_unique(found, type) else False
+    return found if ty.is_unique(found, type) else False
 
 
-def unconsumed(initial: Aliases, type: Type, unique: Uniqueness, own: AliasSet) -> Aliases:
+def unconsumed(initial: Aliases, type: ty.Type, unique: ty.Uniqueness, own: AliasSet) -> Aliases:
     """What a loop gives if it runs no iteration."""
-    if isinstance(type, Record):
+    if isinstance(type, ty.Record):
         return {
-            name: unconsumed(component(initial, name), part, unique_at(unique, name), own)
+            name: unconsumed(component(initial, name), part, ty.unique_at(unique, name), own)
             for name, part in type.fields.items()
         }
-    return of_type(type, own | (EMPTY if is_unique(unique, type) else flatten(initial)), unique)
+    return of_type(type, own | (EMPTY if ty.is_unique(unique, type) else flatten(initial)), unique)
 
 
 def consumed_by_loop(
     loop: core.Loop, result: Aliases, params: Parameters, consumed: set[Owner], entered: int
-) -> Uniqueness:
+) -> ty.Uniqueness:
     """The parts of a loop's parameter that are consumed: by the body, or in a later iteration."""
     returned = dict(_returned(loop.pattern, result))
     fixed = {symbol: unique for symbol, unique in bindings(loop.pattern, False) if unique}
@@ -127,7 +116,7 @@ def consumed_by_loop(
     return _unique_parts(loop.pattern, set(consuming))
 
 
-def _returned(pattern: core.Pattern, result: Aliases) -> Iterator[tuple[Symbol, AliasSet]]:
+def _returned(pattern: core.Pattern, result: Aliases) -> Iterator[tuple[ty.Symbol, AliasSet]]:
     if isinstance(pattern, core.Annotated):
         yield from _returned(pattern.pattern, result)
     elif isinstance(pattern, core.Fields):
@@ -137,7 +126,7 @@ def _returned(pattern: core.Pattern, result: Aliases) -> Iterator[tuple[Symbol, 
         yield from ((symbol, flatten(result)) for symbol in symbols(pattern)[:1])
 
 
-def _unique_parts(pattern: core.Pattern, consuming: set[Symbol]) -> Uniqueness:
+def _unique_parts(pattern: core.Pattern, consuming: set[ty.Symbol]) -> ty.Uniqueness:
     if isinstance(pattern, core.Annotated):
         return pattern.annotation.unique or _unique_parts(pattern.pattern, consuming)
     if isinstance(pattern, core.Fields):

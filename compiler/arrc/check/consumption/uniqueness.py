@@ -44,23 +44,11 @@ from arrc.check.consumption.freshness import (
 from arrc.check.errors import place, quote
 from arrc.check.patterns import bindings, size_terms
 from arrc.check.sizes.witnesses import free_sizes
-from arrc.check.types.nodes import (
-    HAS_FUNCTION,
-    Array,
-    Arrow,
-    Prim,
-    Record,
-    Sum,
-    Symbol,
-    Type,
-    Uniqueness,
-    components,
-    is_unique,
-)
+from arrc.check.types import nodes as ty
 from arrc.diagnostics import CompileError, Span
 
 
-def check_consumption(function: core.Lambda) -> Uniqueness:
+def check_consumption(function: core.Lambda) -> ty.Uniqueness:
     """Checks a top-level definition, and gives the parts of its result that alias nothing."""
     if not function.params and function.result and function.result.unique:
         hint = "Everything that uses it shares it, so it cannot be consumed."
@@ -76,7 +64,7 @@ class _Region:
 
     entered: int
     what: str
-    uses: dict[Symbol, Span] = field(default_factory=dict)
+    uses: dict[ty.Symbol, Span] = field(default_factory=dict)
 
     def outer_parts(self, aliases: Aliases) -> AliasSet:
         return frozenset(part for part in flatten(aliases) if part.owner.level < self.entered)
@@ -85,7 +73,7 @@ class _Region:
 class _Consumption:
     def __init__(self) -> None:
         self.now = 0
-        self.variables: dict[Symbol, tuple[Aliases, int]] = {}
+        self.variables: dict[ty.Symbol, tuple[Aliases, int]] = {}
         self.consumed: dict[Alias, Span] = {}
         self.region = _Region(0, "definition")
 
@@ -112,14 +100,14 @@ class _Consumption:
 
     # Variables
 
-    def define(self, symbol: Symbol, aliases: Aliases, read_only: str | None = None) -> Owner:
+    def define(self, symbol: ty.Symbol, aliases: Aliases, read_only: str | None = None) -> Owner:
         owner = self.owner(symbol.name, read_only)
         self.variables[symbol] = bound_to(aliases, symbol.type, owner), self.now
         return owner
 
     def bind(self, pattern: core.Pattern, aliases: Aliases) -> None:
         match pattern:
-            case core.Bind(symbol=Symbol() as symbol):
+            case core.Bind(symbol=ty.Symbol() as symbol):
                 self.define(symbol, aliases)
             case core.Annotated():
                 self.bind(pattern.pattern, aliases)
@@ -132,16 +120,18 @@ class _Consumption:
                         item, component(component(aliases, pattern.constructor), str(position))
                     )
 
-    def parameters(self, pattern: core.Pattern, default: Uniqueness, read_only: str) -> Parameters:
+    def parameters(
+        self, pattern: core.Pattern, default: ty.Uniqueness, read_only: str
+    ) -> Parameters:
         found = {}
         for symbol, unique in bindings(pattern, default):
-            reason = None if is_unique(unique, symbol.type) else read_only
+            reason = None if ty.is_unique(unique, symbol.type) else read_only
             found[symbol] = (self.define(symbol, of_type(symbol.type, EMPTY), reason), unique)
         return found
 
     def use(self, use: core.Use) -> Aliases:
         symbol = use.symbol
-        if isinstance(use.type, Prim):
+        if isinstance(use.type, ty.Prim):
             return EMPTY
         if symbol not in self.variables:
             if not _is_shared_constant(use):
@@ -247,7 +237,7 @@ class _Consumption:
         return aliases
 
     def require_pure_function(self, node: core.Node, before: int) -> None:
-        if len(self.consumed) > before and node.type.contents & HAS_FUNCTION:
+        if len(self.consumed) > before and node.type.contents & ty.HAS_FUNCTION:
             hint = "Give the function all its arguments at once, or consume in a `let` before."
             raise CompileError(
                 "an expression that gives a function cannot consume", node.span, hint
@@ -322,7 +312,7 @@ class _Consumption:
         self,
         arg: core.Node,
         aliases: Aliases,
-        consumes: Uniqueness,
+        consumes: ty.Uniqueness,
         given: list[tuple[core.Node, Aliases]],
         by: Span,
     ) -> None:
@@ -341,9 +331,13 @@ class _Consumption:
         given.append((arg, aliases))
 
     def call(
-        self, node: core.Node, function: Aliases, arrows: Sequence[Arrow], args: Sequence[Aliases]
+        self,
+        node: core.Node,
+        function: Aliases,
+        arrows: Sequence[ty.Arrow],
+        args: Sequence[Aliases],
     ) -> Aliases:
-        if isinstance(node.type, Prim):
+        if isinstance(node.type, ty.Prim):
             return EMPTY
         assert isinstance(function, Closure)
         observed = (flatten(arg) for arrow, arg in zip(arrows, args) if not arrow.consumes)
@@ -405,7 +399,9 @@ class _Consumption:
         unique = consumed_by_loop(loop, result, params, consumed, region.entered)
         before = len(self.consumed)
         initial = self.term(loop.initial)
-        self.argument(loop.initial, initial, is_unique(unique, loop.type) and unique, [], loop.span)
+        self.argument(
+            loop.initial, initial, ty.is_unique(unique, loop.type) and unique, [], loop.span
+        )
         if len(self.consumed) > before:
             for symbol, span in region.uses.items():
                 self.require_live(flatten(self.variables[symbol][0]), span, f"`{symbol.name}`")
@@ -418,22 +414,22 @@ class _Consumption:
 def _is_shared_constant(use: core.Use) -> bool:
     """A generic array whose size depends on its use is made anew for each."""
     origin = use.symbol.origin
-    if isinstance(use.type, Arrow) or not isinstance(origin, core.Defined) or origin.in_cell:
+    if isinstance(use.type, ty.Arrow) or not isinstance(origin, core.Defined) or origin.in_cell:
         return False
-    return all(isinstance(size, Symbol) and size.origin for size in free_sizes(use.type))
+    return all(isinstance(size, ty.Symbol) and size.origin for size in free_sizes(use.type))
 
 
-def _global_aliases(type: Type, owner: Owner) -> Aliases:
+def _global_aliases(type: ty.Type, owner: Owner) -> Aliases:
     """As in Futhark, only arrays count: a function may return an abstract constant."""
-    if isinstance(type, (Record, Sum)):
-        return {name: _global_aliases(part, owner) for name, part in components(type).items()}
-    return including(EMPTY, owner) if isinstance(type, Array) else of_type(type, EMPTY)
+    if isinstance(type, (ty.Record, ty.Sum)):
+        return {name: _global_aliases(part, owner) for name, part in ty.components(type).items()}
+    return including(EMPTY, owner) if isinstance(type, ty.Array) else of_type(type, EMPTY)
 
 
-def _arrows(type: Type, count: int) -> list[Arrow]:
+def _arrows(type: ty.Type, count: int) -> list[ty.Arrow]:
     arrows = []
     for _ in range(count):
-        assert isinstance(type, Arrow)
+        assert isinstance(type, ty.Arrow)
         arrows.append(type)
         type = type.result
     return arrows

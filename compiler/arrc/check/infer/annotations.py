@@ -12,24 +12,7 @@ from arrc.check import core
 from arrc.check.errors import plural, quote, require_distinct
 from arrc.check.namespaces import Kind, Namespace
 from arrc.check.sizes.witnesses import value_sizes
-from arrc.check.types.nodes import (
-    Abbreviation,
-    Argument,
-    Array,
-    Arrow,
-    Named,
-    Param,
-    Record,
-    Size,
-    SizeVar,
-    Sum,
-    Symbol,
-    Type,
-    TypeName,
-    Uniqueness,
-    is_unique,
-    size_symbol,
-)
+from arrc.check.types import nodes as ty
 from arrc.check.types.substitution import expand
 from arrc.diagnostics import CompileError
 from arrc.syntax import tree
@@ -40,18 +23,18 @@ MAX_CONSTRUCTORS = 255
 
 def bind_params(
     params: Sequence[tree.SizeParam | tree.TypeParam], names: Namespace, level: int = 0
-) -> tuple[Param, ...]:
+) -> tuple[ty.Param, ...]:
     """Adds type and size parameters to a namespace."""
     require_distinct((p for p in params if isinstance(p, tree.SizeParam)), "sizes")
     require_distinct((p for p in params if isinstance(p, tree.TypeParam)), "type parameters")
-    bound: list[Param] = []
+    bound: list[ty.Param] = []
     for param in params:
         if isinstance(param, tree.SizeParam):
-            size = names.members[Kind.VALUE, param.name] = size_symbol(param.name, param.span)
+            size = names.members[Kind.VALUE, param.name] = ty.size_symbol(param.name, param.span)
             bound.append(size)
         else:
-            name = TypeName(param.name, param.liftedness, level=level)
-            meaning = Abbreviation(Named(name), liftedness=name.liftedness)
+            name = ty.TypeName(param.name, param.liftedness, level=level)
+            meaning = ty.Abbreviation(ty.Named(name), liftedness=name.liftedness)
             names.members[Kind.TYPE, param.name] = meaning
             bound.append(name)
     return tuple(bound)
@@ -59,8 +42,8 @@ def bind_params(
 
 @dataclass(frozen=True, slots=True)
 class _Read:
-    type: Type
-    unique: Uniqueness = False
+    type: ty.Type
+    unique: ty.Uniqueness = False
     liftedness: Liftedness = Liftedness.UNLIFTED
 
 
@@ -73,10 +56,10 @@ class TypeReader:
 
     def __init__(self, size_term: Callable[[tree.Exp, Namespace], core.Term]) -> None:
         self.size_term = size_term
-        self.loose: list[Symbol] = []
-        self.unbound: list[Symbol] = []
+        self.loose: list[ty.Symbol] = []
+        self.unbound: list[ty.Symbol] = []
         self.liftedness = Liftedness.UNLIFTED
-        self._formulas: list[tuple[SizeVar, core.Term]] = []
+        self._formulas: list[tuple[ty.SizeVar, core.Term]] = []
         self._binders: list[tree.Ident | tree.SizeParam] = []
 
     def annotation(self, text: tree.TypeExp, names: Namespace) -> core.Annotation:
@@ -99,7 +82,7 @@ class TypeReader:
                         text.span,
                         f"That type may hide {risk}, but all elements must be data of one shape.",
                     )
-                return _Read(Array(size, element.type))
+                return _Read(ty.Array(size, element.type))
             case tree.TupleType():
                 return self._record(_numbered(text.items), names)
             case tree.RecordType():
@@ -109,35 +92,35 @@ class TypeReader:
                 return self._sum(text, names)
             case tree.UniqueType():
                 inner = self._type(text.type, names)
-                return _Read(inner.type, is_unique(True, inner.type), inner.liftedness)
+                return _Read(inner.type, ty.is_unique(True, inner.type), inner.liftedness)
             case tree.FunctionType():
                 return self._function(text, names)
             case tree.ExistentialType():
                 return self._existential(text, names)
 
-    def _size(self, text: tree.Size, names: Namespace) -> Size:
+    def _size(self, text: tree.Size, names: Namespace) -> ty.Size:
         if text.exp is None:
-            self.loose.append(size_symbol("d", text.span))
+            self.loose.append(ty.size_symbol("d", text.span))
             return self.loose[-1]
         term = self.size_term(text.exp, names)
         if isinstance(term, core.Use) and not (term.symbol.origin or term.symbol.params):
             return term.symbol
-        placeholder = SizeVar(0, text.span, "this size")
+        placeholder = ty.SizeVar(0, text.span, "this size")
         self._formulas.append((placeholder, term))
         return placeholder
 
     def _named(self, text: tree.NamedType, names: Namespace) -> _Read:
         meaning = names.follow(Kind.TYPE, text.name.parts, text.name.span)
-        assert isinstance(meaning, Abbreviation)
+        assert isinstance(meaning, ty.Abbreviation)
         if len(text.args) != len(meaning.params):
             takes = plural(len(meaning.params), "argument")
             message = f"type {quote(text.name.span)} takes {takes}, but has {len(text.args)}"
             raise CompileError(message, text.span)
-        args: list[Argument] = []
+        args: list[ty.Argument] = []
         liftedness = meaning.liftedness
         for param, arg in zip(meaning.params, text.args):
-            if isinstance(param, Symbol) != isinstance(arg, tree.Size):
-                needed = "a size in brackets" if isinstance(param, Symbol) else "a type"
+            if isinstance(param, ty.Symbol) != isinstance(arg, tree.Size):
+                needed = "a size in brackets" if isinstance(param, ty.Symbol) else "a type"
                 message = f"the parameter `{param.name}` of {quote(text.name.span)} needs {needed}"
                 raise CompileError(message, arg.span)
             if isinstance(arg, tree.Size):
@@ -152,7 +135,7 @@ class TypeReader:
 
     def _record(self, fields: Iterable[tuple[str, tree.TypeExp]], names: Namespace) -> _Read:
         read = {name: self._type(field, names) for name, field in fields}
-        return _combined(Record({name: field.type for name, field in read.items()}), read)
+        return _combined(ty.Record({name: field.type for name, field in read.items()}), read)
 
     def _sum(self, text: tree.SumType, names: Namespace) -> _Read:
         require_distinct((name for name, _ in text.constructors), "constructors")
@@ -161,9 +144,9 @@ class TypeReader:
         read, payloads = {}, {}
         for name, payload in text.constructors:
             items = read[name.name] = self._record(_numbered(payload), names)
-            assert isinstance(items.type, Record)
+            assert isinstance(items.type, ty.Record)
             payloads[name.name] = tuple(items.type.fields.values())
-        return _combined(Sum(payloads), read)
+        return _combined(ty.Sum(payloads), read)
 
     def _function(self, text: tree.FunctionType, names: Namespace) -> _Read:
         outside, depth = len(self.loose), len(self._binders)
@@ -174,19 +157,19 @@ class TypeReader:
         if text.name:
             self._binders.append(text.name)
             require_distinct(self._binders, "parameters")
-            binder = Symbol(text.name.name, text.name.span, param.type)
+            binder = ty.Symbol(text.name.name, text.name.span, param.type)
             names = Namespace(names, {(Kind.VALUE, binder.name): binder})
         result = self._type(text.result, names)
         hidden = tuple(self.loose[outside:])
         del self.loose[outside:], self._binders[depth:]
-        arrow = Arrow(param.type, result.type, binder, hidden, bool(param.unique), result.unique)
+        arrow = ty.Arrow(param.type, result.type, binder, hidden, bool(param.unique), result.unique)
         return _Read(arrow, False, Liftedness.LIFTED)
 
     def _existential(self, text: tree.ExistentialType, names: Namespace) -> _Read:
         depth, names = len(self._binders), Namespace(names)
         self._binders += text.sizes
         require_distinct(self._binders, "sizes")
-        sizes = [size for size in bind_params(text.sizes, names) if isinstance(size, Symbol)]
+        sizes = [size for size in bind_params(text.sizes, names) if isinstance(size, ty.Symbol)]
         self.loose += sizes
         read = self._type(text.type, names)
         del self._binders[depth:]
@@ -202,7 +185,7 @@ def _numbered(items: Sequence[tree.TypeExp]) -> Iterable[tuple[str, tree.TypeExp
     return ((str(k), item) for k, item in enumerate(items))
 
 
-def _combined(type: Type, components: dict[str, _Read]) -> _Read:
+def _combined(type: ty.Type, components: dict[str, _Read]) -> _Read:
     unique = {name: each.unique for name, each in components.items() if each.unique}
     liftedness = max((each.liftedness for each in components.values()), default=Liftedness.UNLIFTED)
     return _Read(type, unique or False, liftedness)

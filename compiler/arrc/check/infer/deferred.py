@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from arrc.check import core
 from arrc.check.errors import quote
 from arrc.check.patterns import unmatched_value
-from arrc.check.types.nodes import HAS_FUNCTION, HAS_NAME, Argument, Prim, Symbol, Type, TypeName
+from arrc.check.types import nodes as ty
 from arrc.check.types.printer import show_unsized
 from arrc.check.types.substitution import resolve, resolve_types
 from arrc.check.types.unify import liftedness_of
@@ -27,9 +27,9 @@ def _fits(value: Number, scalar: Scalar) -> bool:
     return abs(value) < _OVERFLOW[scalar]
 
 
-def in_range(values: Iterable[tuple[Number, Span]], type: Type) -> None:
+def in_range(values: Iterable[tuple[Number, Span]], type: ty.Type) -> None:
     prim = resolve(type)
-    assert isinstance(prim, Prim)
+    assert isinstance(prim, ty.Prim)
     scalar = prim.scalar
     for value, span in values:
         if not _fits(value, scalar):
@@ -43,29 +43,29 @@ def in_range(values: Iterable[tuple[Number, Span]], type: Type) -> None:
             raise CompileError(f"{quote(span)} is out of range for the type {scalar}", span, *hints)
 
 
-def at_most(limit: Liftedness, type: Type, span: Span, what: str) -> None:
+def at_most(limit: Liftedness, type: ty.Type, span: Span, what: str) -> None:
     """The type of `what` must hide no more than `limit` allows."""
     type = resolve_types(type)
     found = liftedness_of(type)
     if found <= limit:
         return
     shown = f"Its type is: {show_unsized(type)}"
-    if type.contents & HAS_FUNCTION:
+    if type.contents & ty.HAS_FUNCTION:
         raise CompileError(f"{what} cannot be or hold a function", span, shown)
     risk = "a function" if found is Liftedness.LIFTED else "sizes that differ from value to value"
     raise CompileError(f"{what} cannot have a lifted type", span, shown, f"That may hide {risk}.")
 
 
-def suitable_arguments(symbol: Symbol, args: Sequence[Argument], span: Span) -> None:
+def suitable_arguments(symbol: ty.Symbol, args: Sequence[ty.Argument], span: Span) -> None:
     for param, arg in zip(symbol.params, args):
-        if isinstance(param, TypeName) and isinstance(arg, Type) and resolve(arg).contents:
+        if isinstance(param, ty.TypeName) and isinstance(arg, ty.Type) and resolve(arg).contents:
             what = f"what `{symbol.name}` takes as its type `{param.name}`"
             at_most(param.liftedness, arg, span, what)
 
 
-def comparable(type: Type, span: Span) -> None:
+def comparable(type: ty.Type, span: Span) -> None:
     type = resolve_types(type)
-    if type.contents & (HAS_FUNCTION | HAS_NAME):
+    if type.contents & (ty.HAS_FUNCTION | ty.HAS_NAME):
         raise CompileError(
             f"values of type {show_unsized(type)} cannot be compared",
             span,

@@ -21,19 +21,7 @@ from arrc.check.infer.names import NameInference, require_definable, written_num
 from arrc.check.infer.operators import INFIX, NEGATE, NOT
 from arrc.check.namespaces import Kind, Namespace, as_structure
 from arrc.check.patterns import function_type, symbols
-from arrc.check.types.nodes import (
-    BOOL,
-    I64,
-    INTEGERS,
-    PRIMS,
-    SIGNED,
-    Array,
-    Arrow,
-    Record,
-    Symbol,
-    Type,
-    TypeVar,
-)
+from arrc.check.types import nodes as ty
 from arrc.check.types.printer import TypePrinter, is_tuple, show_unsized
 from arrc.check.types.substitution import resolve
 from arrc.diagnostics import CompileError, Span
@@ -85,7 +73,7 @@ class Inference(NameInference):
             case tree.Array():
                 return self._array(exp, names)
             case tree.StringLiteral():
-                type = Array(len(exp.value), PRIMS[Scalar.U8])
+                type = ty.Array(len(exp.value), ty.PRIMS[Scalar.U8])
                 return core.Constants(span, tuple(exp.value), type=type)
             case tree.Hole():
                 return core.Hole(span, type=self.types.fresh(span))
@@ -112,7 +100,7 @@ class Inference(NameInference):
                 coerces = isinstance(exp, tree.Coerce)
                 return core.Ascribe(span, term, annotation, coerces, type=term.type)
             case tree.Assert():
-                condition = self.typed(exp.condition, names, BOOL, "the condition")
+                condition = self.typed(exp.condition, names, ty.BOOL, "the condition")
                 body = self.term(exp.body, names)
                 return core.Assert(span, condition, body, type=body.type)
             case tree.Attributed():
@@ -147,13 +135,13 @@ class Inference(NameInference):
         type = function_type(patterns, term.type)
         return core.Lambda(span, tuple(patterns), term, result, type=type)
 
-    def _arrow(self, type: Type, function: core.Term, given: int, span: Span) -> Arrow:
+    def _arrow(self, type: ty.Type, function: core.Term, given: int, span: Span) -> ty.Arrow:
         """The type of a function that has been `given` some arguments, and gets one more."""
         type = resolve(type)
-        if isinstance(type, Arrow):
+        if isinstance(type, ty.Arrow):
             return type
-        if isinstance(type, TypeVar) and not (type.scalars or type.fields or type.constructors):
-            arrow = Arrow(self.types.fresh(span), self.types.fresh(span))
+        if isinstance(type, ty.TypeVar) and not (type.scalars or type.fields or type.constructors):
+            arrow = ty.Arrow(self.types.fresh(span), self.types.fresh(span))
             self.types.unify(type, arrow)
             return arrow
         name = quote(function.span)
@@ -163,11 +151,11 @@ class Inference(NameInference):
                 hints.append("To go through several arrays, use `map2`, `map3` and so on.")
             hints.append("If an argument is itself a call, put it in parentheses.")
             raise CompileError(f"{name} takes only {plural(given, 'argument')}", span, *hints)
-        if isinstance(type, Array):
+        if isinstance(type, ty.Array):
             hints.append("To index an array, leave no space before the bracket.")
         raise CompileError(f"{name} is not a function", function.span, *hints)
 
-    def _pass(self, type: Type, function: core.Term, place: int, arg: core.Node) -> Type:
+    def _pass(self, type: ty.Type, function: core.Term, place: int, arg: core.Node) -> ty.Type:
         arrow = self._arrow(type, function, place, arg.span)
         try:
             self.types.unify(arrow.param, arg.type)
@@ -204,12 +192,12 @@ class Inference(NameInference):
         operator, operand = self.variable(exp.operator, names), self.term(exp.operand, names)
         first = self._arrow(operator.type, operator, 0, exp.span)
         result = self._pass(first.result, operator, 1, operand)
-        type = Arrow(first.param, result, consumes=first.consumes)
+        type = ty.Arrow(first.param, result, consumes=first.consumes)
         return core.Section(exp.span, operator, operand, type=type)
 
     def _path_section(self, exp: tree.PathSection, names: Namespace) -> core.Lambda:
         span = exp.span
-        symbol = Symbol("x", span, self.types.fresh(span))
+        symbol = ty.Symbol("x", span, self.types.fresh(span))
         body: core.Term = core.Use(span, symbol, type=symbol.type)
         for step in exp.path:
             if isinstance(step, tree.Ident):
@@ -219,7 +207,7 @@ class Inference(NameInference):
                 subscript = self._subscript(step, names)
                 body = core.Index(span, body, subscript, type=self._indexed(body.type, subscript))
         param = core.Bind(span, symbol, type=symbol.type)
-        return core.Lambda(span, (param,), body, type=Arrow(symbol.type, body.type))
+        return core.Lambda(span, (param,), body, type=ty.Arrow(symbol.type, body.type))
 
     def binding(
         self, text: tree.PatternBinding | tree.Definition, names: Namespace
@@ -227,7 +215,7 @@ class Inference(NameInference):
         """Adds what a `let` binds to `names`."""
         if isinstance(text, tree.PatternBinding):
             value = self.term(text.value, names)
-            sizes = [size for size in bind_params(text.sizes, names) if isinstance(size, Symbol)]
+            sizes = [size for size in bind_params(text.sizes, names) if isinstance(size, ty.Symbol)]
             pattern = self.bind_irrefutable(text.pattern, names, value.type)
             if sizes:
                 require_distinct([*sizes, *symbols(pattern)], "variables")
@@ -236,7 +224,7 @@ class Inference(NameInference):
         require_definable(name.name, name.span)
         params = bind_params(text.type_params, inner, self.types.now)
         body = self.function(text.span, text.params, text.result_type, text.body, inner)
-        symbol = Symbol(name.name, name.span, body.type, params)
+        symbol = ty.Symbol(name.name, name.span, body.type, params)
         names.members[Kind.VALUE, name.name] = symbol
         return core.LocalFunction(symbol, body)
 
@@ -246,7 +234,7 @@ class Inference(NameInference):
         numbers = [number for item in exp.items if (number := written_number(item))]
         if len(numbers) == len(exp.items) and len({suffix for _, suffix in numbers}) == 1:
             located = [(value, item.span) for (value, _), item in zip(numbers, exp.items)]
-            type = Array(len(numbers), self.literal_type(located, numbers[0][1], exp.span))
+            type = ty.Array(len(numbers), self.literal_type(located, numbers[0][1], exp.span))
             return core.Constants(exp.span, tuple(value for value, _ in numbers), type=type)
         element = self.types.fresh(exp.span, Liftedness.UNLIFTED)
         items = []
@@ -255,39 +243,39 @@ class Inference(NameInference):
             message = "this element's type differs from that of those before it"
             self.expect(element, items[-1].type, item.span, message)
         self._limit(Liftedness.UNLIFTED, element, exp.span, "an element of an array")
-        return core.MakeArray(exp.span, tuple(items), type=Array(len(items), element))
+        return core.MakeArray(exp.span, tuple(items), type=ty.Array(len(items), element))
 
     def _range(self, exp: tree.Range, names: Namespace) -> core.Range:
-        element = self.one_of(INTEGERS, exp.span)
+        element = self.one_of(ty.INTEGERS, exp.span)
         bound = partial(self.typed, names=names, expected=element, what="this bound of a range")
         start, second = bound(exp.start), bound(exp.second) if exp.second else None
         end = bound(exp.end)
-        return core.Range(exp.span, start, second, end, exp.kind, type=Array(None, element))
+        return core.Range(exp.span, start, second, end, exp.kind, type=ty.Array(None, element))
 
     def _subscript(self, text: tree.Subscript, names: Namespace) -> core.Subscript:
         def bound(exp: tree.Exp | None) -> core.Term | None:
-            return self.typed(exp, names, I64, "this part of a slice") if exp else None
+            return self.typed(exp, names, ty.I64, "this part of a slice") if exp else None
 
         indices = [
             core.Slice(bound(index.start), bound(index.end), bound(index.stride))
             if isinstance(index, tree.Slice)
-            else self.typed(index, names, self.one_of(SIGNED, index.span), "this index")
+            else self.typed(index, names, self.one_of(ty.SIGNED, index.span), "this index")
             for index in text.indices
         ]
         return core.Subscript(text.span, tuple(indices))
 
-    def _element(self, array: Type, span: Span) -> Type | None:
+    def _element(self, array: ty.Type, span: Span) -> ty.Type | None:
         array = resolve(array)
-        if isinstance(array, Array):
+        if isinstance(array, ty.Array):
             return array.element
         element = self.types.fresh(span, Liftedness.UNLIFTED)
         try:
-            self.types.unify(array, Array(None, element))
+            self.types.unify(array, ty.Array(None, element))
         except Mismatch:
             return None
         return element
 
-    def _indexed(self, array: Type, subscript: core.Subscript) -> Type:
+    def _indexed(self, array: ty.Type, subscript: core.Subscript) -> ty.Type:
         type = array
         for rank in range(len(subscript.indices)):
             element = self._element(type, subscript.span)
@@ -298,7 +286,7 @@ class Inference(NameInference):
             type = element
         for index in subscript.indices:
             if isinstance(index, core.Slice):
-                type = Array(None, type)
+                type = ty.Array(None, type)
         return type
 
     def _update(self, exp: tree.Update, names: Namespace) -> core.Update:
@@ -320,11 +308,11 @@ class Inference(NameInference):
 
     # Control flow
 
-    def _limit(self, liftedness: Liftedness, type: Type, span: Span, what: str) -> None:
+    def _limit(self, liftedness: Liftedness, type: ty.Type, span: Span, what: str) -> None:
         self.types.unify(self.types.fresh(span, liftedness), type)
         self.pending.append(partial(deferred.at_most, liftedness, type, span, what))
 
-    def _agree(self, bodies: Sequence[core.Term], span: Span, keyword: str) -> Type:
+    def _agree(self, bodies: Sequence[core.Term], span: Span, keyword: str) -> ty.Type:
         type = bodies[0].type
         for body in bodies[1:]:
             message = f"the branches of this `{keyword}` have different types"
@@ -335,7 +323,7 @@ class Inference(NameInference):
     def _if(self, exp: tree.If, names: Namespace) -> core.If:
         branches = []
         for branch in exp.branches:
-            condition = self.typed(branch.condition, names, BOOL, "the condition")
+            condition = self.typed(branch.condition, names, ty.BOOL, "the condition")
             branches.append(core.Branch(branch.span, condition, self.term(branch.body, names)))
         otherwise = self.term(exp.otherwise, names)
         type = self._agree([*(branch.body for branch in branches), otherwise], exp.span, "if")
@@ -357,17 +345,19 @@ class Inference(NameInference):
         self._limit(Liftedness.SIZE_LIFTED, initial.type, exp.pattern.span, "a loop's parameter")
         form: core.For | core.ForIn | core.While
         if isinstance(exp.form, tree.For):
-            name, integer = exp.form.counter, self.one_of(INTEGERS, exp.form.span)
-            counter = inner.members[Kind.VALUE, name.name] = Symbol(name.name, name.span, integer)
+            name, integer = exp.form.counter, self.one_of(ty.INTEGERS, exp.form.span)
+            counter = inner.members[Kind.VALUE, name.name] = ty.Symbol(
+                name.name, name.span, integer
+            )
             form = core.For(counter, self.typed(exp.form.bound, names, integer, "the loop's bound"))
         elif isinstance(exp.form, tree.ForIn):
             element = self.types.fresh(exp.form.span, Liftedness.UNLIFTED)
             what = "what the loop goes through"
-            array = self.typed(exp.form.array, names, Array(None, element), what)
+            array = self.typed(exp.form.array, names, ty.Array(None, element), what)
             form = core.ForIn(self.bind_irrefutable(exp.form.pattern, inner, element), array)
         pattern = self.bind_irrefutable(exp.pattern, inner, initial.type)
         if isinstance(exp.form, tree.While):
-            form = core.While(self.typed(exp.form.condition, inner, BOOL, "the condition"))
+            form = core.While(self.typed(exp.form.condition, inner, ty.BOOL, "the condition"))
         body = self.term(exp.body, inner)
         message = "the loop's body does not have the type of its initial value"
         self.expect(initial.type, body.type, body.span, message)
@@ -382,13 +372,15 @@ def describe_argument(function: core.Term, place: int) -> str:
     return f"argument {place + 1} of {quote(function.span)}"
 
 
-def _python_habits(function: core.Term, arrow: Arrow, arg: Type) -> Iterator[str]:
+def _python_habits(function: core.Term, arrow: ty.Arrow, arg: ty.Type) -> Iterator[str]:
     """Hints for an argument that is wrong because of how the call is written."""
-    if isinstance(arg, Record) and is_tuple(arg.fields) and isinstance(arrow.result, Arrow):
+    if isinstance(arg, ty.Record) and is_tuple(arg.fields) and isinstance(arrow.result, ty.Arrow):
         yield "Arguments follow a function with spaces between them: `f x y`."
-    if isinstance(arg, Arrow) and function.span.text == "-":
+    if isinstance(arg, ty.Arrow) and function.span.text == "-":
         yield "A negative argument needs parentheses: `f (-x)`."
 
 
 def _record(span: Span, fields: dict[str, core.Term]) -> core.MakeRecord:
-    return core.MakeRecord(span, fields, type=Record({name: x.type for name, x in fields.items()}))
+    return core.MakeRecord(
+        span, fields, type=ty.Record({name: x.type for name, x in fields.items()})
+    )

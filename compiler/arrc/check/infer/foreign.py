@@ -11,17 +11,7 @@ from typing import Protocol, runtime_checkable
 
 from arrc.check import core
 from arrc.check.errors import Mismatch
-from arrc.check.types.nodes import (
-    HAS_FUNCTION,
-    HAS_NAME,
-    HAS_VARIABLE,
-    Arrow,
-    Size,
-    Symbol,
-    Type,
-    size_symbol,
-    tuple_type,
-)
+from arrc.check.types import nodes as ty
 from arrc.check.types.printer import TypePrinter, show_unsized
 from arrc.check.types.substitution import map_sizes, resolve_types
 from arrc.check.types.unify import Unifier, default_numbers
@@ -35,15 +25,15 @@ class Traced(Protocol):
     @property
     def _cell_arity(self) -> int: ...
 
-    def _type_at(self, params: Sequence[Type]) -> Type:
+    def _type_at(self, params: Sequence[ty.Type]) -> ty.Type:
         """The whole function's type. The result's sizes are hidden, or those of `params`."""
 
 
-def open_type(function: Traced, use: core.Use, types: Unifier) -> Type:
+def open_type(function: Traced, use: core.Use, types: Unifier) -> ty.Type:
     """The type of one use of a traced function, until `trace_uses` finds the real one."""
-    type: Type = types.fresh(use.span)
+    type: ty.Type = types.fresh(use.span)
     for _ in range(function._cell_arity):
-        type = Arrow(types.fresh(use.span), type)
+        type = ty.Arrow(types.fresh(use.span), type)
     return type
 
 
@@ -51,26 +41,28 @@ def trace_uses(uses: Sequence[tuple[Traced, core.Use]], types: Unifier) -> None:
     """Gives each use a symbol of its own. One function's result may be another's argument."""
     waiting = list(uses)
     while waiting:
-        ready = [each for each in waiting if not tuple_type(_params(*each)).contents & HAS_VARIABLE]
+        ready = [
+            each for each in waiting if not ty.tuple_type(_params(*each)).contents & ty.HAS_VARIABLE
+        ]
         for function, use in ready or waiting[-1:]:
             waiting.remove((function, use))
             _trace(function, use, types)
 
 
-def _params(function: Traced, use: core.Use) -> list[Type]:
-    params, type = list[Type](), use.type
-    while isinstance(type, Arrow) and len(params) < function._cell_arity:
+def _params(function: Traced, use: core.Use) -> list[ty.Type]:
+    params, type = list[ty.Type](), use.type
+    while isinstance(type, ty.Arrow) and len(params) < function._cell_arity:
         params.append(resolve_types(type.param))
         type = type.result
     return params
 
 
 def _trace(function: Traced, use: core.Use, types: Unifier) -> None:
-    name, sizes = use.symbol.name, list[Symbol]()
+    name, sizes = use.symbol.name, list[ty.Symbol]()
     for param in _params(function, use):
         default_numbers(param)
     params = _params(function, use)
-    if tuple_type(params).contents & (HAS_VARIABLE | HAS_NAME | HAS_FUNCTION):
+    if ty.tuple_type(params).contents & (ty.HAS_VARIABLE | ty.HAS_NAME | ty.HAS_FUNCTION):
         raise CompileError(
             f"the Python function `{name}` needs arguments that are data of known types",
             use.span,
@@ -78,8 +70,8 @@ def _trace(function: Traced, use: core.Use, types: Unifier) -> None:
             "Add a type annotation to the argument.",
         )
 
-    def named(_: Size) -> Size:
-        sizes.append(size_symbol("n", use.span))
+    def named(_: ty.Size) -> ty.Size:
+        sizes.append(ty.size_symbol("n", use.span))
         return sizes[-1]
 
     try:
@@ -90,4 +82,4 @@ def _trace(function: Traced, use: core.Use, types: Unifier) -> None:
     except Mismatch as mismatch:
         message = f"the Python function `{name}` does not have the type that is needed here"
         raise mismatch.error(message, use.span, use.type, type, TypePrinter(False)) from None
-    use.symbol = Symbol(name, use.span, type, tuple(sizes), core.Foreign(function, type))
+    use.symbol = ty.Symbol(name, use.span, type, tuple(sizes), core.Foreign(function, type))

@@ -14,7 +14,7 @@ from arrc.check.infer.annotations import TypeReader
 from arrc.check.infer.foreign import Traced, open_type
 from arrc.check.namespaces import Kind, Namespace, as_structure
 from arrc.check.patterns import symbols
-from arrc.check.types.nodes import FLOATS, I64, NUMBERS, PRIMS, Prim, Record, Symbol, Type, TypeVar
+from arrc.check.types import nodes as ty
 from arrc.check.types.printer import TypePrinter, show_unsized
 from arrc.check.types.substitution import resolve
 from arrc.check.types.unify import Unifier
@@ -22,7 +22,7 @@ from arrc.diagnostics import CompileError, Span
 from arrc.ir.types import Number, Scalar
 from arrc.syntax import tree
 
-_SUFFIXES = {str(scalar): prim for scalar, prim in PRIMS.items()}
+_SUFFIXES = {str(scalar): prim for scalar, prim in ty.PRIMS.items()}
 
 
 def require_definable(name: str, span: Span) -> None:
@@ -54,33 +54,33 @@ class NameInference(ABC):
         self.pending: list[Callable[[], None]] = []
         self.numbers: list[core.Use] = []
         self.traced: list[tuple[Traced, core.Use]] = []
-        self.outer: set[Symbol] = set()
-        self.itself: Symbol | None = None
+        self.outer: set[ty.Symbol] = set()
+        self.itself: ty.Symbol | None = None
         self.recursive: dict[core.Use, Sequence[core.Term]] = {}
 
     @abstractmethod
     def term(self, exp: tree.Exp, names: Namespace) -> core.Term: ...
 
-    def expect(self, expected: Type, actual: Type, span: Span, message: str) -> None:
+    def expect(self, expected: ty.Type, actual: ty.Type, span: Span, message: str) -> None:
         try:
             self.types.unify(expected, actual)
         except Mismatch as mismatch:
             printer = TypePrinter(with_sizes=False)
             raise mismatch.error(message, span, expected, actual, printer) from None
 
-    def typed(self, exp: tree.Exp, names: Namespace, expected: Type, what: str) -> core.Term:
+    def typed(self, exp: tree.Exp, names: Namespace, expected: ty.Type, what: str) -> core.Term:
         term = self.term(exp, names)
         self.expect(expected, term.type, exp.span, f"{what} has the wrong type")
         return term
 
-    def one_of(self, scalars: frozenset[Scalar], span: Span) -> TypeVar:
+    def one_of(self, scalars: frozenset[Scalar], span: Span) -> ty.TypeVar:
         return self.types.fresh(span, scalars=scalars)
 
     def annotation(self, text: tree.TypeExp, names: Namespace) -> core.Annotation:
         return TypeReader(self.size_term).annotation(text, names)
 
     def size_term(self, exp: tree.Exp, names: Namespace) -> core.Term:
-        return self.typed(exp, names, I64, "this size")
+        return self.typed(exp, names, ty.I64, "this size")
 
     # Names
 
@@ -88,7 +88,7 @@ class NameInference(ABC):
         """`a.b.c` is members of modules as far as it can be, and then fields."""
         parts, span, depth = exp.parts, exp.span, 1
         found = names.require(Kind.VALUE, parts[0], span)
-        while not isinstance(found, Symbol):
+        while not isinstance(found, ty.Symbol):
             module = ".".join(parts[:depth])
             if depth == len(parts):
                 hints = [f"To convert to it, name the source type too: `{module}.i64 x`."]
@@ -105,7 +105,7 @@ class NameInference(ABC):
             term = core.Project(span, term, field, type=self.field_type(term.type, field, span))
         return term
 
-    def use(self, symbol: Symbol, span: Span) -> core.Use:
+    def use(self, symbol: ty.Symbol, span: Span) -> core.Use:
         if symbol.origin:
             self.outer.add(symbol)
         if symbol.params:
@@ -126,13 +126,13 @@ class NameInference(ABC):
                 self.traced.append((value, use))
         return use
 
-    def field_type(self, record: Type, field: str, span: Span) -> Type:
+    def field_type(self, record: ty.Type, field: str, span: Span) -> ty.Type:
         record = resolve(record)
-        if isinstance(record, Record) and field in record.fields:
+        if isinstance(record, ty.Record) and field in record.fields:
             return record.fields[field]
-        if not isinstance(record, TypeVar) or record.scalars or record.constructors:
+        if not isinstance(record, ty.TypeVar) or record.scalars or record.constructors:
             shown = show_unsized(record)
-            hints = suggest(field, record.fields) if isinstance(record, Record) else []
+            hints = suggest(field, record.fields) if isinstance(record, ty.Record) else []
             raise CompileError(f"a value of type {shown} has no field `{field}`", span, *hints)
         type, wanted = self.types.fresh(span), self.types.fresh(span)
         wanted.fields = {field: type}
@@ -147,11 +147,11 @@ class NameInference(ABC):
         suffix: str | None,
         span: Span,
         from_python: bool = False,
-    ) -> Prim | TypeVar:
+    ) -> ty.Prim | ty.TypeVar:
         if suffix:
             return _SUFFIXES[suffix]
         floats = any(isinstance(value, float) for value, _ in values)
-        type = self.one_of(FLOATS if floats else NUMBERS, span)
+        type = self.one_of(ty.FLOATS if floats else ty.NUMBERS, span)
         type.wide = from_python
         # Python has infinity and NaN, but a literal that reads as infinity has overflowed.
         if not (from_python and floats and not math.isfinite(values[0][0])):
@@ -161,23 +161,25 @@ class NameInference(ABC):
     def constant(self, value: Number, suffix: str | None, span: Span) -> core.Constant:
         return core.Constant(span, value, type=self.literal_type([(value, span)], suffix, span))
 
-    def sum_with(self, constructor: str, payload: Iterable[core.Node], span: Span) -> TypeVar:
+    def sum_with(self, constructor: str, payload: Iterable[core.Node], span: Span) -> ty.TypeVar:
         type = self.types.fresh(span)
         type.constructors = {constructor: tuple(item.type for item in payload)}
         return type
 
     # Patterns
 
-    def bind(self, text: tree.Pattern, names: Namespace, type: Type | None = None) -> core.Pattern:
+    def bind(
+        self, text: tree.Pattern, names: Namespace, type: ty.Type | None = None
+    ) -> core.Pattern:
         """Matches a pattern against a type, and adds its names."""
-        bound: list[Symbol] = []
+        bound: list[ty.Symbol] = []
         pattern = self._pattern(text, names, type, bound)
         require_distinct(bound, "variables")
         for symbol in bound:
             names.members[Kind.VALUE, symbol.name] = symbol
         return pattern
 
-    def bind_irrefutable(self, text: tree.Pattern, names: Namespace, type: Type) -> core.Pattern:
+    def bind_irrefutable(self, text: tree.Pattern, names: Namespace, type: ty.Type) -> core.Pattern:
         pattern = self.bind(text, names, type)
         if not isinstance(pattern, core.Bind):
             self.pending.append(partial(deferred.irrefutable, pattern))
@@ -185,21 +187,21 @@ class NameInference(ABC):
 
     def parameters(self, texts: Sequence[tree.Pattern], names: Namespace) -> list[core.Pattern]:
         """`names` holds only the function's type and size parameters so far."""
-        sizes = [size for size in names.members.values() if isinstance(size, Symbol)]
+        sizes = [size for size in names.members.values() if isinstance(size, ty.Symbol)]
         patterns = [self.bind(text, names) for text in texts]
         require_distinct([*sizes, *(name for p in patterns for name in symbols(p))], "parameters")
         self.pending += (partial(deferred.irrefutable, pattern) for pattern in patterns)
         return patterns
 
     def _pattern(
-        self, text: tree.Pattern, names: Namespace, type: Type | None, bound: list[Symbol]
+        self, text: tree.Pattern, names: Namespace, type: ty.Type | None, bound: list[ty.Symbol]
     ) -> core.Pattern:
         span = text.span
         pattern: core.Pattern
         match text:
             case tree.NamePattern():
                 require_definable(text.name, span)
-                symbol = Symbol(text.name, span, type or self.types.fresh(span))
+                symbol = ty.Symbol(text.name, span, type or self.types.fresh(span))
                 bound.append(symbol)
                 return core.Bind(span, symbol, type=symbol.type)
             case tree.WildcardPattern():
@@ -226,7 +228,7 @@ class NameInference(ABC):
                 pattern = core.Variant(span, text.name, payload, type=sum_type)
             case tree.LiteralPattern(literal=literal):
                 # As in Futhark, the literal may be out of range, and then wraps around.
-                scalars = FLOATS if isinstance(literal.value, float) else NUMBERS
+                scalars = ty.FLOATS if isinstance(literal.value, float) else ty.NUMBERS
                 scalar = _SUFFIXES[literal.type] if literal.type else self.one_of(scalars, span)
                 pattern = core.Constant(span, literal.value, type=scalar)
         if type:
@@ -235,7 +237,9 @@ class NameInference(ABC):
         return pattern
 
     def _fields(
-        self, span: Span, texts: dict[str, tree.Pattern], names: Namespace, bound: list[Symbol]
+        self, span: Span, texts: dict[str, tree.Pattern], names: Namespace, bound: list[ty.Symbol]
     ) -> core.Fields:
         fields = {name: self._pattern(text, names, None, bound) for name, text in texts.items()}
-        return core.Fields(span, fields, type=Record({name: p.type for name, p in fields.items()}))
+        return core.Fields(
+            span, fields, type=ty.Record({name: p.type for name, p in fields.items()})
+        )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from arrc.check.core import Intrinsic
-from arrc.check.types.nodes import BOOL, INTEGERS, NUMBERS, Arrow, Named, Symbol, TypeName
+from arrc.check.types import nodes as ty
 from arrc.ir.types import Scalar
 from arrc.syntax.tree import Liftedness
 
@@ -38,27 +38,29 @@ def _overloaded(
     scalars: frozenset[Scalar] | None,
     arity: int = 2,
     compares: bool = False,
-) -> Symbol:
-    param = TypeName("t", Liftedness.UNLIFTED, scalars=scalars)
-    operand = Named(param)
-    type = Arrow(operand, BOOL if compares else operand)
+) -> ty.Symbol:
+    param = ty.TypeName("t", Liftedness.UNLIFTED, scalars=scalars)
+    operand = ty.Named(param)
+    type = ty.Arrow(operand, ty.BOOL if compares else operand)
     if arity == 2:
-        type = Arrow(operand, type)
-    return Symbol(name, None, type, (param,), Intrinsic(name), doc)
+        type = ty.Arrow(operand, type)
+    return ty.Symbol(name, None, type, (param,), Intrinsic(name), doc)
 
 
-NEGATE = _overloaded("negate", None, NUMBERS, arity=1)
-NOT = _overloaded("!", None, INTEGERS | {Scalar.BOOL}, arity=1)
+NEGATE = _overloaded("negate", None, ty.NUMBERS, arity=1)
+NOT = _overloaded("!", None, ty.INTEGERS | {Scalar.BOOL}, arity=1)
 
 INFIX = {
     symbol.name: symbol
     for symbol in (
-        *(_overloaded(name, doc, NUMBERS) for name, doc in _ARITHMETIC.items()),
-        *(_overloaded(name, doc, INTEGERS) for name, doc in _ON_INTEGERS.items()),
+        *(_overloaded(name, doc, ty.NUMBERS) for name, doc in _ARITHMETIC.items()),
+        *(_overloaded(name, doc, ty.INTEGERS) for name, doc in _ON_INTEGERS.items()),
         *(_overloaded(name, doc, frozenset(Scalar), compares=True) for name, doc in _ORDER.items()),
         *(_overloaded(name, doc, None, compares=True) for name, doc in _EQUALITY.items()),
         *(
-            Symbol(name, None, Arrow(BOOL, Arrow(BOOL, BOOL)), (), Intrinsic(name), doc)
+            ty.Symbol(
+                name, None, ty.Arrow(ty.BOOL, ty.Arrow(ty.BOOL, ty.BOOL)), (), Intrinsic(name), doc
+            )
             for name, doc in _LOGIC.items()
         ),
     )

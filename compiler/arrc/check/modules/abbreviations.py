@@ -8,7 +8,7 @@ from arrc.check.definitions import Cell, check_type
 from arrc.check.infer.annotations import bind_params
 from arrc.check.namespaces import Namespace
 from arrc.check.sizes.witnesses import free_sizes, value_sizes
-from arrc.check.types.nodes import Abbreviation, Symbol
+from arrc.check.types import nodes as ty
 from arrc.diagnostics import CompileError
 from arrc.syntax import tree
 from arrc.syntax.tree import Liftedness
@@ -19,7 +19,7 @@ def read_abbreviation(
     definition: tree.TypeExp,
     names: Namespace,
     cell: Cell | None,
-) -> Abbreviation:
+) -> ty.Abbreviation:
     """Its liftedness is the least that the definition needs."""
     names = Namespace(names)
     bound = bind_params(params, names)
@@ -30,15 +30,17 @@ def read_abbreviation(
         raise CompileError(message, definition.span, hint)
     hidden = (*reader.unbound, *reader.loose)
     liftedness = max(reader.liftedness, Liftedness(bool(hidden)))
-    return Abbreviation(type, bound, hidden, liftedness)
+    return ty.Abbreviation(type, bound, hidden, liftedness)
 
 
-def check_abbreviation(text: tree.TypeBinding, names: Namespace, cell: Cell | None) -> Abbreviation:
+def check_abbreviation(
+    text: tree.TypeBinding, names: Namespace, cell: Cell | None
+) -> ty.Abbreviation:
     assert text.definition
     name, read = text.name, read_abbreviation(text.params, text.definition, names, cell)
     used = free_sizes(read.type)
     for param in read.params:
-        if isinstance(param, Symbol) and param not in used:
+        if isinstance(param, ty.Symbol) and param not in used:
             raise CompileError(f"the size `{param.name}` is not used in the type", param.span)
     if read.liftedness > text.liftedness:
         if read.liftedness is Liftedness.LIFTED:
@@ -47,4 +49,4 @@ def check_abbreviation(text: tree.TypeBinding, names: Namespace, cell: Cell | No
             problem = "hides a size"
             hint = f"Give it a size parameter, or write `type~ {name.name}`."
         raise CompileError(f"the type `{name.name}` {problem}, but is not lifted", name.span, hint)
-    return Abbreviation(read.type, read.params, read.hidden, text.liftedness, text.doc)
+    return ty.Abbreviation(read.type, read.params, read.hidden, text.liftedness, text.doc)

@@ -38,7 +38,7 @@ from arrc.check.namespaces import (
     as_structure,
 )
 from arrc.check.sizes.witnesses import value_sizes
-from arrc.check.types.nodes import Abbreviation, Argument, Param, Symbol, as_argument
+from arrc.check.types import nodes as ty
 from arrc.check.types.substitution import Replacements, Substitution
 from arrc.diagnostics import CompileError, Span
 from arrc.syntax import tree
@@ -53,7 +53,7 @@ class ModuleChecker(SignatureChecker):
 
     def __init__(self, cell: Cell | None = None) -> None:
         super().__init__(cell)
-        self.entries: dict[str, Symbol] = {}
+        self.entries: dict[str, ty.Symbol] = {}
         self._depth = 0
         self._in_functor = False
         self._applying = False
@@ -102,7 +102,7 @@ class ModuleChecker(SignatureChecker):
             case tree.Local():
                 return self._declaration(text.declaration, names, path)
 
-    def _definition(self, text: tree.Definition, names: Namespace) -> Symbol:
+    def _definition(self, text: tree.Definition, names: Namespace) -> ty.Symbol:
         if text.entry and self._depth:
             hint = "Write `def` here, and make an entry point of it outside."
             raise CompileError("an entry point cannot be inside a module", text.name.span, hint)
@@ -113,7 +113,7 @@ class ModuleChecker(SignatureChecker):
         self._keep(symbol)
         return symbol
 
-    def _keep(self, *symbols: Symbol) -> None:
+    def _keep(self, *symbols: ty.Symbol) -> None:
         if self.cell and not self._in_functor:
             self.cell.constants.extend(filter(is_data, symbols))
 
@@ -157,7 +157,9 @@ class ModuleChecker(SignatureChecker):
         self._apply(functor, None, path, span)
         self._in_functor, closure.outer = outside, None
         if self.cell:
-            self.cell.retained.update(x for x in closure.members.values() if isinstance(x, Symbol))
+            self.cell.retained.update(
+                x for x in closure.members.values() if isinstance(x, ty.Symbol)
+            )
         return functor
 
     def _apply(
@@ -191,7 +193,7 @@ class _Revealer:
     """Rewrites a module in terms of what a functor's parameter stands for."""
 
     def __init__(self, meanings: Replacements) -> None:
-        self.meanings: dict[Param, Argument | Abbreviation] = dict(meanings)
+        self.meanings: dict[ty.Param, ty.Argument | ty.Abbreviation] = dict(meanings)
         self._done: dict[int, _Members] = {}
 
     def module(self, module: Module) -> Module:
@@ -205,9 +207,9 @@ class _Revealer:
         members: _Members = {}
         for key in module.members:
             match module.find(key):
-                case Symbol() as symbol:
+                case ty.Symbol() as symbol:
                     members[key] = self._value(symbol)
-                case Abbreviation() as abbreviation:
+                case ty.Abbreviation() as abbreviation:
                     revealing = Substitution(self.meanings)
                     type = revealing.type(abbreviation.type)
                     hidden = (*abbreviation.hidden, *revealing.loose)
@@ -216,18 +218,18 @@ class _Revealer:
                     members[key] = self.module(inner)
         return members
 
-    def _value(self, symbol: Symbol) -> Symbol:
+    def _value(self, symbol: ty.Symbol) -> ty.Symbol:
         revealing = Substitution(self.meanings)
         type, meaning = revealing.type(symbol.type), self.meanings.get(symbol)
-        if isinstance(meaning, Symbol) and not (type.contents or meaning.params):
+        if isinstance(meaning, ty.Symbol) and not (type.contents or meaning.params):
             return meaning
         if type is symbol.type:
             return symbol
         assert symbol.span
         held = set(value_sizes(type))
         params = (*symbol.params, *(size for size in revealing.loose if size not in held))
-        use = core.Use(symbol.span, symbol, tuple(map(as_argument, symbol.params)))
-        revealed = Symbol(symbol.name, symbol.span, type, params, forwarding(use), symbol.doc)
+        use = core.Use(symbol.span, symbol, tuple(map(ty.as_argument, symbol.params)))
+        revealed = ty.Symbol(symbol.name, symbol.span, type, params, forwarding(use), symbol.doc)
         name_sizes(revealed, [size for size in revealing.loose if size in held])
         self.meanings.setdefault(symbol, revealed)
         return revealed

@@ -30,15 +30,7 @@ from arrc.check.namespaces import (
     RecordingNamespace,
     Signature,
 )
-from arrc.check.types.nodes import (
-    Abbreviation,
-    Argument,
-    Named,
-    Param,
-    Symbol,
-    TypeName,
-    as_argument,
-)
+from arrc.check.types import nodes as ty
 from arrc.diagnostics import CompileError, Span
 from arrc.syntax import tree
 
@@ -48,7 +40,7 @@ MAX_MODULE_MEMBERS = 50_000
 
 @dataclass(slots=True)
 class _Refinement:
-    meaning: Abbreviation
+    meaning: ty.Abbreviation
     span: Span
     used: bool = False
 
@@ -67,7 +59,7 @@ class Sealing:
     actual: Module | None
     path: tuple[str, ...]
     span: Span
-    meanings: dict[Param, Argument | Abbreviation] = field(default_factory=dict)
+    meanings: dict[ty.Param, ty.Argument | ty.Abbreviation] = field(default_factory=dict)
     refinements: _Refinements = field(default_factory=dict)
     intrinsic: bool = False
 
@@ -172,11 +164,11 @@ class SignatureChecker(ABC):
 
     def module_spec(self, spec: tree.ModuleSpec, names: Namespace, sealing: Sealing) -> Module:
         actual = sealing.member(Kind.VALUE, spec.name.name, "module", Namespace, Functor)
-        assert not isinstance(actual, (Symbol, Abbreviation, Signature))
+        assert not isinstance(actual, (ty.Symbol, ty.Abbreviation, Signature))
         module = self.seal(spec.signature, names, sealing.within(spec.name.name, actual))
         return replace(module, doc=spec.doc)
 
-    def value_spec(self, spec: tree.ValueSpec, names: Namespace, sealing: Sealing) -> Symbol:
+    def value_spec(self, spec: tree.ValueSpec, names: Namespace, sealing: Sealing) -> ty.Symbol:
         name, names = spec.name.name, Namespace(names)
         params = bind_params(spec.type_params, names)
         type, reader = check_type(spec.type, names, self.cell)
@@ -187,11 +179,11 @@ class SignatureChecker(ABC):
             raise CompileError(
                 "only a function's result may leave out a size here", spec.span, hint
             )
-        symbol = Symbol(name, spec.name.span, type, (*params, *left_out), doc=spec.doc)
-        actual = sealing.member(Kind.VALUE, name, "value", Symbol)
+        symbol = ty.Symbol(name, spec.name.span, type, (*params, *left_out), doc=spec.doc)
+        actual = sealing.member(Kind.VALUE, name, "value", ty.Symbol)
         if sealing.intrinsic:
             symbol.origin = core.Intrinsic(".".join((*sealing.path, name)))
-        elif isinstance(actual, Symbol):
+        elif isinstance(actual, ty.Symbol):
             use = match_value(symbol, actual, sealing.meanings, sealing.span)
             symbol.origin, symbol.doc = forwarding(use), spec.doc or actual.doc
             if self.cell:
@@ -203,24 +195,24 @@ class SignatureChecker(ABC):
 
     def _type_spec(
         self, spec: tree.TypeBinding, names: Namespace, sealing: Sealing
-    ) -> Abbreviation:
+    ) -> ty.Abbreviation:
         name, span = spec.name.name, sealing.span
-        actual = sealing.member(Kind.TYPE, name, "type", Abbreviation)
+        actual = sealing.member(Kind.TYPE, name, "type", ty.Abbreviation)
         if spec.definition:
             meaning = check_abbreviation(spec, names, self.cell)
         else:
             params = bind_params(spec.params, Namespace())
-            abstract = TypeName(".".join((*sealing.path, name)), spec.liftedness)
-            type = Named(abstract, tuple(map(as_argument, params)))
-            meaning = Abbreviation(type, params, (), spec.liftedness, spec.doc)
+            abstract = ty.TypeName(".".join((*sealing.path, name)), spec.liftedness)
+            type = ty.Named(abstract, tuple(map(ty.as_argument, params)))
+            meaning = ty.Abbreviation(type, params, (), spec.liftedness, spec.doc)
             if refinement := sealing.refinements.get((name,)):
                 meaning = _refined(meaning, refinement)
             else:
-                if isinstance(actual, Abbreviation):
+                if isinstance(actual, ty.Abbreviation):
                     match_abstract(name, meaning, actual, span)
                     sealing.meanings[abstract] = abstract.representation = actual
                 return meaning
-        if isinstance(actual, Abbreviation):
+        if isinstance(actual, ty.Abbreviation):
             match_abbreviation(name, meaning, actual, sealing.meanings, span)
         return meaning
 
@@ -237,25 +229,25 @@ def forwarding(use: core.Use) -> core.Defined:
 def _abstract_synonym(module: Module, name: tree.QualName) -> tuple[str, ...] | None:
     """Where a module type says `type name = t`, the path of that `t` if it stands beside it."""
 
-    def abstract(path: tuple[str, ...]) -> TypeName | None:
+    def abstract(path: tuple[str, ...]) -> ty.TypeName | None:
         found: Member | None = module
         for depth, part in enumerate(path, 1):
             kind = Kind.TYPE if depth == len(path) else Kind.VALUE
             found = found.find((kind, part)) if isinstance(found, Namespace) else None
-        type = found.type if isinstance(found, Abbreviation) else None
-        return type.name if isinstance(type, Named) else None
+        type = found.type if isinstance(found, ty.Abbreviation) else None
+        return type.name if isinstance(type, ty.Named) else None
 
     original = abstract(name.parts)
     path = (*name.parts[:-1], original.name.rpartition(".")[2]) if original else None
     return path if path and abstract(path) is original else None
 
 
-def _refined(abstract: Abbreviation, refinement: _Refinement) -> Abbreviation:
+def _refined(abstract: ty.Abbreviation, refinement: _Refinement) -> ty.Abbreviation:
     meaning, refinement.used = refinement.meaning, True
     if len(abstract.params) != len(meaning.params) or not all(
-        isinstance(new, TypeName) and old.liftedness <= new.liftedness
-        if isinstance(old, TypeName)
-        else isinstance(new, Symbol)
+        isinstance(new, ty.TypeName) and old.liftedness <= new.liftedness
+        if isinstance(old, ty.TypeName)
+        else isinstance(new, ty.Symbol)
         for old, new in zip(abstract.params, meaning.params)
     ):
         message = "a refinement must have the parameters of the type that it refines"

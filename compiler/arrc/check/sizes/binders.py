@@ -25,19 +25,7 @@ from arrc.check.sizes.formulas import (
 )
 from arrc.check.sizes.solver import Solver, paired_sizes
 from arrc.check.sizes.witnesses import Position, SizeName, free_sizes, value_sizes, witnesses
-from arrc.check.types.nodes import (
-    I64,
-    Array,
-    Param,
-    Record,
-    Size,
-    SizeVar,
-    Sum,
-    Symbol,
-    Type,
-    Uniqueness,
-    size_symbol,
-)
+from arrc.check.types import nodes as ty
 from arrc.check.types.printer import TypePrinter, show_type
 from arrc.check.types.substitution import map_sizes, substitute
 from arrc.diagnostics import CompileError, Span
@@ -49,9 +37,9 @@ _INFERRED_SIZE_NAMES = "nmklpq"
 class Generalised:
     """A named function's type. If it has no parameters, `hidden` sizes may be free in that."""
 
-    params: tuple[Param, ...]
-    type: Type
-    hidden: tuple[Symbol, ...]
+    params: tuple[ty.Param, ...]
+    type: ty.Type
+    hidden: tuple[ty.Symbol, ...]
 
 
 class BinderInference(ABC):
@@ -59,24 +47,24 @@ class BinderInference(ABC):
 
     def __init__(self, solver: Solver) -> None:
         self.solver = solver
-        self.rigid: dict[core.Node, list[Symbol]] = {}
+        self.rigid: dict[core.Node, list[ty.Symbol]] = {}
 
     @abstractmethod
-    def term(self, term: core.Term) -> Type: ...
+    def term(self, term: core.Term) -> ty.Type: ...
 
-    def expect(self, expected: Type, actual: Type, span: Span, message: str) -> None:
+    def expect(self, expected: ty.Type, actual: ty.Type, span: Span, message: str) -> None:
         try:
             self.solver.unify(expected, actual)
         except Mismatch as mismatch:
             raise mismatch.error(message, span, expected, actual, TypePrinter()) from None
 
-    def expose(self, node: core.Node, type: Type, sizes: Collection[Symbol]) -> Type:
+    def expose(self, node: core.Node, type: ty.Type, sizes: Collection[ty.Symbol]) -> ty.Type:
         if sizes:
             self.rigid.setdefault(node, []).extend(sizes)
             node.exposes += witnesses(type, sizes)
         return type
 
-    def annotation(self, annotation: core.Annotation) -> tuple[Type, list[SizeVar]]:
+    def annotation(self, annotation: core.Annotation) -> tuple[ty.Type, list[ty.SizeVar]]:
         """The type, and the variables that stand for the sizes that it leaves out."""
         for placeholder, term in annotation.formulas:
             self.term(term)
@@ -88,9 +76,11 @@ class BinderInference(ABC):
         variables = [self.solver.variable(annotation.span, why) for _ in annotation.anonymous]
         return substitute(annotation.type, dict(zip(annotation.anonymous, variables))), variables
 
-    def leave_scope(self, type: Type, names: Collection[Symbol]) -> tuple[Type, list[Symbol]]:
-        def unknown(name: SizeName) -> Symbol:
-            assert isinstance(name, Symbol)
+    def leave_scope(
+        self, type: ty.Type, names: Collection[ty.Symbol]
+    ) -> tuple[ty.Type, list[ty.Symbol]]:
+        def unknown(name: SizeName) -> ty.Symbol:
+            assert isinstance(name, ty.Symbol)
             why = name.unknown or f"depends on `{name.name}`, which is out of scope and was bound"
             return self.solver.unknown(name.span, why)
 
@@ -98,7 +88,9 @@ class BinderInference(ABC):
 
     # Patterns
 
-    def bind(self, pattern: core.Pattern, type: Type | None, sizes: Sequence[Symbol] = ()) -> None:
+    def bind(
+        self, pattern: core.Pattern, type: ty.Type | None, sizes: Sequence[ty.Symbol] = ()
+    ) -> None:
         """Gives types to a pattern's names. It binds `sizes` too, to whatever the value has."""
         variables = {size: self.solver.variable(size.span, f"`{size.name}`") for size in sizes}
         with self.solver.at_one_level():
@@ -113,8 +105,8 @@ class BinderInference(ABC):
         pattern.exposes = witnesses(pattern.type, sizes)
 
     def _pattern(
-        self, pattern: core.Pattern, type: Type | None, sizes: dict[Symbol, SizeVar]
-    ) -> Type:
+        self, pattern: core.Pattern, type: ty.Type | None, sizes: dict[ty.Symbol, ty.SizeVar]
+    ) -> ty.Type:
         match pattern:
             case core.Annotated():
                 declared, _ = self.annotation(pattern.annotation)
@@ -125,9 +117,9 @@ class BinderInference(ABC):
                     self.expect(substitute(declared, sizes), type, pattern.span, message)
                 type = self._pattern(pattern.pattern, declared, sizes)
             case core.Fields():
-                given = type.fields if isinstance(type, Record) else {}
+                given = type.fields if isinstance(type, ty.Record) else {}
                 fields = pattern.fields.items()
-                type = Record(
+                type = ty.Record(
                     {name: self._pattern(p, given.get(name), sizes) for name, p in fields}
                 )
             case _:
@@ -135,16 +127,16 @@ class BinderInference(ABC):
                 type = type or self.solver.with_fresh_sizes(pattern.type, pattern.span, why)
                 if isinstance(pattern, core.Bind) and pattern.symbol:
                     pattern.symbol.type = type
-                if isinstance(pattern, core.Variant) and isinstance(type, Sum):
+                if isinstance(pattern, core.Variant) and isinstance(type, ty.Sum):
                     items = zip(pattern.payload, type.constructors[pattern.constructor])
                     payload = tuple(self._pattern(item, given, sizes) for item, given in items)
-                    type = Sum(type.constructors | {pattern.constructor: payload})
+                    type = ty.Sum(type.constructors | {pattern.constructor: payload})
         pattern.type = type
         return type
 
     # Functions
 
-    def _body(self, function: core.Lambda) -> tuple[Type, int]:
+    def _body(self, function: core.Lambda) -> tuple[ty.Type, int]:
         """The result as a caller sees it, and when the body was entered."""
         for param in function.params:
             self.bind(param, None)
@@ -161,26 +153,26 @@ class BinderInference(ABC):
         _require_visible(places, inner)
         return declared or result, entered
 
-    def _hide_unknowns(self, result: Type, since: int) -> tuple[Type, tuple[Symbol, ...]]:
-        names = [name for name in free_sizes(result) if isinstance(name, Symbol)]
+    def _hide_unknowns(self, result: ty.Type, since: int) -> tuple[ty.Type, tuple[ty.Symbol, ...]]:
+        names = [name for name in free_sizes(result) if isinstance(name, ty.Symbol)]
         result, hidden = self.leave_scope(
             result, {n for n in names if n.unknown and n.level > since}
         )
         return result, tuple(hidden)
 
-    def anonymous_function(self, function: core.Lambda) -> Type:
+    def anonymous_function(self, function: core.Lambda) -> ty.Type:
         result, entered = self._body(function)
         return function_type(
             function.params, *self._hide_unknowns(result, entered), _fresh(function)
         )
 
     def named_function(
-        self, symbol: Symbol, function: core.Lambda, generalise: bool = True
+        self, symbol: ty.Symbol, function: core.Lambda, generalise: bool = True
     ) -> Generalised:
         """Sizes that nothing in the function decides become parameters of it."""
         start = self.solver.tick()
         for param in symbol.params:
-            param.level = self.solver.tick() if isinstance(param, Symbol) else 0
+            param.level = self.solver.tick() if isinstance(param, ty.Symbol) else 0
         result, hidden = self._hide_unknowns(self._body(function)[0], start)
         type = function_type(function.params, result, hidden, _fresh(function))
         self._require_computable(symbol, function, result, hidden, start)
@@ -188,9 +180,9 @@ class BinderInference(ABC):
         for variable in map(canonical, free_sizes(type) if generalise else ()):
             if is_open(variable) and variable.level > start:
                 name = _INFERRED_SIZE_NAMES[len(params) % len(_INFERRED_SIZE_NAMES)]
-                variable.solution = size_symbol(name, variable.span, level=variable.level)
+                variable.solution = ty.size_symbol(name, variable.span, level=variable.level)
                 params.append(variable.solution)
-        sizes, used = [param for param in params if isinstance(param, Symbol)], free_sizes(type)
+        sizes, used = [param for param in params if isinstance(param, ty.Symbol)], free_sizes(type)
         for size in sizes:
             if size not in used:
                 hint = "Nothing would tell a caller what it is."
@@ -209,10 +201,10 @@ class BinderInference(ABC):
 
     def _require_computable(
         self,
-        symbol: Symbol,
+        symbol: ty.Symbol,
         function: core.Lambda,
-        result: Type,
-        hidden: tuple[Symbol, ...],
+        result: ty.Type,
+        hidden: tuple[ty.Symbol, ...],
         start: int,
     ) -> None:
         """A caller must be able to know the sizes of the arguments that it has to give."""
@@ -221,7 +213,7 @@ class BinderInference(ABC):
         produced = free_sizes(result, Position.VALUE)
         needed += (name for name in hidden if name not in produced)
         for size in needed:
-            if isinstance(size, Symbol) and size.unknown:
+            if isinstance(size, ty.Symbol) and size.unknown:
                 printer = TypePrinter()
                 raise CompileError(
                     f"a parameter of `{symbol.name}` would have a size that its caller cannot know",
@@ -232,7 +224,7 @@ class BinderInference(ABC):
 
     # `let`
 
-    def let(self, let: core.Let) -> Type:
+    def let(self, let: core.Let) -> ty.Type:
         for binding in let.bindings:
             if isinstance(binding, core.Binding):
                 self.bind(binding.pattern, self.term(binding.value), binding.sizes)
@@ -242,7 +234,7 @@ class BinderInference(ABC):
                 symbol.params, symbol.type = generalised.params, generalised.type
                 symbol.level = self.solver.tick()
         type = self.term(let.body)
-        free, rigid = free_sizes(type), list[Symbol]()
+        free, rigid = free_sizes(type), list[ty.Symbol]()
         for binding in reversed(let.bindings if free else ()):
             if isinstance(binding, core.Binding):
                 names = [*binding.sizes, *symbols(binding.pattern)]
@@ -256,7 +248,7 @@ class BinderInference(ABC):
 
     # Loops
 
-    def loop(self, loop: core.Loop) -> Type:
+    def loop(self, loop: core.Loop) -> ty.Type:
         """Each size of the loop's parameter either stays as it starts, or varies."""
         initial = self.term(loop.initial)
         start, why = self.solver.tick(), "a size of the loop's parameter"
@@ -268,7 +260,7 @@ class BinderInference(ABC):
             self.term(loop.form.condition)
         type, result = loop.pattern.type, self.term(loop.body)
         for size in free_sizes(type):
-            if isinstance(size, Symbol) and size.unknown and size.level > start:
+            if isinstance(size, ty.Symbol) and size.unknown and size.level > start:
                 raise CompileError(
                     "the loop's parameter would have a size that only its body computes",
                     loop.pattern.span,
@@ -288,18 +280,18 @@ class BinderInference(ABC):
             form.counter.type, form.counter.level = self.term(form.bound), self.solver.tick()
         elif isinstance(form, core.ForIn):
             array = self.term(form.array)
-            assert isinstance(array, Array)
+            assert isinstance(array, ty.Array)
             self.bind(form.pattern, array.element)
 
 
-def _fresh(function: core.Lambda) -> Uniqueness:
+def _fresh(function: core.Lambda) -> ty.Uniqueness:
     return function.result.unique if function.result else False
 
 
-def _require_visible(types: Iterable[tuple[Type, Span]], inner: Collection[Symbol]) -> None:
+def _require_visible(types: Iterable[tuple[ty.Type, Span]], inner: Collection[ty.Symbol]) -> None:
     for type, span in types if inner else ():
         for name in free_sizes(type):
-            if isinstance(name, Symbol) and name in inner:
+            if isinstance(name, ty.Symbol) and name in inner:
                 raise CompileError(
                     f"this type depends on `{name.name}`, which a caller cannot see",
                     span,
@@ -307,9 +299,9 @@ def _require_visible(types: Iterable[tuple[Type, Span]], inner: Collection[Symbo
                 )
 
 
-def _inlined(binding: core.Binding | core.LocalFunction, type: Type) -> Type:
+def _inlined(binding: core.Binding | core.LocalFunction, type: ty.Type) -> ty.Type:
     """After `let n = e`, a type can say `e` for `n`."""
-    if not isinstance(binding, core.Binding) or binding.value.type is not I64:
+    if not isinstance(binding, core.Binding) or binding.value.type is not ty.I64:
         return type
     name, size = name_of(binding.pattern), size_of(binding.value)
     if name is None or size is None:
@@ -319,18 +311,20 @@ def _inlined(binding: core.Binding | core.LocalFunction, type: Type) -> Type:
     return inlined if small else type
 
 
-def _settle_loop_sizes(parameter: Type, initial: Type, body: Type, start: int) -> list[Symbol]:
+def _settle_loop_sizes(
+    parameter: ty.Type, initial: ty.Type, body: ty.Type, start: int
+) -> list[ty.Symbol]:
     """Solves each variable that the body left open, and gives the sizes that vary.
 
     A size stays if the body gives it back, or its first value, or another that starts alike and
     stays: two arrays of one length may be swapped.
     """
-    first: dict[SizeVar, Size] = {}
+    first: dict[ty.SizeVar, ty.Size] = {}
     for mine, size in paired_sizes(parameter, initial):
         if is_open(mine := canonical(mine)) and mine.level > start:
             first.setdefault(mine, size)
-    followers: dict[SizeVar, list[SizeVar]] = {variable: [] for variable in first}
-    changed: list[SizeVar] = []
+    followers: dict[ty.SizeVar, list[ty.SizeVar]] = {variable: [] for variable in first}
+    changed: list[ty.SizeVar] = []
     for pair in paired_sizes(parameter, body):
         mine, result = map(canonical, pair)
         if not is_open(mine) or mine not in first or same_size(result, first[mine]):
@@ -344,7 +338,7 @@ def _settle_loop_sizes(parameter: Type, initial: Type, body: Type, start: int) -
     while changed:
         variable = changed.pop()
         if variable.solution is None:
-            variable.solution = size_symbol("d", variable.span, level=variable.level)
+            variable.solution = ty.size_symbol("d", variable.span, level=variable.level)
             varying.append(variable.solution)
             changed += followers[variable]
     for variable, size in first.items():

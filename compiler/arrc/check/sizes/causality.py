@@ -13,21 +13,21 @@ from arrc.check import core
 from arrc.check.errors import place, quote
 from arrc.check.sizes.formulas import is_existential
 from arrc.check.sizes.witnesses import SizeName, free_sizes, names_in
-from arrc.check.types.nodes import HAS_SIZE, Arrow, Size, SizeVar, Symbol, Type
+from arrc.check.types import nodes as ty
 from arrc.check.types.printer import TypePrinter
 from arrc.check.types.substitution import parts
 from arrc.diagnostics import CompileError
 
 
-def check_causality(body: core.Term, rigid: Mapping[core.Node, Sequence[Symbol]]) -> None:
+def check_causality(body: core.Term, rigid: Mapping[core.Node, Sequence[ty.Symbol]]) -> None:
     """`rigid` has the unknown sizes that each node computes."""
     _Causality(rigid).visit(body)
 
 
 class _Causality:
-    def __init__(self, rigid: Mapping[core.Node, Sequence[Symbol]]) -> None:
+    def __init__(self, rigid: Mapping[core.Node, Sequence[ty.Symbol]]) -> None:
         self.rigid = rigid
-        self.known: dict[Symbol, None] = {}
+        self.known: dict[ty.Symbol, None] = {}
 
     def visit(self, term: core.Term) -> None:
         match term:
@@ -70,14 +70,14 @@ class _Causality:
                 self._in_any_order(_operands(term))
         self._learn(self.rigid.get(term, ()))
 
-    def _learn(self, sizes: Iterable[Symbol]) -> None:
+    def _learn(self, sizes: Iterable[ty.Symbol]) -> None:
         self.known.update(dict.fromkeys(sizes))
 
     def _in_order(self, terms: Iterable[core.Term]) -> None:
         for term in terms:
             self.visit(term)
 
-    def _scoped(self, term: core.Term) -> list[Symbol]:
+    def _scoped(self, term: core.Term) -> list[ty.Symbol]:
         """Visits a term, and gives the sizes that it computes instead of keeping them."""
         before = len(self.known)
         self.visit(term)
@@ -87,19 +87,22 @@ class _Causality:
         self._learn([size for term in terms for size in self._scoped(term)])
 
     def _require(self, node: core.Node) -> None:
-        if not node.type.contents & HAS_SIZE:
+        if not node.type.contents & ty.HAS_SIZE:
             return
-        late: list[tuple[SizeName, Symbol]] = [
+        late: list[tuple[SizeName, ty.Symbol]] = [
             (size, size)
             for size in free_sizes(node.type)
-            if isinstance(size, Symbol) and size.unknown and size.level and size not in self.known
+            if isinstance(size, ty.Symbol)
+            and size.unknown
+            and size.level
+            and size not in self.known
         ]
         late += (
             (size, source)
             for size in _outside_results(node.type)
-            if isinstance(size, SizeVar) and is_existential(size)
+            if isinstance(size, ty.SizeVar) and is_existential(size)
             for source in names_in((size.original or size).existential)
-            if isinstance(source, Symbol) and source.unknown
+            if isinstance(source, ty.Symbol) and source.unknown
         )
         for size, source in late:
             printer = TypePrinter()
@@ -112,10 +115,10 @@ class _Causality:
             )
 
 
-def _outside_results(type: Type) -> Iterable[Size]:
+def _outside_results(type: ty.Type) -> Iterable[ty.Size]:
     """The names in sizes that no function result in the type could hide."""
-    for part in [type.param] if isinstance(type, Arrow) else parts(type):
-        yield from _outside_results(part) if isinstance(part, Type) else names_in(part)
+    for part in [type.param] if isinstance(type, ty.Arrow) else parts(type):
+        yield from _outside_results(part) if isinstance(part, ty.Type) else names_in(part)
 
 
 def _operands(term: core.Term) -> Iterable[core.Term]:

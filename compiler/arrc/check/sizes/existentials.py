@@ -10,15 +10,17 @@ from typing import TypeAlias
 
 from arrc.check.sizes.formulas import same_size, weight_of
 from arrc.check.sizes.witnesses import SizeName, free_sizes, names_in, value_sizes
-from arrc.check.types.nodes import HAS_SIZE, Arrow, Formula, Size, Symbol, Type
+from arrc.check.types import nodes as ty
 from arrc.check.types.substitution import map_formula, map_parts, resolve_size, with_sides
 
-_Replaced: TypeAlias = list[tuple[Size, Symbol]]
+_Replaced: TypeAlias = list[tuple[ty.Size, ty.Symbol]]
 
 
 def hide_sizes(
-    type: Type, out_of_scope: Callable[[SizeName], bool], unknown: Callable[[SizeName], Symbol]
-) -> tuple[Type, list[Symbol]]:
+    type: ty.Type,
+    out_of_scope: Callable[[SizeName], bool],
+    unknown: Callable[[SizeName], ty.Symbol],
+) -> tuple[ty.Type, list[ty.Symbol]]:
     """Replaces each size that mentions an `out_of_scope` name by an `unknown` made for that name.
 
     Gives the new sizes that are free. Those needed only in a function's result are bound there.
@@ -30,11 +32,11 @@ def hide_sizes(
 
 
 class _Hider:
-    def __init__(self, escaping: set[SizeName], unknown: Callable[[SizeName], Symbol]) -> None:
+    def __init__(self, escaping: set[SizeName], unknown: Callable[[SizeName], ty.Symbol]) -> None:
         self.escaping = escaping
         self.unknown = unknown
 
-    def value(self, type: Type, outer: _Replaced) -> tuple[Type, list[Symbol]]:
+    def value(self, type: ty.Type, outer: _Replaced) -> tuple[ty.Type, list[ty.Symbol]]:
         """Small sizes go first, so that `([k]a, [n - k]a)` keeps its relation."""
         replaced = list(outer)
         for size in sorted(value_sizes(type), key=weight_of):
@@ -42,16 +44,16 @@ class _Hider:
         type = self._type(type, replaced)
         return type, [symbol for _, symbol in replaced[len(outer) :]]
 
-    def _type(self, type: Type, replaced: _Replaced) -> Type:
-        if not type.contents & HAS_SIZE:
+    def _type(self, type: ty.Type, replaced: _Replaced) -> ty.Type:
+        if not type.contents & ty.HAS_SIZE:
             return type
-        if isinstance(type, Arrow):
+        if isinstance(type, ty.Arrow):
             param = self._type(type.param, replaced)
             result, hidden = self.value(type.result, replaced)
             return with_sides(type, param, result, (*type.hidden, *hidden))
         return map_parts(type, lambda t: self._type(t, replaced), lambda s: self._size(s, replaced))
 
-    def _size(self, size: Size, replaced: _Replaced) -> Size:
+    def _size(self, size: ty.Size, replaced: _Replaced) -> ty.Size:
         rewritten = self._rewrite(size, replaced)
         cause = next((name for name in names_in(rewritten) if name in self.escaping), None)
         if cause is None:
@@ -59,11 +61,11 @@ class _Hider:
         replaced.append((size, self.unknown(cause)))
         return replaced[-1][1]
 
-    def _rewrite(self, size: Size, replaced: _Replaced) -> Size:
+    def _rewrite(self, size: ty.Size, replaced: _Replaced) -> ty.Size:
         size = resolve_size(size)
         for old, new in replaced:
             if same_size(old, size):
                 return new
-        if isinstance(size, Formula):
+        if isinstance(size, ty.Formula):
             return map_formula(size, lambda type: type, lambda part: self._rewrite(part, replaced))
         return size

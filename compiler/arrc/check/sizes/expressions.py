@@ -32,20 +32,7 @@ from arrc.check.sizes.formulas import (
 )
 from arrc.check.sizes.solver import Solver
 from arrc.check.sizes.witnesses import Position, SizeName, free_sizes, value_sizes
-from arrc.check.types.nodes import (
-    HAS_SIZE,
-    I64,
-    Array,
-    Arrow,
-    Formula,
-    Param,
-    Record,
-    Size,
-    Sum,
-    Symbol,
-    Type,
-    size_symbol,
-)
+from arrc.check.types import nodes as ty
 from arrc.check.types.printer import TypePrinter
 from arrc.check.types.substitution import (
     finished,
@@ -64,8 +51,8 @@ from arrc.diagnostics import CompileError, Span
 class Recursion:
     """`itself` stands for the function that is being defined, in its own body."""
 
-    itself: Symbol
-    params: tuple[Param, ...]
+    itself: ty.Symbol
+    params: tuple[ty.Param, ...]
     function: core.Lambda
 
 
@@ -76,8 +63,8 @@ class SizeInference(BinderInference):
         self._generic: list[core.Use] = []
         self._shaped: list[core.Node] = []
 
-    def term(self, term: core.Term) -> Type:
-        type: Type
+    def term(self, term: core.Term) -> ty.Type:
+        type: ty.Type
         match term:
             case core.Use():
                 type = self._use(term)
@@ -88,7 +75,7 @@ class SizeInference(BinderInference):
             case core.Apply():
                 type = self._apply(term)
             case core.Index():
-                rigid: list[Symbol] = []
+                rigid: list[ty.Symbol] = []
                 type = self._indexed(self.term(term.array), term.subscript, rigid)
                 self.expose(term, type, rigid)
             case core.Let():
@@ -96,7 +83,7 @@ class SizeInference(BinderInference):
             case core.Lambda():
                 type = self.anonymous_function(term)
             case core.MakeRecord():
-                type = Record({name: self.term(field) for name, field in term.fields.items()})
+                type = ty.Record({name: self.term(field) for name, field in term.fields.items()})
             case core.Project():
                 type = _field(self.term(term.record), term.field)
             case core.If():
@@ -148,7 +135,7 @@ class SizeInference(BinderInference):
                 hint = "Add a type annotation that says what it is."
                 raise CompileError(f"nothing decides {variable.why}", variable.span, hint)
 
-    def _use(self, use: core.Use) -> Type:
+    def _use(self, use: core.Use) -> ty.Type:
         symbol = use.symbol
         if self.recursion and symbol is self.recursion.itself:
             return self._recursive(use, self.recursion)
@@ -158,28 +145,30 @@ class SizeInference(BinderInference):
         self._generic.append(use)
         return type
 
-    def _recursive(self, use: core.Use, recursion: Recursion) -> Type:
+    def _recursive(self, use: core.Use, recursion: Recursion) -> ty.Type:
         """Only a declared result relates the sizes of a recursive call."""
         params, result = recursion.function.params, recursion.function.result
         if not result:
             return self._any_shape(use, "a size of this recursive call")
         type = function_type(params, result.type, result.anonymous, result.unique)
-        sizes = tuple(param for param in recursion.params if isinstance(param, Symbol))
-        return self.solver.instantiate(Symbol(use.symbol.name, None, type, sizes), (), use.span)[0]
+        sizes = tuple(param for param in recursion.params if isinstance(param, ty.Symbol))
+        return self.solver.instantiate(ty.Symbol(use.symbol.name, None, type, sizes), (), use.span)[
+            0
+        ]
 
-    def _any_shape(self, term: core.Term, why: str) -> Type:
+    def _any_shape(self, term: core.Term, why: str) -> ty.Type:
         self._shaped.append(term)
         return self.solver.with_fresh_sizes(term.type, term.span, why, lifted=True)
 
-    def _construct(self, term: core.Construct) -> Type:
+    def _construct(self, term: core.Construct) -> ty.Type:
         payload = [self.term(item) for item in term.payload]
         type = self._any_shape(term, "the size of an array in another constructor's payload")
-        assert isinstance(type, Sum)
+        assert isinstance(type, ty.Sum)
         for expected, actual in zip(type.constructors[term.constructor], payload):
             self.expect(expected, actual, term.span, "the payload does not have the right sizes")
         return type
 
-    def _ascribe(self, term: core.Ascribe) -> Type:
+    def _ascribe(self, term: core.Ascribe) -> ty.Type:
         actual = self.term(term.term)
         declared, anonymous = self.annotation(term.annotation)
         expected = declared
@@ -193,18 +182,18 @@ class SizeInference(BinderInference):
 
     # Application
 
-    def _apply(self, term: core.Apply) -> Type:
+    def _apply(self, term: core.Apply) -> ty.Type:
         for arg in reversed(term.args):
             self.term(arg)
         type = self.term(term.function)
-        rigid: list[Symbol] = []
+        rigid: list[ty.Symbol] = []
         for position, arg in enumerate(term.args):
             type = self._pass(type, term.function, position, arg, partial(size_of, arg), rigid)
         return self._result(term, type, rigid)
 
-    def _result(self, call: core.Node, type: Type, rigid: list[Symbol]) -> Type:
+    def _result(self, call: core.Node, type: ty.Type, rigid: list[ty.Symbol]) -> ty.Type:
         """A size that has grown too long, from call to call, is given a name instead."""
-        if not isinstance(type, Arrow):
+        if not isinstance(type, ty.Arrow):
             type = resolve_sizes(type)
         for long in dict.fromkeys(value_sizes(type)):
             if weight_of(long) > MAX_FORMULA_PARTS:
@@ -212,13 +201,13 @@ class SizeInference(BinderInference):
                 type = map_sizes(type, partial(_renamed, long, rigid[-1]))
         return self.expose(call, type, rigid)
 
-    def _chain(self, chain: core.Chain) -> Type:
+    def _chain(self, chain: core.Chain) -> ty.Type:
         self.term(chain.first)
         left: core.Node = chain.first
         for count, link in enumerate(chain.links):
             self.term(link.operand)
             type, operator = self.term(link.operator), link.operator
-            rigid: list[Symbol] = []
+            rigid: list[ty.Symbol] = []
             type = self._pass(type, operator, 0, left, partial(_prefix, chain, count), rigid)
             type = self._pass(
                 type, operator, 1, link.operand, partial(size_of, link.operand), rigid
@@ -226,39 +215,39 @@ class SizeInference(BinderInference):
             link.type, left = self._result(link, type, rigid), link
         return left.type
 
-    def _section(self, term: core.Section) -> Type:
+    def _section(self, term: core.Section) -> ty.Type:
         self.term(term.operand)
         first = self.term(term.operator)
-        assert isinstance(first, Arrow) and isinstance(first.result, Arrow)
+        assert isinstance(first, ty.Arrow) and isinstance(first.result, ty.Arrow)
         second = first.result
         if first.hidden or (first.binder and first.binder in free_sizes(second.param)):
             message = f"the second operand of {quote(term.operator.span)} depends on its first"
             raise CompileError(message, term.span, "Write a function of the first instead.")
-        rest = Arrow(
+        rest = ty.Arrow(
             first.param, second.result, first.binder, second.hidden, first.consumes, second.fresh
         )
         as_size = partial(size_of, term.operand)
-        flipped = Arrow(second.param, rest, second.binder, (), second.consumes)
+        flipped = ty.Arrow(second.param, rest, second.binder, (), second.consumes)
         return self._pass(flipped, term.operator, 1, term.operand, as_size, [])
 
     def _pass(
         self,
-        type: Type,
+        type: ty.Type,
         function: core.Term,
         position: int,
         arg: core.Node,
-        as_size: Callable[[], Size],
-        rigid: list[Symbol],
-    ) -> Type:
+        as_size: Callable[[], ty.Size],
+        rigid: list[ty.Symbol],
+    ) -> ty.Type:
         """What a function gives for one more argument. Adds its unknown sizes to `rigid`."""
-        assert isinstance(type, Arrow)
+        assert isinstance(type, ty.Arrow)
         try:
             self.solver.unify(type.param, arg.type)
         except Mismatch as mismatch:
             message = f"{describe_argument(function, position)} has the wrong type"
             raise mismatch.error(message, arg.span, type.param, arg.type, TypePrinter()) from None
         result = type.result
-        if not result.contents & HAS_SIZE:
+        if not result.contents & ty.HAS_SIZE:
             return result
         if type.hidden or self.solver.has_existentials:
             result = self._open(type, function.span, rigid)
@@ -266,10 +255,10 @@ class SizeInference(BinderInference):
             result = substitute(result, {type.binder: self._named(arg, as_size())})
         return result
 
-    def _open(self, arrow: Arrow, span: Span, rigid: list[Symbol]) -> Type:
+    def _open(self, arrow: ty.Arrow, span: Span, rigid: list[ty.Symbol]) -> ty.Type:
         """The result of a call, with a name for each size that only the call decides."""
 
-        def unknown(_: SizeName) -> Symbol:
+        def unknown(_: SizeName) -> ty.Symbol:
             return self.solver.unknown(span, f"is a size in the result of {quote(span)}")
 
         declared = {size: unknown(size) for size in arrow.hidden}
@@ -289,13 +278,13 @@ class SizeInference(BinderInference):
             rigid.append(size)
         return result
 
-    def _named(self, node: core.Node, size: Size) -> Size:
+    def _named(self, node: core.Node, size: ty.Size) -> ty.Size:
         """A size for the value of a node, which need not be computed again."""
         if size is None:
             size = name = self.solver.unknown(node.span, f"is the value of {quote(node.span)}")
             self.rigid.setdefault(node, []).append(name)
-        elif isinstance(size, Formula) and node.type is I64:
-            size = with_memo(size, name := size_symbol("d", node.span))
+        elif isinstance(size, ty.Formula) and node.type is ty.I64:
+            size = with_memo(size, name := ty.size_symbol("d", node.span))
         else:
             return size
         node.exposes += (core.Witness(name),)
@@ -303,29 +292,29 @@ class SizeInference(BinderInference):
 
     # Arrays
 
-    def _array(self, term: core.MakeArray) -> Type:
+    def _array(self, term: core.MakeArray) -> ty.Type:
         if not term.items:
             self._shaped.append(term)
-            assert isinstance(term.type, Array)
+            assert isinstance(term.type, ty.Array)
             why = "the size of the rows of this empty array"
-            return Array(0, self.solver.with_fresh_sizes(term.type.element, term.span, why))
+            return ty.Array(0, self.solver.with_fresh_sizes(term.type.element, term.span, why))
         element = self.term(term.items[0])
         for item in term.items[1:]:
             message = "this element's sizes differ from those of the first"
             self.expect(element, self.term(item), item.span, message)
-        return Array(len(term.items), element)
+        return ty.Array(len(term.items), element)
 
-    def _bound(self, term: core.Term | None, default: Size) -> Size:
+    def _bound(self, term: core.Term | None, default: ty.Size) -> ty.Size:
         """A bound of a range or slice as a size; None if it is no i64, or cannot be a size."""
         if term is None:
             return default
-        size = size_of(term) if self.term(term) is I64 else None
+        size = size_of(term) if self.term(term) is ty.I64 else None
         return None if size is None else self._named(term, size)
 
-    def _range(self, term: core.Range) -> Type:
+    def _range(self, term: core.Range) -> ty.Type:
         start, second = self._bound(term.start, None), self._bound(term.second, None)
         end, span = self._bound(term.end, None), term.span
-        size: Size = None
+        size: ty.Size = None
         if (term.kind, start, second) in (("..<", 0, 1), ("...", 1, 2)):
             size = end
         elif term.kind == "..<" and not term.second:
@@ -333,11 +322,11 @@ class SizeInference(BinderInference):
         elif term.kind == "..." and not term.second:
             size = arithmetic("+", arithmetic("-", end, start, span), 1, span)
         if size is not None:
-            return Array(size, I64)
+            return ty.Array(size, ty.I64)
         length = self.solver.unknown(span, "is the length of the range")
-        return self.expose(term, Array(length, term.start.type), [length])
+        return self.expose(term, ty.Array(length, term.start.type), [length])
 
-    def _slice(self, index: core.Slice, whole: Size, span: Span) -> Size:
+    def _slice(self, index: core.Slice, whole: ty.Size, span: Span) -> ty.Size:
         start, end = self._bound(index.start, 0), self._bound(index.end, whole)
         stride = self._bound(index.stride, 1)
         if stride == 1:
@@ -346,11 +335,13 @@ class SizeInference(BinderInference):
             return arithmetic("-", start, end, span) if index.start else whole
         return None
 
-    def _indexed(self, type: Type, subscript: core.Subscript, rigid: list[Symbol] | None) -> Type:
+    def _indexed(
+        self, type: ty.Type, subscript: core.Subscript, rigid: list[ty.Symbol] | None
+    ) -> ty.Type:
         """Without `rigid`, slices take whatever sizes are asked of them."""
         sizes, span = [], subscript.span
         for index in subscript.indices:
-            assert isinstance(type, Array)
+            assert isinstance(type, ty.Array)
             if isinstance(index, core.Slice):
                 size = self._slice(index, type.size, span)
                 if rigid is None:
@@ -362,10 +353,12 @@ class SizeInference(BinderInference):
                 self.term(index)
             type = type.element
         for size in reversed(sizes):
-            type = Array(size, type)
+            type = ty.Array(size, type)
         return type
 
-    def _changed(self, type: Type, path: Sequence[str | core.Subscript], value: core.Term) -> Type:
+    def _changed(
+        self, type: ty.Type, path: Sequence[str | core.Subscript], value: core.Term
+    ) -> ty.Type:
         """A field of a record may get other sizes, but an element of an array may not."""
         actual = self.term(value)
         fields = [step for step in path if isinstance(step, str)]
@@ -377,44 +370,46 @@ class SizeInference(BinderInference):
         self.expect(part, actual, value.span, "the new value does not have the sizes of the old")
         return type
 
-    def _with_field(self, type: Type, path: Sequence[str], value: core.Term) -> Type:
+    def _with_field(self, type: ty.Type, path: Sequence[str], value: core.Term) -> ty.Type:
         if not path:
             return value.type
-        assert isinstance(type, Record)
-        return Record(
+        assert isinstance(type, ty.Record)
+        return ty.Record(
             type.fields | {path[0]: self._with_field(type.fields[path[0]], path[1:], value)}
         )
 
     # Branches
 
-    def _match(self, term: core.Match) -> Type:
+    def _match(self, term: core.Match) -> ty.Type:
         subject = self.term(term.subject)
         types, rigid = [], []
         for pattern, body in term.cases:
             start = self.solver.tick()
             self.bind(pattern, subject)
             type = self.term(body)
-            inner = [n for n in free_sizes(type) if isinstance(n, Symbol) and n.level > start]
+            inner = [n for n in free_sizes(type) if isinstance(n, ty.Symbol) and n.level > start]
             type, hidden = self.leave_scope(type, {*inner, *symbols(pattern)})
             types.append(type)
             rigid += hidden
         return self._join(term, types, rigid, "match")
 
-    def _join(self, term: core.Term, types: list[Type], rigid: list[Symbol], keyword: str) -> Type:
+    def _join(
+        self, term: core.Term, types: list[ty.Type], rigid: list[ty.Symbol], keyword: str
+    ) -> ty.Type:
         type, why = types[-1], f"differs between the branches of the `{keyword}`"
-        for other in reversed(types[:-1] if type.contents & HAS_SIZE else ()):
+        for other in reversed(types[:-1] if type.contents & ty.HAS_SIZE else ()):
             type, rigid = self.solver.join(other, type, term.span, why)
         return self.expose(term, type, rigid)
 
 
-def _field(record: Type, name: str) -> Type:
-    assert isinstance(record, Record)
+def _field(record: ty.Type, name: str) -> ty.Type:
+    assert isinstance(record, ty.Record)
     return record.fields[name]
 
 
-def _renamed(old: Size, new: Size, size: Size) -> Size:
+def _renamed(old: ty.Size, new: ty.Size, size: ty.Size) -> ty.Size:
     return new if same_size(size, old) else size
 
 
-def _prefix(chain: core.Chain, links: int) -> Size:
+def _prefix(chain: core.Chain, links: int) -> ty.Size:
     return size_of_chain(chain.first, chain.links[:links])

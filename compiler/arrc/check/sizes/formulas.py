@@ -9,14 +9,14 @@ from typing import TypeGuard
 
 from arrc.check import core
 from arrc.check.infer.operators import INFIX
-from arrc.check.types.nodes import I64, Formula, Size, SizeVar, Symbol, Type
+from arrc.check.types import nodes as ty
 from arrc.check.types.substitution import resolve_size
 from arrc.diagnostics import Span
 
 # A larger term is taken as an unknown size, so that types stay small.
 MAX_FORMULA_PARTS = 200
 
-_ARITHMETIC: dict[Size, Callable[[int, int], int]] = {
+_ARITHMETIC: dict[ty.Size, Callable[[int, int], int]] = {
     INFIX["+"]: operator.add,
     INFIX["-"]: operator.sub,
     INFIX["*"]: operator.mul,
@@ -25,13 +25,13 @@ _ARITHMETIC: dict[Size, Callable[[int, int], int]] = {
 }
 
 
-def size_of(term: core.Term) -> Size:
+def size_of(term: core.Term) -> ty.Size:
     """The size that a checked term stands for. None if it binds names, or is too large."""
     match term:
         case core.Use(symbol=symbol):
-            return Formula(term, symbol, (), term.args) if symbol.params else symbol
+            return ty.Formula(term, symbol, (), term.args) if symbol.params else symbol
         case core.Constant(value=value):
-            return int(value) if term.type is I64 else Formula(term, (value, term.type))
+            return int(value) if term.type is ty.I64 else ty.Formula(term, (value, term.type))
         case core.Chain():
             return size_of_chain(term.first, term.links)
         case core.Apply():
@@ -56,7 +56,7 @@ def size_of(term: core.Term) -> Size:
         case core.MakeArray():
             return _node(term, "array", term.items)
         case core.Constants():
-            return Formula(term, ("constants", term.values))
+            return ty.Formula(term, ("constants", term.values))
         case core.Construct():
             return _node(term, ("construct", term.constructor), term.payload)
         case core.Range():
@@ -65,11 +65,11 @@ def size_of(term: core.Term) -> Size:
             tests = (part for branch in term.branches for part in (branch.condition, branch.body))
             return _node(term, "if", (*tests, term.otherwise))
         case core.Hole():
-            return Formula(term, "hole")
+            return ty.Formula(term, "hole")
     return None
 
 
-def size_of_chain(first: core.Term, links: Iterable[core.Link]) -> Size:
+def size_of_chain(first: core.Term, links: Iterable[core.Link]) -> ty.Size:
     size = size_of(first)
     for link in links:
         if size is None:
@@ -79,84 +79,86 @@ def size_of_chain(first: core.Term, links: Iterable[core.Link]) -> Size:
     return size
 
 
-def _node(term: core.Term, key: Hashable, children: Iterable[core.Term]) -> Size:
+def _node(term: core.Term, key: Hashable, children: Iterable[core.Term]) -> ty.Size:
     return _formula(term, key, tuple(map(size_of, children)))
 
 
-def _formula(head: core.Term, key: Hashable, operands: tuple[Size, ...]) -> Size:
+def _formula(head: core.Term, key: Hashable, operands: tuple[ty.Size, ...]) -> ty.Size:
     weight = sum(map(weight_of, operands))
-    return None if None in operands or weight > MAX_FORMULA_PARTS else Formula(head, key, operands)
+    return (
+        None if None in operands or weight > MAX_FORMULA_PARTS else ty.Formula(head, key, operands)
+    )
 
 
-def weight_of(size: Size) -> int:
-    return size.weight if isinstance(size, Formula) else 1
+def weight_of(size: ty.Size) -> int:
+    return size.weight if isinstance(size, ty.Formula) else 1
 
 
-def arithmetic(name: str, left: Size, right: Size, span: Span) -> Size:
+def arithmetic(name: str, left: ty.Size, right: ty.Size, span: Span) -> ty.Size:
     """`left + right` or the like, for a size that the program does not write."""
-    function = core.Use(span, INFIX[name], (I64,))
-    head = core.Apply(span, function, (), type=I64)
+    function = core.Use(span, INFIX[name], (ty.I64,))
+    head = core.Apply(span, function, (), type=ty.I64)
     return _formula(head, "apply", (size_of(function), left, right))
 
 
-def with_memo(size: Size, memo: Symbol) -> Size:
+def with_memo(size: ty.Size, memo: ty.Symbol) -> ty.Size:
     """The same size, known to be the value of `memo`."""
-    if isinstance(size, Formula):
-        return Formula(size.head, size.key, size.operands, size.args, memo)
+    if isinstance(size, ty.Formula):
+        return ty.Formula(size.head, size.key, size.operands, size.args, memo)
     return size
 
 
-def similar(one: Size, other: Size) -> bool:
+def similar(one: ty.Size, other: ty.Size) -> bool:
     """Whether two formulas differ at most in their operands."""
     return (
-        isinstance(one, Formula)
-        and isinstance(other, Formula)
+        isinstance(one, ty.Formula)
+        and isinstance(other, ty.Formula)
         and one.key == other.key
         and len(one.operands) == len(other.operands)
     )
 
 
-def canonical(size: Size) -> Size:
+def canonical(size: ty.Size) -> ty.Size:
     """The size, or the original that it copies if that is an ordinary size so far."""
     size = resolve_size(size)
-    if isinstance(size, SizeVar) and size.original and size.original.existential is None:
+    if isinstance(size, ty.SizeVar) and size.original and size.original.existential is None:
         return size.original
     return size
 
 
-def is_existential(size: Size) -> bool:
-    return isinstance(size, SizeVar) and (size.original or size).existential is not None
+def is_existential(size: ty.Size) -> bool:
+    return isinstance(size, ty.SizeVar) and (size.original or size).existential is not None
 
 
-def is_open(size: Size) -> TypeGuard[SizeVar]:
+def is_open(size: ty.Size) -> TypeGuard[ty.SizeVar]:
     """Whether a canonical size is a variable that can still be solved."""
-    return isinstance(size, SizeVar) and not is_existential(size)
+    return isinstance(size, ty.SizeVar) and not is_existential(size)
 
 
-def same_size(one: Size, other: Size) -> bool:
+def same_size(one: ty.Size, other: ty.Size) -> bool:
     one, other = canonical(one), canonical(other)
     match one, other:
-        case Formula(), Formula() if one is not other:
+        case ty.Formula(), ty.Formula() if one is not other:
             return similar(one, other) and all(map(same_size, one.operands, other.operands))
-        case SizeVar(), SizeVar() if is_existential(one) and one.mention == other.mention:
+        case ty.SizeVar(), ty.SizeVar() if is_existential(one) and one.mention == other.mention:
             return (one.original or one).existential is (other.original or other).existential
     return one == other
 
 
-def value_of(size: Size, known: Callable[[Symbol], int | None]) -> int | None:
+def value_of(size: ty.Size, known: Callable[[ty.Symbol], int | None]) -> int | None:
     """The number that a size is, if it is simple arithmetic over `known` symbols."""
     size = resolve_size(size)
-    if isinstance(size, Symbol):
+    if isinstance(size, ty.Symbol):
         return known(size)
-    if not isinstance(size, Formula):
+    if not isinstance(size, ty.Formula):
         return size if isinstance(size, int) else None
     function = size.operands[0] if size.key == "apply" else None
-    if not (isinstance(function, Formula) and isinstance(function.key, Symbol)):
+    if not (isinstance(function, ty.Formula) and isinstance(function.key, ty.Symbol)):
         return None
     if function.key.name == "length" and function.key.span and function.key.span.source.library:
         length = function.args[0]
-        return None if isinstance(length, Type) else value_of(length, known)
-    if function.key in _ARITHMETIC and function.args == (I64,):
+        return None if isinstance(length, ty.Type) else value_of(length, known)
+    if function.key in _ARITHMETIC and function.args == (ty.I64,):
         values = [value_of(operand, known) for operand in size.operands[1:]]
         numbers = [value for value in values if value is not None]
         if len(numbers) == 2 and (numbers[1] or function.key.name in "+-*"):

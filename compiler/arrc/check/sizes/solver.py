@@ -23,25 +23,7 @@ from arrc.check.sizes.formulas import (
     value_of,
 )
 from arrc.check.sizes.witnesses import SizeName, names_in
-from arrc.check.types.nodes import (
-    HAS_FUNCTION,
-    HAS_SIZE,
-    Argument,
-    Array,
-    Arrow,
-    Formula,
-    Named,
-    Param,
-    Record,
-    Size,
-    SizeVar,
-    Sum,
-    Symbol,
-    Type,
-    TypeName,
-    is_unique,
-    size_symbol,
-)
+from arrc.check.types import nodes as ty
 from arrc.check.types.printer import TypePrinter
 from arrc.check.types.substitution import (
     Substitution,
@@ -62,31 +44,31 @@ _SAME_FOR_ALL_CALLS = "That must be known before the function is called, and be 
 class KnownSizes:
     """The values that sizes have when a cell starts, and which of them were taken as equal."""
 
-    value: Callable[[Symbol], int | None]
-    equalities: list[tuple[Size, Size]] = field(default_factory=list)
+    value: Callable[[ty.Symbol], int | None]
+    equalities: list[tuple[ty.Size, ty.Size]] = field(default_factory=list)
 
 
-def paired(one: Type, other: Type) -> Iterator[tuple[Argument, Argument]]:
+def paired(one: ty.Type, other: ty.Type) -> Iterator[tuple[ty.Argument, ty.Argument]]:
     """The corresponding parts of two types of one structure."""
     match one, other:
-        case Array(), Array():
+        case ty.Array(), ty.Array():
             yield from ((one.size, other.size), (one.element, other.element))
-        case Record(), Record():
+        case ty.Record(), ty.Record():
             yield from ((type, other.fields[name]) for name, type in one.fields.items())
-        case Sum(), Sum():
+        case ty.Sum(), ty.Sum():
             for name, payload in one.constructors.items():
                 yield from zip(payload, other.constructors[name])
-        case (Named(), Named()) | (Arrow(), Arrow()):
+        case (ty.Named(), ty.Named()) | (ty.Arrow(), ty.Arrow()):
             yield from zip(parts(one), parts(other))
 
 
-def paired_sizes(one: Type, other: Type) -> Iterator[tuple[Size, Size]]:
+def paired_sizes(one: ty.Type, other: ty.Type) -> Iterator[tuple[ty.Size, ty.Size]]:
     """The corresponding sizes, in the order in which `map_sizes` meets those of the first type."""
-    if one.contents & HAS_SIZE:
+    if one.contents & ty.HAS_SIZE:
         for mine, theirs in paired(one, other):
-            if isinstance(mine, Type) and isinstance(theirs, Type):
+            if isinstance(mine, ty.Type) and isinstance(theirs, ty.Type):
                 yield from paired_sizes(mine, theirs)
-            elif not isinstance(mine, Type) and not isinstance(theirs, Type):
+            elif not isinstance(mine, ty.Type) and not isinstance(theirs, ty.Type):
                 yield mine, theirs
 
 
@@ -100,18 +82,18 @@ class Solver:
     def __init__(self, facts: KnownSizes | None = None) -> None:
         self.facts = facts
         self.now = 0
-        self.variables: list[SizeVar] = []
+        self.variables: list[ty.SizeVar] = []
         self.has_existentials = False
         self.has_unknowns = False
         # The sizes that the function types being compared bind, each with its counterpart.
-        self._bound: dict[SizeName, Symbol | None] = {}
+        self._bound: dict[SizeName, ty.Symbol | None] = {}
 
     def tick(self) -> int:
         self.now += 1
         return self.now
 
-    def variable(self, span: Span | None, why: str, lifted: bool = False) -> SizeVar:
-        self.variables.append(SizeVar(self.tick(), span, why, lifted, mention=self.now))
+    def variable(self, span: Span | None, why: str, lifted: bool = False) -> ty.SizeVar:
+        self.variables.append(ty.SizeVar(self.tick(), span, why, lifted, mention=self.now))
         return self.variables[-1]
 
     @contextmanager
@@ -122,40 +104,42 @@ class Solver:
         for variable in self.variables[count:]:
             variable.level = min(variable.level, level)
 
-    def unknown(self, span: Span | None, why: str) -> Symbol:
+    def unknown(self, span: Span | None, why: str) -> ty.Symbol:
         self.has_unknowns = True
-        return size_symbol("d", span, why, self.tick())
+        return ty.size_symbol("d", span, why, self.tick())
 
-    def with_fresh_sizes(self, type: Type, span: Span, why: str, lifted: bool = False) -> Type:
+    def with_fresh_sizes(
+        self, type: ty.Type, span: Span, why: str, lifted: bool = False
+    ) -> ty.Type:
         """A type from the first pass, with a new variable for each size."""
         mention = self.tick()
 
-        def on_size(binders: tuple[Symbol, ...], _: Size) -> Size:
+        def on_size(binders: tuple[ty.Symbol, ...], _: ty.Size) -> ty.Size:
             variable = self.variable(span, why, lifted)
             variable.binders, variable.mention = binders, mention
             return variable
 
-        def on_type(binders: tuple[Symbol, ...], part: Type) -> Type:
-            if not part.contents & HAS_SIZE:
+        def on_type(binders: tuple[ty.Symbol, ...], part: ty.Type) -> ty.Type:
+            if not part.contents & ty.HAS_SIZE:
                 return part
-            if not isinstance(part, Arrow):
+            if not isinstance(part, ty.Arrow):
                 return map_parts(part, partial(on_type, binders), partial(on_size, binders))
             param = on_type(binders, part.param)
-            binder = Symbol(part.binder.name if part.binder else "", span, param)
+            binder = ty.Symbol(part.binder.name if part.binder else "", span, param)
             result = on_type((*binders, binder), part.result)
-            return Arrow(param, result, binder, (), part.consumes, part.fresh)
+            return ty.Arrow(param, result, binder, (), part.consumes, part.fresh)
 
         return on_type((), resolve_types(type))
 
     def instantiate(
-        self, symbol: Symbol, types: Iterable[Argument], span: Span, lifted: bool = True
-    ) -> tuple[Type, tuple[Argument, ...]]:
+        self, symbol: ty.Symbol, types: Iterable[ty.Argument], span: Span, lifted: bool = True
+    ) -> tuple[ty.Type, tuple[ty.Argument, ...]]:
         """The type and arguments of one use, given the type arguments that the first pass found."""
-        given: dict[Param, Argument] = {}
+        given: dict[ty.Param, ty.Argument] = {}
         pending = iter(types)
         for param in symbol.params:
             arg = next(pending, None)
-            if isinstance(arg, Type):
+            if isinstance(arg, ty.Type):
                 given[param] = resolve_types(arg)
             else:
                 why = f"the size `{param.name}` of `{symbol.name}`"
@@ -166,35 +150,35 @@ class Solver:
 
     # Unification
 
-    def unify(self, expected: Type, actual: Type) -> None:
-        if expected is actual or not expected.contents & (HAS_SIZE | HAS_FUNCTION):
+    def unify(self, expected: ty.Type, actual: ty.Type) -> None:
+        if expected is actual or not expected.contents & (ty.HAS_SIZE | ty.HAS_FUNCTION):
             return
-        if isinstance(expected, Arrow) and isinstance(actual, Arrow):
+        if isinstance(expected, ty.Arrow) and isinstance(actual, ty.Arrow):
             self._functions(expected, actual)
             return
         for one, other in paired(expected, actual):
-            if isinstance(one, Type) and isinstance(other, Type):
+            if isinstance(one, ty.Type) and isinstance(other, ty.Type):
                 self.unify(one, other)
-            elif not isinstance(one, Type) and not isinstance(other, Type):
+            elif not isinstance(one, ty.Type) and not isinstance(other, ty.Type):
                 self._whole_sizes(one, other)
 
-    def _functions(self, expected: Arrow, actual: Arrow) -> None:
+    def _functions(self, expected: ty.Arrow, actual: ty.Arrow) -> None:
         if actual.consumes and not expected.consumes:
             hint = "The function consumes an argument (marked `*`), which it must not do here."
             raise Mismatch(lambda _: [hint, "Wrap it in one that passes it a `copy`."])
-        if is_unique(expected.fresh, expected.result) and not is_unique(
+        if ty.is_unique(expected.fresh, expected.result) and not ty.is_unique(
             actual.fresh, actual.result
         ):
             raise Mismatch(lambda _: ["The function's result must be marked `*`: free of aliases."])
         self.unify(actual.param, expected.param)
-        if not expected.result.contents & HAS_SIZE:
+        if not expected.result.contents & ty.HAS_SIZE:
             self.unify(expected.result, actual.result)
             return
         # What the expected type hides can be anything, and what the actual one hides is unknown.
-        anything = {size: SizeVar(self.tick(), size.span, "") for size in expected.hidden}
+        anything = {size: ty.SizeVar(self.tick(), size.span, "") for size in expected.hidden}
         why = "differs from one call of the function to the next"
         unknown = {
-            size: size if size.unknown else size_symbol(size.name, size.span, why)
+            size: size if size.unknown else ty.size_symbol(size.name, size.span, why)
             for size in actual.hidden
         }
         outside = self._bound
@@ -211,20 +195,20 @@ class Solver:
             if is_open(found) and found.lifted:
                 found.existential, self.has_existentials = hidden, True
 
-    def _whole_sizes(self, expected: Size, actual: Size) -> None:
+    def _whole_sizes(self, expected: ty.Size, actual: ty.Size) -> None:
         try:
             self._sizes(expected, actual)
         except Mismatch:
             if not self._equal_now(expected, actual):
                 raise
 
-    def _sizes(self, expected: Size, actual: Size) -> None:
+    def _sizes(self, expected: ty.Size, actual: ty.Size) -> None:
         expected, actual = canonical(expected), canonical(actual)
         if expected == actual or (
-            isinstance(actual, Symbol) and self._bound.get(actual) == expected
+            isinstance(actual, ty.Symbol) and self._bound.get(actual) == expected
         ):
             return
-        if isinstance(expected, Formula) and isinstance(actual, Formula):
+        if isinstance(expected, ty.Formula) and isinstance(actual, ty.Formula):
             if not similar(expected, actual):
                 raise self._mismatch(expected, actual)
             for one, other in zip(expected.operands, actual.operands):
@@ -236,10 +220,10 @@ class Solver:
         ):
             raise self._mismatch(expected, actual)
 
-    def _bound_in(self, size: Size) -> list[SizeName]:
+    def _bound_in(self, size: ty.Size) -> list[SizeName]:
         return [name for name in names_in(size) if name in self._bound] if self._bound else []
 
-    def _link(self, variable: Size, size: Size) -> bool:
+    def _link(self, variable: ty.Size, size: ty.Size) -> bool:
         if not is_open(variable):
             return False
         if variable not in self._bound:
@@ -249,40 +233,40 @@ class Solver:
         variable.solution = size
         return True
 
-    def _occurs_check(self, variable: SizeVar, size: Size) -> None:
+    def _occurs_check(self, variable: ty.SizeVar, size: ty.Size) -> None:
         for name in map(canonical, names_in(size)):
-            assert isinstance(name, (Symbol, SizeVar))
+            assert isinstance(name, (ty.Symbol, ty.SizeVar))
             if name is variable:
                 raise self._mismatch(variable, size, "A size cannot contain itself.")
-            if name.level > variable.level and isinstance(name, Symbol) and not name.unknown:
+            if name.level > variable.level and isinstance(name, ty.Symbol) and not name.unknown:
                 hint = f"`{name.name}` is not in scope where that size arises."
                 raise self._mismatch(variable, size, hint)
             name.level = min(name.level, variable.level)
 
-    def _link_to_binders(self, variable: Size, size: Size) -> bool:
+    def _link_to_binders(self, variable: ty.Size, size: ty.Size) -> bool:
         """Lets a variable in a function's result depend on that function's parameters."""
         if not is_open(variable):
             return False
-        own: dict[Param, Argument] = {}
+        own: dict[ty.Param, ty.Argument] = {}
         for name in self._bound_in(size):
             binder = name if name in variable.binders else self._bound[name]
-            if not isinstance(name, Symbol) or binder not in variable.binders:
+            if not isinstance(name, ty.Symbol) or binder not in variable.binders:
                 return False
             own[name] = binder
         variable.solution = Substitution(own).size(size)
         return True
 
-    def _make_existential(self, variable: Size, size: Size) -> bool:
-        if not isinstance(variable, SizeVar) or not self._bound_in(size):
+    def _make_existential(self, variable: ty.Size, size: ty.Size) -> bool:
+        if not isinstance(variable, ty.SizeVar) or not self._bound_in(size):
             return False
         if variable.lifted and not is_existential(variable):
             variable.existential, self.has_existentials = size, True
         return is_existential(variable)
 
-    def _value(self, size: Size) -> int | None:
+    def _value(self, size: ty.Size) -> int | None:
         return value_of(size, self.facts.value) if self.facts else None
 
-    def _equal_now(self, one: Size, other: Size) -> bool:
+    def _equal_now(self, one: ty.Size, other: ty.Size) -> bool:
         """Whether the data that a cell starts with makes two sizes equal."""
         if not self.facts or (not any(names_in(one)) and not any(names_in(other))):
             return False
@@ -292,7 +276,7 @@ class Solver:
         self.facts.equalities.append((resolve_size(one), resolve_size(other)))
         return True
 
-    def _mismatch(self, expected: Size, actual: Size, *hints: str) -> Mismatch:
+    def _mismatch(self, expected: ty.Size, actual: ty.Size, *hints: str) -> Mismatch:
         def explain(printer: TypePrinter) -> Iterator[str]:
             for variable, size in ((expected, actual), (actual, expected)):
                 if is_open(variable):
@@ -303,13 +287,13 @@ class Solver:
                 yield f"The sizes `{printer.size(expected)}` and `{printer.size(actual)}` differ."
                 advice = () if None not in map(self._value, (expected, actual)) else (_COERCE,)
             for name in dict.fromkeys([*names_in(expected), *names_in(actual)]):
-                if isinstance(name, Symbol):
+                if isinstance(name, ty.Symbol):
                     yield from self._provenance(name, printer.name(name))
             yield from advice
 
         return Mismatch(explain)
 
-    def _provenance(self, size: Symbol, shown: str) -> Iterator[str]:
+    def _provenance(self, size: ty.Symbol, shown: str) -> Iterator[str]:
         if (value := self._value(size)) is not None:
             owner = size.origin.value.name if isinstance(size.origin, SizeOf) else None
             yield f"`{shown}` is {value}" + (f": a length of `{owner}`." if owner else ".")
@@ -322,15 +306,17 @@ class Solver:
 
     # Branches
 
-    def join(self, one: Type, other: Type, span: Span, why: str) -> tuple[Type, list[Symbol]]:
+    def join(
+        self, one: ty.Type, other: ty.Type, span: Span, why: str
+    ) -> tuple[ty.Type, list[ty.Symbol]]:
         """A type for values of either type, and the unknown sizes that it has where they differ."""
         pairs = list(paired_sizes(one, other))
         for pair in pairs:
             self._try_to_agree(*pair)
-        differences: list[tuple[Size, Size, Symbol]] = []
+        differences: list[tuple[ty.Size, ty.Size, ty.Symbol]] = []
         others = (theirs for _, theirs in pairs)
 
-        def on_size(mine: Size) -> Size:
+        def on_size(mine: ty.Size) -> ty.Size:
             theirs = next(others)
             if same_size(mine, theirs):
                 return mine
@@ -342,10 +328,10 @@ class Solver:
 
         return map_sizes(one, on_size), [unknown for _, _, unknown in differences]
 
-    def _try_to_agree(self, one: Size, other: Size) -> None:
+    def _try_to_agree(self, one: ty.Size, other: ty.Size) -> None:
         """Solves a variable only with what has no higher level."""
         one, other = canonical(one), canonical(other)
-        if isinstance(one, Formula) and isinstance(other, Formula) and similar(one, other):
+        if isinstance(one, ty.Formula) and isinstance(other, ty.Formula) and similar(one, other):
             for pair in zip(one.operands, other.operands):
                 self._try_to_agree(*pair)
             return
@@ -353,7 +339,7 @@ class Solver:
             if is_open(variable) and all(
                 name is not variable and name.level <= variable.level
                 for name in map(canonical, names_in(size))
-                if isinstance(name, (Symbol, SizeVar))
+                if isinstance(name, (ty.Symbol, ty.SizeVar))
             ):
                 self._link(variable, size)
                 return
@@ -363,17 +349,22 @@ class _Instantiation(Substitution):
     """Gives sizes to each type argument where it is first mentioned, and copies of them later."""
 
     def __init__(
-        self, solver: Solver, given: dict[Param, Argument], symbol: Symbol, span: Span, lifted: bool
+        self,
+        solver: Solver,
+        given: dict[ty.Param, ty.Argument],
+        symbol: ty.Symbol,
+        span: Span,
+        lifted: bool,
     ) -> None:
         super().__init__(given)
         self.given = given
         self.solver, self.symbol, self.span, self.lifted = solver, symbol, span, lifted
-        self.sized: dict[Param, Type] = {}
+        self.sized: dict[ty.Param, ty.Type] = {}
 
-    def replace(self, type: Named) -> Type:
+    def replace(self, type: ty.Named) -> ty.Type:
         param, arg = type.name, self.given[type.name]
-        assert isinstance(arg, Type)
-        if not arg.contents & HAS_SIZE:
+        assert isinstance(arg, ty.Type)
+        if not arg.contents & ty.HAS_SIZE:
             return arg
         lifted = self.lifted and bool(param.liftedness)
         if param not in self.sized:
@@ -383,13 +374,15 @@ class _Instantiation(Substitution):
             return map_sizes(self.sized[param], partial(_copy, self.solver.tick()))
         return self.sized[param]
 
-    def argument(self, param: Param) -> Argument:
+    def argument(self, param: ty.Param) -> ty.Argument:
         arg = self.sized.get(param) or self.given[param]
-        if isinstance(param, TypeName) and isinstance(arg, Type) and param not in self.sized:
+        if isinstance(param, ty.TypeName) and isinstance(arg, ty.Type) and param not in self.sized:
             return map_sizes(arg, lambda _: None)
         return arg
 
 
-def _copy(mention: int, original: Size) -> Size:
-    assert isinstance(original, SizeVar)
-    return SizeVar(original.level, original.span, original.why, original=original, mention=mention)
+def _copy(mention: int, original: ty.Size) -> ty.Size:
+    assert isinstance(original, ty.SizeVar)
+    return ty.SizeVar(
+        original.level, original.span, original.why, original=original, mention=mention
+    )

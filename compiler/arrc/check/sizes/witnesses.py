@@ -10,23 +10,11 @@ from enum import Enum, auto
 from typing import TypeAlias
 
 from arrc.check.core import Witness
-from arrc.check.types.nodes import (
-    HAS_SIZE,
-    Array,
-    Arrow,
-    Formula,
-    Named,
-    Record,
-    Size,
-    SizeVar,
-    Sum,
-    Symbol,
-    Type,
-)
+from arrc.check.types import nodes as ty
 from arrc.check.types.substitution import parts, represent, resolve_size
 
 # The leaves of a size, other than numbers.
-SizeName: TypeAlias = Symbol | SizeVar
+SizeName: TypeAlias = ty.Symbol | ty.SizeVar
 
 
 class Position(Enum):
@@ -37,79 +25,79 @@ class Position(Enum):
     RESULT = auto()
 
 
-def names_in(size: Size) -> Iterator[SizeName]:
+def names_in(size: ty.Size) -> Iterator[SizeName]:
     size = resolve_size(size)
-    if isinstance(size, Formula) and size.symbols is not None:
+    if isinstance(size, ty.Formula) and size.symbols is not None:
         yield from size.symbols
-    elif isinstance(size, Formula):
+    elif isinstance(size, ty.Formula):
         for operand in size.operands:
             yield from names_in(operand)
-    elif isinstance(size, (Symbol, SizeVar)):
+    elif isinstance(size, (ty.Symbol, ty.SizeVar)):
         yield size
 
 
-def free_sizes(type: Type, only: Position | None = None) -> dict[SizeName, None]:
+def free_sizes(type: ty.Type, only: Position | None = None) -> dict[SizeName, None]:
     """The names in a type's sizes that it does not bind itself, in order."""
     found: dict[SizeName, None] = {}
-    if type.contents & HAS_SIZE:
+    if type.contents & ty.HAS_SIZE:
         _collect(type, Position.VALUE, (), only, found)
     return found
 
 
 def _collect(
-    type: Type,
+    type: ty.Type,
     position: Position,
-    bound: tuple[Symbol | None, ...],
+    bound: tuple[ty.Symbol | None, ...],
     only: Position | None,
     found: dict[SizeName, None],
 ) -> None:
-    if isinstance(type, Arrow):
+    if isinstance(type, ty.Arrow):
         _collect(type.param, Position.PARAMETER, bound, only, found)
         _collect(type.result, Position.RESULT, (*bound, type.binder, *type.hidden), only, found)
         return
     for part in parts(type):
-        if not isinstance(part, Type):
+        if not isinstance(part, ty.Type):
             if only is None or only is position:
                 found.update((name, None) for name in names_in(part) if name not in bound)
-        elif part.contents & HAS_SIZE:
-            inner = Position.PARAMETER if isinstance(type, Named) else position
+        elif part.contents & ty.HAS_SIZE:
+            inner = Position.PARAMETER if isinstance(type, ty.Named) else position
             _collect(part, inner, bound, only, found)
 
 
-def value_sizes(type: Type) -> Iterator[Size]:
+def value_sizes(type: ty.Type) -> Iterator[ty.Size]:
     """The sizes of the arrays that a value of the type surely holds.
 
     An abstract type must hold an array of each size that it takes, but may ignore a type argument.
     """
-    if type.contents & HAS_SIZE and not isinstance(type, Arrow):
+    if type.contents & ty.HAS_SIZE and not isinstance(type, ty.Arrow):
         for part in parts(type):
-            if not isinstance(part, Type):
+            if not isinstance(part, ty.Type):
                 yield resolve_size(part)
-            elif not isinstance(type, Named):
+            elif not isinstance(type, ty.Named):
                 yield from value_sizes(part)
 
 
-def witnesses(type: Type, sizes: Collection[Symbol]) -> tuple[Witness, ...]:
+def witnesses(type: ty.Type, sizes: Collection[ty.Symbol]) -> tuple[Witness, ...]:
     """Where to read those of `sizes` that stand alone as a dimension in a value of the type."""
-    found: dict[Symbol, Witness] = {}
+    found: dict[ty.Symbol, Witness] = {}
 
-    def search(part: Type, path: tuple[str | tuple[str, int], ...], rank: int) -> None:
+    def search(part: ty.Type, path: tuple[str | tuple[str, int], ...], rank: int) -> None:
         match part:
-            case _ if not part.contents & HAS_SIZE:
+            case _ if not part.contents & ty.HAS_SIZE:
                 pass
-            case Array():
+            case ty.Array():
                 size = resolve_size(part.size)
-                if isinstance(size, Symbol) and size in sizes:
+                if isinstance(size, ty.Symbol) and size in sizes:
                     found.setdefault(size, Witness(size, path, rank))
                 search(part.element, path, rank + 1)
-            case Record():
+            case ty.Record():
                 for name, field in part.fields.items():
                     search(field, (*path, name), rank)
-            case Sum():
+            case ty.Sum():
                 for name, payload in part.constructors.items():
                     for place, item in enumerate(payload):
                         search(item, (*path, (name, place)), rank)
-            case Named() if part.name.representation:
+            case ty.Named() if part.name.representation:
                 search(represent(part), path, rank)
 
     if sizes:

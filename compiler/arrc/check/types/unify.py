@@ -11,27 +11,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 
 from arrc.check.errors import Mismatch, plural, suggest
-from arrc.check.types.nodes import (
-    FLOATS,
-    HAS_FUNCTION,
-    HAS_NAME,
-    HAS_VARIABLE,
-    MAX_TYPE_PARTS,
-    PRIMS,
-    UNIT,
-    Argument,
-    Array,
-    Arrow,
-    Named,
-    Prim,
-    Record,
-    Sum,
-    Symbol,
-    TooLarge,
-    Type,
-    TypeName,
-    TypeVar,
-)
+from arrc.check.types import nodes as ty
 from arrc.check.types.printer import is_tuple, show_unsized
 from arrc.check.types.substitution import Substitution, parts, resolve, resolve_types
 from arrc.diagnostics import CompileError, Span
@@ -39,20 +19,20 @@ from arrc.ir.types import Scalar
 from arrc.syntax.tree import Liftedness
 
 
-def liftedness_of(type: Type) -> Liftedness:
+def liftedness_of(type: ty.Type) -> Liftedness:
     """What a type without solved variables may hide."""
-    if type.contents & HAS_FUNCTION:
+    if type.contents & ty.HAS_FUNCTION:
         return Liftedness.LIFTED
-    names = (part.name for part in _leaves(type, HAS_NAME) if isinstance(part, Named))
+    names = (part.name for part in _leaves(type, ty.HAS_NAME) if isinstance(part, ty.Named))
     return max((name.liftedness for name in names), default=Liftedness.UNLIFTED)
 
 
-def _leaves(type: Type, concerns: int) -> Iterator[Named | TypeVar]:
-    pending: list[Argument] = [type]
+def _leaves(type: ty.Type, concerns: int) -> Iterator[ty.Named | ty.TypeVar]:
+    pending: list[ty.Argument] = [type]
     while pending:
         part = pending.pop()
-        if isinstance(part, Type) and part.contents & concerns:
-            if isinstance(part, (Named, TypeVar)):
+        if isinstance(part, ty.Type) and part.contents & concerns:
+            if isinstance(part, (ty.Named, ty.TypeVar)):
                 yield part
             pending += reversed(list(parts(part)))
 
@@ -61,7 +41,7 @@ class Unifier:
     """The type variables of one definition."""
 
     def __init__(self) -> None:
-        self.variables: list[TypeVar] = []
+        self.variables: list[ty.TypeVar] = []
         self._steps = 0
 
     @property
@@ -74,70 +54,70 @@ class Unifier:
         span: Span | None,
         liftedness: Liftedness = Liftedness.LIFTED,
         scalars: frozenset[Scalar] | None = None,
-    ) -> TypeVar:
-        variable = TypeVar(len(self.variables), span, liftedness, scalars)
+    ) -> ty.TypeVar:
+        variable = ty.TypeVar(len(self.variables), span, liftedness, scalars)
         self.variables.append(variable)
         return variable
 
-    def instantiate(self, symbol: Symbol, span: Span) -> tuple[Type, tuple[Argument, ...]]:
+    def instantiate(self, symbol: ty.Symbol, span: Span) -> tuple[ty.Type, tuple[ty.Argument, ...]]:
         """The type of one use of a symbol, and its arguments, of which the sizes are left out."""
         args = tuple(
             self.fresh(span, param.liftedness, param.scalars)
-            if isinstance(param, TypeName)
+            if isinstance(param, ty.TypeName)
             else None
             for param in symbol.params
         )
         types = {param: arg for param, arg in zip(symbol.params, args) if arg}
-        return Substitution(types, HAS_NAME).type(resolve_types(symbol.type)), args
+        return Substitution(types, ty.HAS_NAME).type(resolve_types(symbol.type)), args
 
-    def unify(self, expected: Type, actual: Type) -> None:
+    def unify(self, expected: ty.Type, actual: ty.Type) -> None:
         self._steps = 0
         self._unify(expected, actual)
 
-    def _unify(self, expected: Type, actual: Type) -> None:
+    def _unify(self, expected: ty.Type, actual: ty.Type) -> None:
         expected, actual = resolve(expected), resolve(actual)
         if expected is actual:
             return
         self._steps += 1
-        if self._steps > MAX_TYPE_PARTS:
-            raise TooLarge(f"a type has more than {MAX_TYPE_PARTS:,} parts")
+        if self._steps > ty.MAX_TYPE_PARTS:
+            raise ty.TooLarge(f"a type has more than {ty.MAX_TYPE_PARTS:,} parts")
         match expected, actual:
-            case TypeVar(), TypeVar():
+            case ty.TypeVar(), ty.TypeVar():
                 self._merge(expected, actual)
-            case TypeVar(), _:
+            case ty.TypeVar(), _:
                 self._solve(expected, actual)
-            case _, TypeVar():
+            case _, ty.TypeVar():
                 self._solve(actual, expected)
-            case Array(), Array():
+            case ty.Array(), ty.Array():
                 self._unify(expected.element, actual.element)
-            case Arrow(), Arrow():
+            case ty.Arrow(), ty.Arrow():
                 self._unify(expected.param, actual.param)
                 self._unify(expected.result, actual.result)
-            case Record(), Record():
+            case ty.Record(), ty.Record():
                 mine, theirs = len(expected.fields), len(actual.fields)
                 if mine != theirs and is_tuple(expected.fields) and is_tuple(actual.fields):
                     raise _because(f"One tuple has {plural(mine, 'part')} and the other {theirs}.")
                 _require_all(expected.fields, actual.fields, "field `{}`")
                 _require_all(actual.fields, expected.fields, "field `{}`")
                 self._fields(expected.fields, actual.fields)
-            case Sum(), Sum():
+            case ty.Sum(), ty.Sum():
                 _require_all(expected.constructors, actual.constructors, "constructor `#{}`")
                 _require_all(actual.constructors, expected.constructors, "constructor `#{}`")
                 self._constructors(expected.constructors, actual.constructors)
-            case Named(), Named() if expected.name is actual.name:
+            case ty.Named(), ty.Named() if expected.name is actual.name:
                 for one, other in zip(expected.args, actual.args):
-                    if isinstance(one, Type) and isinstance(other, Type):
+                    if isinstance(one, ty.Type) and isinstance(other, ty.Type):
                         self._unify(one, other)
             case _:
                 raise _clash(expected, actual)
 
-    def _fields(self, some: Mapping[str, Type], others: Mapping[str, Type]) -> None:
+    def _fields(self, some: Mapping[str, ty.Type], others: Mapping[str, ty.Type]) -> None:
         for name, field in some.items():
             if name in others:
                 self._unify(field, others[name])
 
     def _constructors(
-        self, some: Mapping[str, tuple[Type, ...]], others: Mapping[str, tuple[Type, ...]]
+        self, some: Mapping[str, tuple[ty.Type, ...]], others: Mapping[str, tuple[ty.Type, ...]]
     ) -> None:
         for name, payload in some.items():
             other = others.get(name, payload)
@@ -147,7 +127,7 @@ class Unifier:
             for one, another in zip(payload, other):
                 self._unify(one, another)
 
-    def _merge(self, kept: TypeVar, merged: TypeVar) -> None:
+    def _merge(self, kept: ty.TypeVar, merged: ty.TypeVar) -> None:
         kinds = [(kept.scalars, merged.scalars), (kept.fields, merged.fields)]
         if sum(map(any, [*kinds, (kept.constructors, merged.constructors)])) > 1:
             raise Mismatch
@@ -168,28 +148,28 @@ class Unifier:
             kept.constructors, kept.span = merged.constructors | seen, merged.span
             self._constructors(seen, merged.constructors)
 
-    def _solve(self, variable: TypeVar, type: Type) -> None:
+    def _solve(self, variable: ty.TypeVar, type: ty.Type) -> None:
         if variable.scalars:
-            if not (isinstance(type, Prim) and type.scalar in variable.scalars):
+            if not (isinstance(type, ty.Prim) and type.scalar in variable.scalars):
                 raise _clash(variable, type)
         elif variable.fields:
-            if not isinstance(type, Record):
+            if not isinstance(type, ty.Record):
                 raise Mismatch
             _require_all(variable.fields, type.fields, "field `{}`")
         elif variable.constructors:
-            if not isinstance(type, Sum):
+            if not isinstance(type, ty.Sum):
                 raise Mismatch
             _require_all(variable.constructors, type.constructors, "constructor `#{}`")
-        if type.contents & (HAS_VARIABLE | HAS_NAME):
+        if type.contents & (ty.HAS_VARIABLE | ty.HAS_NAME):
             type = resolve_types(type)
             _occurs_check(variable, type)
         variable.solution = type
-        if variable.fields and isinstance(type, Record):
+        if variable.fields and isinstance(type, ty.Record):
             self._fields(variable.fields, type.fields)
-        if variable.constructors and isinstance(type, Sum):
+        if variable.constructors and isinstance(type, ty.Sum):
             self._constructors(variable.constructors, type.constructors)
 
-    def close(self, type: Type | None) -> list[TypeName]:
+    def close(self, type: ty.Type | None) -> list[ty.TypeName]:
         """Solves all variables that are left. Those free in `type` become its parameters."""
         for variable in self.variables:
             if variable.solution is None and (variable.fields or variable.constructors):
@@ -201,38 +181,38 @@ class Unifier:
                     "Add a type annotation that names all its "
                     + ("fields." if variable.fields else "constructors."),
                 )
-        params: list[TypeName] = []
-        for free in _leaves(resolve_types(type or UNIT), HAS_VARIABLE):
-            if isinstance(free, TypeVar) and free.solution is None and not free.scalars:
-                params.append(TypeName(chr(ord("a") + len(params) % 26), free.liftedness))
-                free.solution = Named(params[-1])
+        params: list[ty.TypeName] = []
+        for free in _leaves(resolve_types(type or ty.UNIT), ty.HAS_VARIABLE):
+            if isinstance(free, ty.TypeVar) and free.solution is None and not free.scalars:
+                params.append(ty.TypeName(chr(ord("a") + len(params) % 26), free.liftedness))
+                free.solution = ty.Named(params[-1])
         for variable in self.variables:
             if variable.solution is None:
                 variable.solution = _default(variable)
         return params
 
 
-def default_numbers(type: Type) -> None:
+def default_numbers(type: ty.Type) -> None:
     """Decides the numeric types in a type as for Python's numbers."""
-    for variable in _leaves(resolve_types(type), HAS_VARIABLE):
-        if isinstance(variable, TypeVar) and variable.scalars and variable.solution is None:
+    for variable in _leaves(resolve_types(type), ty.HAS_VARIABLE):
+        if isinstance(variable, ty.TypeVar) and variable.scalars and variable.solution is None:
             variable.wide = True
             variable.solution = _default(variable)
 
 
-def _default(variable: TypeVar) -> Type:
+def _default(variable: ty.TypeVar) -> ty.Type:
     if not variable.scalars:
-        return UNIT
+        return ty.UNIT
     preferred = (Scalar.I64 if variable.wide else Scalar.I32, Scalar.F64, *Scalar)
-    return PRIMS[next(scalar for scalar in preferred if scalar in variable.scalars)]
+    return ty.PRIMS[next(scalar for scalar in preferred if scalar in variable.scalars)]
 
 
-def _occurs_check(variable: TypeVar, solution: Type) -> None:
+def _occurs_check(variable: ty.TypeVar, solution: ty.Type) -> None:
     """The occurs check and the escape check. The type's variables inherit level and liftedness."""
-    for part in _leaves(solution, HAS_VARIABLE | HAS_NAME):
+    for part in _leaves(solution, ty.HAS_VARIABLE | ty.HAS_NAME):
         if part is variable:
             raise _because("The type would have to contain itself.")
-        if isinstance(part, TypeVar):
+        if isinstance(part, ty.TypeVar):
             part.level = min(part.level, variable.level)
             part.liftedness = min(part.liftedness, variable.liftedness)
         elif part.name.level > variable.level:
@@ -251,21 +231,22 @@ def _require_all(names: Iterable[str], among: Mapping[str, object], what: str) -
             )
 
 
-def _clash(expected: Type, actual: Type) -> Mismatch:
+def _clash(expected: ty.Type, actual: ty.Type) -> Mismatch:
     """Two types that differ at their roots, with the likely fix."""
     match expected, actual:
-        case Prim(), Prim():
+        case ty.Prim(), ty.Prim():
             conversion = f"{expected.scalar}.{actual.scalar}"
             return _because(f"Nothing converts by itself: use `{conversion}` to convert a value.")
-        case (Prim(), TypeVar(scalars=scalars)) | (TypeVar(scalars=scalars), Prim()) if (
-            scalars == FLOATS
-        ):
+        case (ty.Prim(), ty.TypeVar(scalars=scalars)) | (
+            ty.TypeVar(scalars=scalars),
+            ty.Prim(),
+        ) if scalars == ty.FLOATS:
             return _because("A number with a point is a float, and nothing converts by itself.")
-        case (Prim() | TypeVar(), Array()) | (Array(), Prim() | TypeVar()):
+        case (ty.Prim() | ty.TypeVar(), ty.Array()) | (ty.Array(), ty.Prim() | ty.TypeVar()):
             return _because(
                 "One is a scalar where the other is an array. Nothing is broadcast: use `map` or"
                 " `map2` to work on each element."
             )
-        case Prim() | TypeVar() | Array() | Record(), Arrow():
+        case ty.Prim() | ty.TypeVar() | ty.Array() | ty.Record(), ty.Arrow():
             return _because("This is a function. Is an argument missing?")
     return Mismatch()
