@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -67,12 +67,20 @@ def check_names(disable: Iterable[str] = (), stop_after: str | None = None) -> N
 def optimise(
     function: Function, gpu: bool, disable: Iterable[str] = (), stop_after: str | None = None
 ) -> Function:
-    """Runs the passes, up to the first that is named `stop_after`.
+    """Runs the passes, up to the first that is named `stop_after`."""
+    check_names(stop_after=stop_after)
+    for each, result in run_passes(function, gpu, disable):
+        if each.name == stop_after:
+            return result
+    return result
 
-    With `ARR_VERIFY` set in the environment, the IR is checked after each.
-    """
+
+def run_passes(
+    function: Function, gpu: bool, disable: Iterable[str] = ()
+) -> Iterator[tuple[Pass, Function]]:
+    """Each pass with its result. With `ARR_VERIFY` set in the environment, each is checked."""
     disabled = tuple(disable)
-    check_names(disabled, stop_after)
+    check_names(disabled)
     checking = bool(os.environ.get("ARR_VERIFY"))
     explicit_memory = False
     if checking:
@@ -83,9 +91,7 @@ def optimise(
         explicit_memory |= each.run is allocate
         if checking:
             _check(function, each.name, explicit_memory)
-        if each.name == stop_after:
-            break
-    return function
+        yield each, function
 
 
 def _check(function: Function, after: str, explicit_memory: bool) -> None:

@@ -15,6 +15,7 @@ from arrc.ir.traverse import free_vars, parallel_statement
 from arrc.ir.types import Atom, Const, Var
 from arrc.passes.expand import with_statements
 from arrc.passes.fuse.reads import Accesses, replace_reads, uses_beyond_own_row
+from arrc.passes.remarks import remark
 
 # A long chain of filters is cut into pieces, since each test is made knowing all before it.
 MAX_TEST_STATEMENTS = 64
@@ -39,6 +40,7 @@ def fuse_filters(body: ir.Body) -> ir.Body:
             for result in unused[var].results if var in unused else ():
                 del unused[result]
         if source and (fused := _fused(source, statement, uses)):
+            remark("filter fusion", source.span)
             del statements[source]
             statement = fused
         statements[statement] = None

@@ -14,6 +14,7 @@ from arrc.ir.traverse import Substitution, free_vars, renamed
 from arrc.ir.types import I64, Atom, Var
 from arrc.passes.expand import with_statements
 from arrc.passes.fuse.reads import mapped_by, replace_reads, uses_beyond_own_row
+from arrc.passes.remarks import remark
 
 
 def nest_flattened(body: ir.Body) -> ir.Body:
@@ -28,6 +29,7 @@ def nest_flattened(body: ir.Body) -> ir.Body:
             if len(op.array.shape) == 2 and len(op.shape) == 1:
                 matrices[statement.results[0]] = op.array
         elif isinstance(op, ir.Parallel) and (read := _read_in_order(op, matrices)):
+            remark("fusion through flatten", statement.span)
             _nest(builder, statement, op, read)
             continue
         mapped.update(mapped_by(statement))

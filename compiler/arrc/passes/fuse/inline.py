@@ -24,6 +24,7 @@ from arrc.passes.checks import assert_in_bounds
 from arrc.passes.expand import needed_for
 from arrc.passes.fuse.reads import Accesses, mapped_by, replace_reads
 from arrc.passes.index_maps import joined_row, reshaped
+from arrc.passes.remarks import remark
 
 # Costs, in additions: of reading an element, and of storing one in a new array.
 READ, STORE = 4, 12
@@ -54,6 +55,7 @@ def inline_arrays(body: ir.Body) -> ir.Body:
             if use and recipe and _pays(recipe, use, statements[-1], array):
                 sources = accesses.reads(recipe)
                 if all(ends.get(origin, use.last + 1) > use.last for origin in sources):
+                    remark("producer inlining", original.span)
                     recipes[array] = recipe
     return ir.Body(body.params, tuple(statements), body.results) if recipes else body
 

@@ -22,6 +22,7 @@ from arrc.passes.checks import assert_in_bounds
 from arrc.passes.fuse.order import Dependencies
 from arrc.passes.fuse.profile import Profile, read_out_of_step
 from arrc.passes.fuse.reads import mapped_by, replace_reads, uses_beyond_own_row
+from arrc.passes.remarks import remark
 
 # Neighbours are sought among this many recent groups.
 MAX_NEIGHBOURS = 8
@@ -195,6 +196,9 @@ def _join(members: Sequence[ir.Statement]) -> ir.Statement:
     for member in members:
         op = member.op
         assert isinstance(op, ir.Parallel)
+        if channels:
+            is_consumer = not rows.keys().isdisjoint(free_vars(member))
+            remark("vertical fusion" if is_consumer else "horizontal fusion", member.span)
         names = Substitution({} if op is last else dict(zip(op.body.params, last.body.params)))
         body += replace_reads(op.body.statements, rows, read, names)
         for channel in op.channels(member.results):

@@ -18,6 +18,7 @@ from arrc.passes.kernels.arrays import Fills
 from arrc.passes.kernels.distribute import emit_versions
 from arrc.passes.kernels.nests import emit_joined
 from arrc.passes.kernels.rows import takes_rows, without_rows
+from arrc.passes.remarks import remark
 
 
 def kernels(function: ir.Function, gpu: bool) -> ir.Function:
@@ -33,6 +34,7 @@ def kernels(function: ir.Function, gpu: bool) -> ir.Function:
         elif not isinstance(op, ir.Parallel):
             builder.statements.append(statement)
         elif any(map(takes_rows, op.channels(statement.results))):
+            remark("operators on rows become scalar", statement.span)
             without_rows(builder, statement, fills, in_rounds if statement.results in outer else ())
         else:
             emit_joined(builder, statement, fills)
@@ -59,5 +61,6 @@ def _launches(body: ir.Body, fills: Fills) -> ir.Body:
         results = tuple(on_device.get(result, result) for result in statement.results)
         emit_versions(builder, ir.Statement(results, op, statement.span), op, fills)
         for result, array in on_device.items():
+            remark("a reduction's result stays on the device", statement.span)
             builder.add([result], ir.Index(array, ()))
     return with_statements(body, builder.statements)

@@ -33,6 +33,7 @@ from arrc.passes.kernels.nests import (
     run_once,
 )
 from arrc.passes.kernels.rows import with_positions
+from arrc.passes.remarks import remark
 
 FEW_POINTS = Const(I64, 256)
 MANY_POINTS = Const(I64, 1 << 14)
@@ -52,6 +53,7 @@ def emit_versions(builder: Builder, statement: ir.Statement, op: ir.Parallel, fi
                 nested = ir.Body((), (ir.Statement(results, op, statement.span),), results)
                 distributed = ir.Body((), tuple(distribution.statements), other.results)
                 builder.statements += test.statements
+                remark("loop distribution, as a second version", statement.span)
                 builder.add(statement.results, ir.If(starved, distributed, nested))
                 return
     builder.statements.append(statement)

@@ -22,6 +22,7 @@ from arrc.ir.traverse import Substitution, free_vars, parts
 from arrc.ir.types import ZERO, Array, Atom, Var, as_var
 from arrc.passes.expand import needed_for
 from arrc.passes.kernels.arrays import Fills
+from arrc.passes.remarks import remark
 
 # The work, in additions, that may be repeated at every inner point.
 SINK_BUDGET = 100
@@ -151,6 +152,7 @@ def join(builder: Builder, statement: ir.Statement, fills: Fills) -> bool:
     if any(len(result.shape) > len(nest.space) for result in unused):
         return False
     outer.update({r: Var(Array(r.scalar, (*op.space, *r.shape)), r.name) for r in unused})
+    remark("loop collapsing", statement.span)
     run_once(builder, nest.invariant, op.space)
     values = tuple(value for channel in nest.channels for value in channel.values)
     body = ir.Body(nest.params, tuple(nest.statements), values)

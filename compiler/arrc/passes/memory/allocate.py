@@ -19,6 +19,7 @@ from arrc.passes.kernels.arrays import fill
 from arrc.passes.memory.destinations import Destinations
 from arrc.passes.memory.schedule import lift_allocations
 from arrc.passes.memory.short_circuit import needs_dense, short_circuit
+from arrc.passes.remarks import remark
 
 
 def allocate(function: ir.Function) -> ir.Function:
@@ -66,6 +67,7 @@ def _place(function: ir.Function) -> ir.Function:
             case ir.Constant():
                 constants.append(statement)
             case ir.Blank(element, shape):
+                remark("new buffer", statement.span)
                 memory = builder.emit(ir.Alloc((ir.Extent(element, shape),)), "buffer")
                 builder.add(statement.results, ir.Place(memory, element, shape))
             case ir.Update(array, subscripts, Var(is_array=True) as value):

@@ -25,6 +25,7 @@ from arrc.ir.traverse import map_bodies, walk
 from arrc.ir.types import I64, MEMORY, Atom, Const, Var, as_var
 from arrc.passes.expand import with_body, with_statements
 from arrc.passes.memory.hoisting import Site, Sites
+from arrc.passes.remarks import remark
 
 ELSEWHERE = Const(I64, -1)
 
@@ -69,6 +70,7 @@ class _Buffers:
         for site in sites.found:
             holders = self.holders(site)
             key = (holders, site.scopes[0], site.extents, site.guards) if holders else site
+            remark("allocation leaves its loop", site.statement.span)
             pool = pools.setdefault(key, _Pool(holders))
             pool.interfering[site] = []
             self.members[site.statement] = site, pool

@@ -27,6 +27,7 @@ from arrc.passes.expand import with_body, with_statements
 from arrc.passes.memory.accesses import Accesses
 from arrc.passes.memory.scratch import use_rows_as_scratch
 from arrc.passes.memory.sizes import EqualSizes, is_affordable
+from arrc.passes.remarks import remark
 
 # Only so many of the most recently freed buffers are considered, which keeps the scan linear.
 WINDOW = 32
@@ -135,6 +136,7 @@ class _Scan:
             )
             buffer.extents = (*kept, *alloc.extents)
         if buffer:
+            remark("overwrite in place" if buffer in ending else "reuse a free buffer", None)
             (ending if buffer in ending else self.free).remove(buffer)
             self.merged[memory], buffer.latest = buffer.memory, memory
         else:
@@ -187,6 +189,7 @@ class _Scan:
             if len(holders) != 1 or not self.overwrites_itself(loop, holders[0], memory):
                 continue
             if is_affordable(alloc, statement):
+                remark("one buffer for a loop's state", each.span)
                 lifted[each] = None
                 if root := self.initial_buffer(position, loop, holders[0], alloc):
                     self.merged[memory] = self.merged.get(root, root)

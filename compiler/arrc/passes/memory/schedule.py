@@ -19,6 +19,7 @@ from arrc.ir.builder import Builder, binds
 from arrc.ir.traverse import Substitution, free_vars, map_bodies
 from arrc.ir.types import Atom, Var
 from arrc.passes.expand import expand, with_body, with_statements
+from arrc.passes.remarks import remark
 
 
 def lift_allocations(function: ir.Function) -> ir.Function:
@@ -103,5 +104,7 @@ def _lower(body: ir.Body) -> ir.Body:
             continue
         if waiting:
             statements += [waiting.pop(var) for var in free_vars(statement) if var in waiting]
+        if waiting:
+            remark("allocations sink below a statement", statement.span)
         statements.append(map_bodies(statement, _lower))
     return with_statements(body, (*statements, *waiting.values()))

@@ -17,6 +17,7 @@ from arrc.ir.traverse import walk
 from arrc.ir.types import Var
 from arrc.passes.expand import expand_function
 from arrc.passes.memory.accesses import Accesses
+from arrc.passes.remarks import remark
 
 
 def use_rows_as_scratch(function: ir.Function, storage: Liveness) -> ir.Function:
@@ -39,7 +40,7 @@ def use_rows_as_scratch(function: ir.Function, storage: Liveness) -> ir.Function
     def move(builder: Builder, statement: ir.Statement) -> None:
         match statement.op:
             case ir.Alloc() if statement.results[0] in rows:
-                pass
+                remark("a row of the result serves as scratch", statement.span)
             case ir.Place(memory) if memory in rows:
                 builder.add(statement.results, rows[memory])
             case _:

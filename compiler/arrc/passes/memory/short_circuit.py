@@ -25,6 +25,7 @@ from arrc.ir.types import ONE, Atom, Var
 from arrc.passes.expand import with_body, with_statements
 from arrc.passes.memory.accesses import Accesses, are_apart, leading_positions
 from arrc.passes.memory.lifting import Lifting
+from arrc.passes.remarks import remark
 
 Step = ir.Transpose | ir.Reshape
 
@@ -143,6 +144,7 @@ class _Body:
         else:
             self.statements[created] = ir.Statement((start,), ir.Same(view), maker.span)
             lifting.ready[start] = ready
+        remark("short-circuiting", statement.span)
         self.statements[position] = replace(statement, op=ir.Same(update.array))
         self.views.setdefault(created, []).extend(builder.statements)
         lifting.follows[builder.statements[0]] = effect

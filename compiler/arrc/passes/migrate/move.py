@@ -23,6 +23,7 @@ from arrc.passes.checks import assert_in_bounds
 from arrc.passes.kernels.arrays import Fills
 from arrc.passes.migrate.plan import Migration, Status
 from arrc.passes.migrate.statements import is_read, is_write, overwritten_arrays
+from arrc.passes.remarks import remark
 
 # The work, in additions, that every thread of a kernel may repeat to get one scalar.
 REPEAT_BUDGET = 32
@@ -57,6 +58,7 @@ class _Thread:
         outputs: list[ir.Output] = [ir.Map() for _ in self.boxes]
         outputs += [ir.InPlace((array,)) for array in self.arrays.values()]
         op = ir.Parallel((), ir.Body((), tuple(self.code.statements), values), tuple(outputs))
+        remark("single-thread kernel", self.code.span)
         return ir.Statement((*self.boxes.values(), *self.arrays), op, self.code.span)
 
 
@@ -123,6 +125,7 @@ class _Scalars:
             self.fetch(free_vars(body), code, names)
         if not fetches:
             return body
+        remark("a kernel fetches its own scalars", code.span)
         body = names.body(body)
         return ir.Body(body.params, (*fetches, *body.statements), body.results)
 

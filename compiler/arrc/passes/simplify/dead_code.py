@@ -18,6 +18,7 @@ from arrc.ir import nodes as ir
 from arrc.ir.analysis.effects import has_effects, is_effect
 from arrc.ir.traverse import bodies_of, parts
 from arrc.ir.types import Atom, Var
+from arrc.passes.remarks import remark
 from arrc.passes.simplify.sinking import elide_copies, sink
 
 T = TypeVar("T")
@@ -121,12 +122,16 @@ class _Sweeper:
             if kind is ir.Apply:
                 if statement.results[0] in self.live:
                     statements.append(statement)
+                else:
+                    remark("dead code elimination", statement.span)
             elif statement in self.live:
                 kinds.add(kind)
                 statements.append(self.statement(statement))
             else:
+                remark("dead code elimination", statement.span)
                 self.uncovered |= kind is ir.Update
         if ir.Copy in kinds and (fewer := elide_copies(statements, results)):
+            remark("copy elision", None)
             statements, self.uncovered = fewer, True
         if ir.If in kinds and (sunk := sink(statements, results)):
             statements, self.uncovered = sunk, True

@@ -19,6 +19,7 @@ from arrc.ir.analysis.effects import can_refuse
 from arrc.ir.prims import MAX
 from arrc.ir.traverse import Substitution, free_vars, map_parts
 from arrc.ir.types import Atom, Const, Var
+from arrc.passes.remarks import remark
 from arrc.passes.simplify.context import BOUND, Context, Rule
 from arrc.passes.simplify.cse import Available, key_of
 
@@ -172,6 +173,7 @@ class Rewriter:
                 break
         else:
             return False
+        remark(rule.apply, statement.span)
         if new is not BOUND:
             context.add(statement.results, ir.Same(new) if isinstance(new, (Var, Const)) else new)
         made, context.statements = context.statements, []
@@ -186,6 +188,7 @@ class Rewriter:
         depth = len(self.frames) - 1
         if self.is_shareable(statement):
             if earlier := self.available.find(statement, key := key_of(statement)):
+                remark("common subexpression elimination", statement.span)
                 self.names.replacements.update(zip(results, earlier.results))
                 return
             if type(op) is ir.Apply and not (can_refuse(op) and self.may_divide_by_zero(op)):
@@ -194,6 +197,8 @@ class Rewriter:
             self.frames[depth].offered.append(key)
         elif isinstance(op, ir.Constant):
             depth = 0
+        if depth < len(self.frames) - 1:
+            remark("loop-invariant code motion", statement.span)
         self.frames[depth].statements.append(statement)
         for result in results:
             self.depths[result] = depth

@@ -14,6 +14,7 @@ from arrc.ir import nodes as ir
 from arrc.ir.analysis.effects import is_checked, may_overwrite
 from arrc.ir.traverse import free_vars, map_bodies
 from arrc.ir.types import Atom
+from arrc.passes.remarks import remark
 
 _NEW_ARRAYS = (ir.Parallel, ir.Iota, ir.Replicate, ir.Concat, ir.Literal, ir.Copy, ir.Update)
 
@@ -59,6 +60,7 @@ def sink(statements: Sequence[ir.Statement], results: Sequence[Atom]) -> list[ir
         branches = {users[result] for result in statement.results if result in users}
         branch = branches.pop() if len(branches) == 1 else None
         if branch and _may_sink(op) and not (branch in cut_off and any(v.is_array for v in used)):
+            remark("code sinking", statement.span)
             arrivals.setdefault(branch, []).append(statement)
             use(used, branch)
             continue

@@ -22,6 +22,7 @@ from arrc.ir.builder import Builder
 from arrc.ir.prims import LE
 from arrc.ir.traverse import map_bodies, renamed
 from arrc.ir.types import I64, Const
+from arrc.passes.remarks import remark
 from arrc.passes.tile.costs import Costs
 from arrc.passes.tile.nests import Nest, as_tile, interchange, jam_height
 from arrc.passes.tile.packing import pack
@@ -75,6 +76,7 @@ class Scheduler:
     def _apply(self, option: Option, statement: ir.Statement) -> ir.Statement:
         if option.gang is None:
             return map_bodies(statement, self.body)
+        remark("loop tiling" if option.nest else "vectorisation", statement.span)
         op = replace(option.gang, simd=True)
         if option.nest:
             tile = as_tile(option.nest, op, *self._tile_sizes(statement, option.nest, option.lanes))
