@@ -25,14 +25,14 @@ def builtins() -> Namespace:
     for text in texts.signatures:
         members[Kind.SIGNATURE, text.name.name] = Signature(text.signature, names, text.doc)
     for spec in texts.intrinsics:
-        members[Kind.VALUE, spec.name.name] = Lazy(partial(_intrinsic, spec, names))
+        members[Kind.VALUE, spec.name.name] = Lazy(partial(intrinsic, spec, names))
     for definition in texts.definitions:
         check = partial(check_definition, definition, names, None)
         members[Kind.VALUE, definition.name.name] = Lazy(check)
     return names
 
 
-def _intrinsic(spec: tree.ValueSpec | tree.ModuleSpec, names: Namespace) -> Member:
+def intrinsic(spec: tree.ValueSpec | tree.ModuleSpec, names: Namespace) -> Member:
     checker, sealing = ModuleChecker(), Sealing(None, (), spec.span, intrinsic=True)
     if isinstance(spec, tree.ValueSpec):
         return checker.value_spec(spec, names, sealing)

@@ -102,11 +102,14 @@ class Namespace:
             raise Unsupported("the module `intrinsics` is not implemented", span)
         raise CompileError(f"unknown {kind} `{name}`", span, *(self._advice(kind, name) or hints))
 
+    def why_missing(self, key: Key) -> str | None:
+        return "A name can be used only below its definition." if key in self.upcoming else None
+
     def _advice(self, kind: Kind, name: str) -> list[str]:
         scope: Namespace | None = self
         while scope:
-            if (kind, name) in scope.upcoming:
-                return ["A name can be used only below its definition."]
+            if reason := scope.why_missing((kind, name)):
+                return [reason]
             scope = scope.outer
         if kind is Kind.VALUE:
             floats = self.find((kind, "f32"))

@@ -10,6 +10,7 @@ from typing import Literal, Protocol, SupportsIndex
 from arrc.check import core
 from arrc.check.builtins import builtins
 from arrc.check.definitions import Cell, check_definition, check_type, name_sizes
+from arrc.check.library import library
 from arrc.check.modules.declarations import ModuleChecker
 from arrc.check.modules.imports import Files, Imported, Importer
 from arrc.check.namespaces import Key, Kind, Member, Namespace
@@ -26,14 +27,14 @@ from arrc.syntax.parser import parse_cell, parse_file, parse_specs
 class Scope:
     """All that a file or the cells so far have declared. It never changes."""
 
-    names: Namespace = field(default_factory=lambda: Namespace(builtins()))
+    names: Namespace = field(default_factory=lambda: Namespace(library()))
     imports: Mapping[Path, Imported] = field(default_factory=dict)
 
     def without(self, names: Iterable[str]) -> Scope:
         """Forgets values and modules."""
         gone = {(Kind.VALUE, name) for name in names}
         members = {key: member for key, member in self.names.members.items() if key not in gone}
-        return Scope(Namespace(builtins(), members), self.imports)
+        return Scope(Namespace(library(), members), self.imports)
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +98,7 @@ def check_cell(source: Source, scope: Scope | None, host: Host, directory: Path)
         text = tree.Definition(body.span, tree.Ident(body.span, "it"), (), (), None, body)
         result = check_definition(text, names, cell)
     values = _values(exported)
-    extended = Namespace(builtins(), scope.names.members | names.members)
+    extended = Namespace(library(), scope.names.members | names.members)
     return Checked(
         Scope(extended, {**scope.imports, **importer.files}),
         values,
@@ -128,7 +129,7 @@ def _values(module: Namespace) -> dict[str, ty.Symbol]:
 
 
 class _Python(Namespace):
-    """Asks the host about each name before the earlier cells and the prelude."""
+    """Asks the host about each name before the earlier cells, the prelude and the library."""
 
     def __init__(self, host: Host, outer: Namespace) -> None:
         super().__init__(outer)
@@ -145,6 +146,9 @@ class _Python(Namespace):
             try:
                 found = self.host.lookup(name, self._hidden(key))
             except CompileError as error:
+                # `import random` and `from numpy import mean` bind no data, so they hide nothing.
+                if key in library().members and self._hidden(key) == "nothing":
+                    return super().find(key, span)
                 raise CompileError(error.message, error.span or span, *error.hints) from None
             if isinstance(found, core.Foreign):
                 found = self._symbol(name, found, span)

@@ -10,7 +10,8 @@ from arrc.diagnostics import CompileError, Span
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
 from arrc.ir.prims import EQ
-from arrc.ir.types import I64, ZERO, Atom, Const, Scalar, Var, array_of, as_var
+from arrc.ir.types import I64, ZERO, Atom, Const, Scalar, Var, array_of
+from arrc.stage import complex
 from arrc.stage.emitter import Emitter
 from arrc.stage.evaluator import Evaluator
 from arrc.stage.frames import Frame
@@ -55,9 +56,9 @@ class Boundary:
         self.e = Emitter(span)
         self.evaluator = Evaluator(self.e, self._foreign)
         self._same_as: dict[t.Size, t.Size] = {}
-        self._params: list[tuple[Parameter, Value]] = []
+        self._params: list[tuple[Parameter, list[Var]]] = []
         self._computed: list[tuple[str | None, Var, t.Size, Frame]] = []
-        self._captured: dict[Hashable, tuple[Data, Value]] = {}
+        self._captured: dict[Hashable, tuple[Data, Value, list[Var]]] = {}
         self._captured_sizes: dict[t.Size, Var] = {}
 
     @contextmanager
@@ -71,13 +72,14 @@ class Boundary:
             raise CompileError(error.message, self.e.span) from None
 
     def finish(self, name: str, result: Value, data: Data) -> Staged:
-        values = [value for _, value in (*self._params, *self._captured.values())]
-        params = tuple(map(as_var, leaves(*values)))
-        body = with_copies(ir.Body(params, tuple(self.e.statements), tuple(leaves(result))))
+        params = tuple(var for _, own in self._params for var in own)
+        params += tuple(var for _, _, own in self._captured.values() for var in own)
+        results = tuple(complex.pack(self.e, leaves(result), data))
+        body = with_copies(ir.Body(params, tuple(self.e.statements), results))
         return Staged(
             ir.Function(name, body, self.span),
             tuple(param for param, _ in self._params),
-            tuple(Captured(key, data) for key, (data, _) in self._captured.items()),
+            tuple(Captured(key, data) for key, (data, *_) in self._captured.items()),
             data,
         )
 
@@ -100,7 +102,10 @@ class Boundary:
 
         value = make_value(type, frame, size, self._variable)
         label(value, name or "")
-        self._params.append((Parameter(name, data_of(type, frame)), value))
+        data = data_of(type, frame)
+        self._params.append(
+            (Parameter(name, data), complex.parameters(self.e, leaves(value), data))
+        )
         return value
 
     def check_sizes(self) -> None:
@@ -145,13 +150,21 @@ class Boundary:
 
         if key not in self._captured:
             value = make_value(type, Frame(), size, self._variable)
-            self._captured[key] = data_of(type, Frame()), value
+            data = data_of(type, Frame())
+            label(value, key.name if isinstance(key, t.Symbol) else "")
+            with self.e.outermost():
+                self._captured[key] = data, value, complex.parameters(self.e, leaves(value), data)
         return self._captured[key][1]
 
     def _external(self, symbol: t.Symbol, args: Sequence[Value]) -> Value:
         assert self.externals is not None
         types = [data_of(arrow.param, Frame()) for arrow in arrows(symbol.type)]
         staged = self.externals(symbol, types)
-        captured = [self._capture(each.binding, type_of(each.data)) for each in staged.captured]
-        results = iter(splice(self.e, staged.function, leaves(*args, *captured)))
+        given = [
+            a for arg, data in zip(args, types) for a in complex.pack(self.e, leaves(arg), data)
+        ]
+        for each in staged.captured:
+            self._capture(each.binding, type_of(each.data))
+            given += self._captured[each.binding][2]
+        results = complex.unpack(self.e, splice(self.e, staged.function, given), staged.result)
         return make_value(type_of(staged.result), Frame(), lambda *_: 0, lambda *_: next(results))

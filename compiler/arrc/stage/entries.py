@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from arrc.check.types import nodes as t
+from arrc.check.types.printer import show_type
+from arrc.check.types.unify import default_float
 from arrc.stage.boundary import Boundary, Externals, arrows
-from arrc.stage.frames import Frame
+from arrc.stage.frames import Deferred, Frame
 from arrc.stage.signature import Data, RecordOf, Staged
-from arrc.stage.typed import data_of, instantiate, is_data
+from arrc.stage.typed import data_of, instantiate, is_data, unfold
 from arrc.stage.values import call, tuple_of
 
 if TYPE_CHECKING:
@@ -56,11 +58,7 @@ def stage_function(
     for arrow, data in zip(arrows(symbol.type), arguments or ()):
         if data is not None:
             instantiate(arrow.param, data, frame)
-    for param in symbol.params:
-        if isinstance(param, t.TypeName) and param not in frame.bound:
-            raise TypeError(
-                f"the arguments do not decide the type `{param.name}` in `{symbol.name}`"
-            )
+    _decide_types(symbol, frame)
     with boundary.located():
         args = []
         for arrow, name in zip(arrows(symbol.type), parameters_of(symbol)):
@@ -87,6 +85,22 @@ def stage_cell(cell: Checked, externals: Externals | None = None) -> StagedCell:
         result = RecordOf(tuple((str(k), data) for k, data in enumerate(datas)))
         staged = boundary.finish("cell", tuple_of(values), result)
     return StagedCell(staged, bound, len(symbols) > len(bound))
+
+
+def _decide_types(symbol: t.Symbol, frame: Frame) -> None:
+    """Checks the type arguments in `frame`, and adds the float type of a library result."""
+    first = None
+    for param in (param for param in symbol.params if isinstance(param, t.TypeName)):
+        if param not in frame.bound:
+            if not (first and param.scalars):
+                name = param.name
+                raise TypeError(f"the arguments do not decide the type `{name}` in `{symbol.name}`")
+            frame.bound[param] = Deferred(default_float(param.scalars, first), frame)
+        if param.scalars:
+            type = unfold(t.Named(param), frame)[0]
+            if not ((scalars := t.scalars_of(type)) and scalars <= param.scalars):
+                raise TypeError(f"`{symbol.name}` needs {param.name} values, not {show_type(type)}")
+            first = first or type
 
 
 def _result_type(symbol: t.Symbol) -> t.Type:

@@ -19,14 +19,14 @@ from arrc.check.types import nodes as t
 from arrc.diagnostics import Unsupported
 from arrc.ir import nodes as ir
 from arrc.ir.types import FALSE, I64, TRUE, ZERO, Atom, Const, Scalar, Var
-from arrc.stage import control, soacs, subscripts
+from arrc.stage import control, generic, soacs, subscripts
 from arrc.stage.emitter import Emitter
 from arrc.stage.frames import Deferred, Frame, Generic, measure
 from arrc.stage.intrinsics import intrinsic
 from arrc.stage.outline import Outliner
 from arrc.stage.patterns import bind, matches
 from arrc.stage.signature import tag_type
-from arrc.stage.typed import Shape, make_value, may_hide_sizes, shapes_of, unfold
+from arrc.stage.typed import Shape, make_value, may_hide_sizes, number_of, shapes_of, unfold
 from arrc.stage.values import (
     Function,
     Sum,
@@ -63,7 +63,7 @@ class Evaluator:
             case core.Use():
                 value = self.use(term, frame)
             case core.Constant(type=type):
-                value = Const(_scalar(type), term.value)
+                value = generic.constant(number_of(type, frame), term.value)
             case core.Chain():
                 value = self.chain(term, frame)
             case core.Apply():
@@ -340,7 +340,12 @@ class Evaluator:
         if not self.e.unsafe:
             holds = self.scalar(term.condition, frame)
             self.e.at(term.span)
-            self.e.require(holds, f"assertion failed: {' '.join(term.condition.span.text.split())}")
+            text = " ".join(term.condition.span.text.split())
+            # The library's conditions have a message: assert (ok `otherwise` "it is wrong")
+            has_message = term.span.source.library and '"' in text
+            self.e.require(
+                holds, text.split('"')[1] if has_message else f"assertion failed: {text}"
+            )
         return self.term(term.body, frame)
 
     def attributed(self, term: core.Attributed, frame: Frame) -> Value:
@@ -425,6 +430,9 @@ class _Instance:
 
     def size(self, name: str) -> Atom:
         return atom(self.evaluator.known_size(self.argument(name), self.frame))
+
+    def number(self) -> generic.Number:
+        return number_of(self.argument(self.symbol.params[0].name), self.frame)
 
     def shapes(self, name: str) -> list[Shape]:
         return shapes_of(self.argument(name), self.frame, self.evaluator.size)

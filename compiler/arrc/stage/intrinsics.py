@@ -8,9 +8,9 @@ from typing import Protocol
 
 from arrc.diagnostics import Unsupported
 from arrc.ir import nodes as ir
-from arrc.ir.prims import MUL, MUL_HI, NEG, NOT, PRIMS
+from arrc.ir.prims import MUL, MUL_HI, NOT, PRIMS
 from arrc.ir.types import ZERO, Atom, Scalar, as_var
-from arrc.stage import scalars, soacs
+from arrc.stage import complex, generic, scalars, soacs
 from arrc.stage.emitter import Emitter
 from arrc.stage.values import (
     Function,
@@ -30,6 +30,9 @@ class Instance(Protocol):
 
     def size(self, name: str) -> Atom: ...
 
+    def number(self) -> generic.Number:
+        """The first type argument."""
+
     def shapes(self, name: str) -> Sequence[Sequence[Atom | None]]: ...
 
 
@@ -43,6 +46,8 @@ def intrinsic(e: Emitter, name: str, instance: Instance) -> Value:
         arity, function = _TYPED[name]
         return Function(arity, partial(function, e, instance))
     module, dot, member = name.partition(".")
+    if module == "num":
+        return generic.member(e, instance.number(), member)
     if dot:
         return scalars.member(e, Scalar(module), member)
     raise Unsupported(f"`{name}` needs automatic differentiation, which is not implemented", e.span)
@@ -114,7 +119,7 @@ _TYPED: dict[str, tuple[int, Callable[..., Value]]] = {
 }
 
 _PLAIN: dict[str, tuple[int, Callable[..., Value]]] = {
-    "negate": (1, lambda e, x: e.apply(NEG, x)),
+    "negate": (1, complex.negate),
     "!": (1, lambda e, x: e.apply(NOT, x)),
     "reduce": (3, soacs.reduce),
     "reduce_comm": (3, partial(soacs.reduce, commutative=True)),

@@ -10,7 +10,7 @@ import numpy as np
 
 from arrc.ir import prims as p
 from arrc.ir.types import F64, FALSE, I32, I64, TRUE, Atom, Const, Scalar, Var
-from arrc.stage import soacs
+from arrc.stage import complex, soacs
 from arrc.stage.emitter import Emitter
 from arrc.stage.values import Function, Record, Sum, Value, atom, length, tuple_of
 
@@ -23,6 +23,8 @@ def operate(e: Emitter, symbol: str, left: Value, right: Value) -> Value:
     if symbol in ("==", "!=") and not (isinstance(left, (Var, Const)) and not left.is_array):
         same = equal(e, left, right)
         return same if symbol == "==" else e.apply(p.NOT, same)
+    if isinstance(left, Record):
+        return complex.operate(e, symbol, left, right)
     a, b = atom(left), atom(right)
     if symbol in _MIRRORED:
         return e.apply(_MIRRORED[symbol], b, a)

@@ -6,6 +6,7 @@ A value is a sequence of *leaves*, in this order:
 - A sum has a tag, the position of its constructor in alphabetical order, and then the payloads of
   all constructors. The payloads of the others hold anything, but have the sizes that the type says.
 - An array has its element's leaves, each with one more dimension in front.
+- A complex number has one leaf of floats, with a last dimension of 2: NumPy's layout.
 - An abstract type has the leaves of its representation.
 """
 
@@ -54,8 +55,16 @@ class Abstract:
     representation: Data
 
 
+@dataclass(frozen=True, slots=True)
+class ComplexOf:
+    part: Scalar
+
+    def __str__(self) -> str:
+        return f"complex {self.part}"
+
+
 # The type of a first-order value, without its sizes.
-Data: TypeAlias = Scalar | ArrayOf | RecordOf | SumOf | Abstract
+Data: TypeAlias = Scalar | ComplexOf | ArrayOf | RecordOf | SumOf | Abstract
 
 
 def tag_type(constructors: int) -> Scalar:
@@ -69,21 +78,27 @@ def field_order(names: Iterable[str]) -> list[str]:
 
 def leaf_types(data: Data, rank: int = 0) -> Iterator[tuple[Scalar, int]]:
     """The element type and the rank of each leaf."""
+    for element, depth in leaf_data(data, rank):
+        yield (element, depth) if isinstance(element, Scalar) else (element.part, depth + 1)
+
+
+def leaf_data(data: Data, rank: int = 0) -> Iterator[tuple[Scalar | ComplexOf, int]]:
+    """As `leaf_types`, but a complex number counts as an element."""
     match data:
-        case Scalar():
+        case Scalar() | ComplexOf():
             yield data, rank
         case ArrayOf(element):
-            yield from leaf_types(element, rank + 1)
+            yield from leaf_data(element, rank + 1)
         case RecordOf(fields):
             for _, field in fields or (("", BOOL),):
-                yield from leaf_types(field, rank)
+                yield from leaf_data(field, rank)
         case SumOf(constructors):
             yield data.tag, rank
             for _, payload in constructors:
                 for item in payload:
-                    yield from leaf_types(item, rank)
+                    yield from leaf_data(item, rank)
         case Abstract(_, representation):
-            yield from leaf_types(representation, rank)
+            yield from leaf_data(representation, rank)
         case _:
             assert_never(data)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import TypeVar, assert_never
+from typing import TypeVar, assert_never, cast
 
 from arrc.check.types import nodes as t
 from arrc.check.types import substitution
@@ -14,6 +14,7 @@ from arrc.stage.frames import Deferred, Frame
 from arrc.stage.signature import (
     Abstract,
     ArrayOf,
+    ComplexOf,
     Data,
     RecordOf,
     SumOf,
@@ -91,10 +92,18 @@ def data_of(type: t.Type, frame: Frame) -> Data:
         case t.Sum(constructors):
             payloads = (tuple(data_of(item, frame) for item in p) for p in constructors.values())
             return SumOf(tuple(sorted(zip(constructors, payloads))))
+        case t.Named() if part := t.complex_part(type):
+            return ComplexOf(cast(Scalar, data_of(part, frame)))
         case t.Named() if type.name.representation:
             return Abstract(type.name.name, data_of(represent(type), frame))
         case _:
             raise TypeError("a function cannot be passed to or from Python")
+
+
+def number_of(type: t.Type, frame: Frame) -> Scalar | ComplexOf:
+    number = type.scalar if isinstance(type, t.Prim) else data_of(type, frame)
+    assert isinstance(number, Scalar | ComplexOf), type
+    return number
 
 
 def type_of(
@@ -118,6 +127,8 @@ def type_of(
         match data:
             case Scalar():
                 return t.PRIMS[data]
+            case ComplexOf():
+                return t.complex_type(t.PRIMS[data.part])
             case ArrayOf(element):
                 return t.Array(own[0][rank], walk(element, own, rank + 1))
             case RecordOf(fields):
@@ -140,6 +151,8 @@ def instantiate(type: t.Type, data: Data, frame: Frame) -> None:
     match type, data:
         case t.Named(name), _ if name.representation is None:
             frame.bound.setdefault(name, Deferred(type_of(data), frame))
+        case t.Named(), ComplexOf() if part := t.complex_part(type):
+            instantiate(part, data.part, frame)
         case t.Named() as named, Abstract(_, representation):
             instantiate(represent(named), representation, frame)
         case t.Array(_, element), ArrayOf(given):

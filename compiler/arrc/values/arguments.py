@@ -8,9 +8,11 @@ from typing import Any, TypeAlias, assert_never
 import numpy as np
 
 from arrc.ir.types import BOOL, Const, Scalar, Var
-from arrc.stage.signature import Abstract, ArrayOf, Data, RecordOf, SumOf, leaf_types
+from arrc.stage.signature import Abstract, ArrayOf, ComplexOf, Data, RecordOf, SumOf, leaf_types
+from arrc.values.complex import read_complex
 from arrc.values.kinds import Opaque, Variant, peel
 from arrc.values.leaves import is_table, read_leaf, refuse_mask
+from arrc.values.sparse import csr_fields, is_sparse
 
 # Reads a value as (element type, rank, its name in errors).
 LeafReader: TypeAlias = Callable[[Any, Scalar, int, str], Any]
@@ -51,6 +53,8 @@ def read_value(
     match data:
         case Scalar():
             return [leaf(value, data, rank, what)]
+        case ComplexOf():
+            return [read_complex(value, data, rank, what)]
         case ArrayOf(element):
             return read_value(value, element, what, leaf, rank + 1)
         case RecordOf():
@@ -80,6 +84,8 @@ def fill_unused(leaves: Sequence[Any], params: Sequence[Var]) -> list[Any]:
 
 def fields_of(value: Any) -> dict[str, Any] | None:
     """The named parts of anything that can stand for a record, or for an array of records."""
+    if is_sparse(value):
+        return csr_fields(value)
     if isinstance(value, Mapping) or is_table(value):
         return {str(name): part for name, part in value.items()}
     if isinstance(value, np.ndarray | np.void) and value.dtype.names is not None:

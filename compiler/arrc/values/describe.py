@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from arrc.ir.types import F64, I64
-from arrc.stage.signature import Data, RecordOf, field_order
+from arrc.ir.types import F32, F64, I64
+from arrc.stage.signature import ComplexOf, Data, RecordOf, field_order
 from arrc.values.arguments import fields_of
 from arrc.values.kinds import Opaque, Variant, array_type, peel
 from arrc.values.leaves import as_array, element_type, is_table, on_device, refuse_mask
+from arrc.values.sparse import is_sparse
 
 
 def describe(value: Any, what: str) -> Data:
@@ -38,6 +39,8 @@ def describe(value: Any, what: str) -> Data:
     array = as_array(value, what)
     if array.dtype == object and array.size and isinstance(array.flat[0], Variant | Opaque):
         return array_type(describe(array.flat[0], f"an element of {what}"), array.ndim)
+    if array.dtype.kind == "c":
+        return array_type(ComplexOf(F32 if array.itemsize == 8 else F64), array.ndim)
     return array_type(element_type(array.dtype, what), array.ndim)
 
 
@@ -46,14 +49,14 @@ def looks_like_data(value: object) -> bool:
     if isinstance(value, list | tuple | dict):
         first = next(iter(value), None)
         return isinstance(first, str) if isinstance(value, dict) else looks_like_data(first)
-    interfaces = ("__array__", "__cuda_array_interface__")
-    known = isinstance(value, int | float | bytes | range | Variant | Opaque)
+    interfaces = ("__array__", "__cuda_array_interface__", "tocsr")
+    known = isinstance(value, int | float | complex | bytes | range | Variant | Opaque)
     return known or any(hasattr(type(value), name) for name in interfaces)
 
 
 def _describe_record(value: Any, fields: dict[str, Any], what: str) -> Data:
     """A table is an array of records, and so is a structured array; a dict is one record."""
-    rank = 1 if is_table(value) else getattr(value, "ndim", 0)
+    rank = 1 if is_table(value) else 0 if is_sparse(value) else getattr(value, "ndim", 0)
     if isinstance(value, np.ndarray | np.void) and list(fields) == [
         f"f{k}" for k in range(len(fields))
     ]:

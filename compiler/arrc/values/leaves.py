@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from arrc.ir.types import BOOL, Scalar
 
 _UNUSABLE_KINDS = {
-    "c": "complex numbers, which the language lacks; pass `.real` and `.imag` apart",
+    "c": "complex numbers where real ones are needed; pass `.real` and `.imag` apart",
     "O": "Python objects (dtype object); convert numbers with `.astype(...)`, "
     "and pad ragged rows to one length",
     "U": "text; `.encode()` turns a string into an array of u8",
@@ -87,7 +87,7 @@ def check_conversion(source: Scalar, target: Scalar, what: str) -> None:
         )
 
 
-def check_rank(shape: tuple[int, ...], element: Scalar, rank: int, what: str) -> None:
+def check_rank(shape: tuple[int, ...], element: object, rank: int, what: str) -> None:
     if len(shape) != rank:
         found = f"has shape {shape}" if shape else "is a scalar"
         wanted = f"have {rank} dimension{'s' * (rank > 1)}" if rank else "be a scalar"

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arrc.ir.types import Scalar
-from arrc.stage.signature import Abstract, ArrayOf, Data, RecordOf, SumOf, take_leaves
+from arrc.stage.signature import Abstract, ArrayOf, ComplexOf, Data, RecordOf, SumOf, take_leaves
+from arrc.values.complex import from_parts
 from arrc.values.kinds import Opaque, Variant, peel
 from arrc.values.leaves import on_device
 
@@ -37,6 +38,8 @@ def build_value(data: Data, leaves: Iterator[Any], rank: int = 0) -> Any:
     match data:
         case Scalar():
             return next(leaves)
+        case ComplexOf():
+            return from_parts(next(leaves))
         case ArrayOf(element):
             return build_value(element, leaves, rank + 1)
         case Abstract():
@@ -80,6 +83,8 @@ def _interleaved(data: Data, leaves: Sequence[Any], rank: int) -> NDArray[Any]:
     match data:
         case Scalar():
             return np.asarray(leaves[0])
+        case ComplexOf():
+            return np.asarray(from_parts(leaves[0]))
         case ArrayOf(element):
             return _interleaved(element, leaves, rank + 1)
         case RecordOf(fields):

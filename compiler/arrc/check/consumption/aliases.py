@@ -90,7 +90,7 @@ def component(aliases: Aliases, name: str) -> Aliases:
 
 def of_type(type: ty.Type, shared: AliasSet, fresh: ty.Uniqueness = False) -> Aliases:
     """A value of the type in which every part that is not `fresh` may share all of `shared`."""
-    if isinstance(type, ty.Prim):
+    if ty.is_scalar(type):
         return EMPTY
     if isinstance(type, ty.Arrow):
         return Closure(shared)
@@ -124,7 +124,7 @@ def including(shared: AliasSet, owner: Owner) -> AliasSet:
 
 def bound_to(aliases: Aliases, type: ty.Type, owner: Owner) -> Aliases:
     """Adds the variable `owner` to the alias set of each part of a value."""
-    if isinstance(type, ty.Prim):
+    if ty.is_scalar(type):
         return EMPTY
     if isinstance(type, (ty.Record, ty.Sum)):
         parts = ty.components(type).items()

@@ -37,7 +37,7 @@ def all_unique(unique: ty.Uniqueness, type: ty.Type) -> bool:
             all_unique(ty.unique_at(unique, name), part)
             for name, part in ty.components(type).items()
         )
-    return isinstance(type, ty.Prim) or (bool(unique) and not isinstance(type, ty.Arrow))
+    return ty.is_scalar(type) or (bool(unique) and not isinstance(type, ty.Arrow))
 
 
 def require_fresh(

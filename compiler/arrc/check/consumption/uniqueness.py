@@ -131,7 +131,7 @@ class _Consumption:
 
     def use(self, use: core.Use) -> Aliases:
         symbol = use.symbol
-        if isinstance(use.type, ty.Prim):
+        if ty.is_scalar(use.type):
             return EMPTY
         if symbol not in self.variables:
             if not _is_shared_constant(use):
@@ -337,7 +337,7 @@ class _Consumption:
         arrows: Sequence[ty.Arrow],
         args: Sequence[Aliases],
     ) -> Aliases:
-        if isinstance(node.type, ty.Prim):
+        if ty.is_scalar(node.type):
             return EMPTY
         assert isinstance(function, Closure)
         observed = (flatten(arg) for arrow, arg in zip(arrows, args) if not arrow.consumes)

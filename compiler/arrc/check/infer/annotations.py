@@ -34,6 +34,8 @@ def bind_params(
             bound.append(size)
         else:
             name = ty.TypeName(param.name, param.liftedness, level=level)
+            if param.span.source.library:
+                name.scalars = ty.CLASSES.get(param.name.rstrip("23"))
             meaning = ty.Abbreviation(ty.Named(name), liftedness=name.liftedness)
             names.members[Kind.TYPE, param.name] = meaning
             bound.append(name)
@@ -127,6 +129,7 @@ class TypeReader:
                 args.append(self._size(arg, names))
             else:
                 read = self._type(arg, names)
+                _require_class(param, read.type, arg)
                 args.append(read.type)
                 liftedness = max(liftedness, read.liftedness)
         type, hidden = expand(meaning, tuple(args))
@@ -179,6 +182,13 @@ class TypeReader:
                 message = f"the existential size `{size.name}` is not the size of an array"
                 raise CompileError(message, size.span, "It could not be read off a value.")
         return _Read(read.type, read.unique, max(read.liftedness, Liftedness.SIZE_LIFTED))
+
+
+def _require_class(param: ty.Param, type: ty.Type, text: tree.TypeExp) -> None:
+    allowed, found = isinstance(param, ty.TypeName) and param.scalars, ty.scalars_of(type)
+    if allowed and not (found and found <= allowed):
+        choices = ", ".join(sorted(map(str, allowed)))
+        raise CompileError(f"this type must be one of {choices}", text.span)
 
 
 def _numbered(items: Sequence[tree.TypeExp]) -> Iterable[tuple[str, tree.TypeExp]]:

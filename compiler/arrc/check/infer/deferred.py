@@ -9,7 +9,7 @@ from arrc.check.errors import quote
 from arrc.check.patterns import unmatched_value
 from arrc.check.types import nodes as ty
 from arrc.check.types.printer import show_unsized
-from arrc.check.types.substitution import resolve, resolve_types
+from arrc.check.types.substitution import parts, resolve, resolve_types
 from arrc.check.types.unify import liftedness_of
 from arrc.diagnostics import CompileError, Span
 from arrc.ir.types import Number, Scalar
@@ -29,7 +29,8 @@ def _fits(value: Number, scalar: Scalar) -> bool:
 
 def in_range(values: Iterable[tuple[Number, Span]], type: ty.Type) -> None:
     prim = resolve(type)
-    assert isinstance(prim, ty.Prim)
+    if not isinstance(prim, ty.Prim):  # complex, or a parameter in the library
+        return
     scalar = prim.scalar
     for value, span in values:
         if not _fits(value, scalar):
@@ -63,9 +64,17 @@ def suitable_arguments(symbol: ty.Symbol, args: Sequence[ty.Argument], span: Spa
             at_most(param.liftedness, arg, span, what)
 
 
+def is_plain(type: ty.Type) -> bool:
+    """Whether a type is known, and holds no function and nothing abstract."""
+    if isinstance(type, (ty.Arrow, ty.Named, ty.TypeVar)) and not ty.is_scalar(type):
+        return False
+    inner = parts(type) if type.contents & (ty.HAS_FUNCTION | ty.HAS_NAME | ty.HAS_VARIABLE) else ()
+    return all(is_plain(part) for part in inner if isinstance(part, ty.Type))
+
+
 def comparable(type: ty.Type, span: Span) -> None:
     type = resolve_types(type)
-    if type.contents & (ty.HAS_FUNCTION | ty.HAS_NAME):
+    if not is_plain(type):
         raise CompileError(
             f"values of type {show_unsized(type)} cannot be compared",
             span,

@@ -11,6 +11,7 @@ from typing import Protocol, runtime_checkable
 
 from arrc.check import core
 from arrc.check.errors import Mismatch
+from arrc.check.infer import deferred
 from arrc.check.types import nodes as ty
 from arrc.check.types.printer import TypePrinter, show_unsized
 from arrc.check.types.substitution import map_sizes, resolve_types
@@ -62,7 +63,7 @@ def _trace(function: Traced, use: core.Use, types: Unifier) -> None:
     for param in _params(function, use):
         default_numbers(param)
     params = _params(function, use)
-    if ty.tuple_type(params).contents & (ty.HAS_VARIABLE | ty.HAS_NAME | ty.HAS_FUNCTION):
+    if not deferred.is_plain(ty.tuple_type(params)):
         raise CompileError(
             f"the Python function `{name}` needs arguments that are data of known types",
             use.span,

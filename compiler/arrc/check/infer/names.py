@@ -19,7 +19,7 @@ from arrc.check.types.printer import TypePrinter, show_unsized
 from arrc.check.types.substitution import resolve
 from arrc.check.types.unify import Unifier
 from arrc.diagnostics import CompileError, Span
-from arrc.ir.types import Number, Scalar
+from arrc.ir.types import Number
 from arrc.syntax import tree
 
 _SUFFIXES = {str(scalar): prim for scalar, prim in ty.PRIMS.items()}
@@ -73,7 +73,7 @@ class NameInference(ABC):
         self.expect(expected, term.type, exp.span, f"{what} has the wrong type")
         return term
 
-    def one_of(self, scalars: frozenset[Scalar], span: Span) -> ty.TypeVar:
+    def one_of(self, scalars: ty.Scalars, span: Span) -> ty.TypeVar:
         return self.types.fresh(span, scalars=scalars)
 
     def annotation(self, text: tree.TypeExp, names: Namespace) -> core.Annotation:
@@ -159,7 +159,10 @@ class NameInference(ABC):
         return type
 
     def constant(self, value: Number, suffix: str | None, span: Span) -> core.Constant:
-        return core.Constant(span, value, type=self.literal_type([(value, span)], suffix, span))
+        type = self.literal_type([(value, span)], suffix, span)
+        if isinstance(type, ty.TypeVar) and type.scalars:
+            type.scalars |= ty.COMPLEX
+        return core.Constant(span, value, type=type)
 
     def sum_with(self, constructor: str, payload: Iterable[core.Node], span: Span) -> ty.TypeVar:
         type = self.types.fresh(span)

@@ -12,6 +12,8 @@ _ARITHMETIC = {
     "-": "Subtraction.",
     "*": "Multiplication.",
     "/": "Division. On integers it rounds down.",
+}
+_ON_REALS = {
     "%": "Remainder. It has the divisor's sign on integers, and the dividend's on floats.",
     "**": "Power.",
 }
@@ -35,7 +37,7 @@ _LOGIC = {
 def _overloaded(
     name: str,
     doc: str | None,
-    scalars: frozenset[Scalar] | None,
+    scalars: ty.Scalars | None,
     arity: int = 2,
     compares: bool = False,
 ) -> ty.Symbol:
@@ -47,13 +49,14 @@ def _overloaded(
     return ty.Symbol(name, None, type, (param,), Intrinsic(name), doc)
 
 
-NEGATE = _overloaded("negate", None, ty.NUMBERS, arity=1)
+NEGATE = _overloaded("negate", None, ty.NUMBERS | ty.COMPLEX, arity=1)
 NOT = _overloaded("!", None, ty.INTEGERS | {Scalar.BOOL}, arity=1)
 
 INFIX = {
     symbol.name: symbol
     for symbol in (
-        *(_overloaded(name, doc, ty.NUMBERS) for name, doc in _ARITHMETIC.items()),
+        *(_overloaded(name, doc, ty.NUMBERS | ty.COMPLEX) for name, doc in _ARITHMETIC.items()),
+        *(_overloaded(name, doc, ty.NUMBERS) for name, doc in _ON_REALS.items()),
         *(_overloaded(name, doc, ty.INTEGERS) for name, doc in _ON_INTEGERS.items()),
         *(_overloaded(name, doc, frozenset(Scalar), compares=True) for name, doc in _ORDER.items()),
         *(_overloaded(name, doc, None, compares=True) for name, doc in _EQUALITY.items()),

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from arrc.check import library
 from arrc.check.builtins import builtins
 from arrc.check.errors import suggest
 from arrc.check.modules.declarations import PRELUDE_PATH, ModuleChecker
@@ -73,9 +74,16 @@ class Files(Namespace):
             return super().find(key, span)
         if name.startswith(PRELUDE_PATH):
             return builtins()
+        if standard := library.imported(name):
+            return standard
         path = Path(os.path.abspath(self.directory / f"{name}.fut"))
         self.imported[path] = self.importer.load(path, span)
         return self.imported[path]
+
+    def why_missing(self, key: Key) -> str | None:
+        if key in library.library().members:
+            return f'It is in the standard library: add `import "{library.PATH}"`.'
+        return None
 
 
 def _read(path: Path, span: Span | None) -> str:

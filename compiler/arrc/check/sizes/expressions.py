@@ -39,7 +39,6 @@ from arrc.check.types.substitution import (
     finished_size,
     map_arguments,
     map_sizes,
-    resolve,
     resolve_sizes,
     resolve_types,
     substitute,
@@ -69,7 +68,7 @@ class SizeInference(BinderInference):
             case core.Use():
                 type = self._use(term)
             case core.Constant():
-                type = resolve(term.type)
+                type = resolve_types(term.type)
             case core.Chain():
                 type = self._chain(term)
             case core.Apply():

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from arrc.diagnostics import CompileError, Span
 from arrc.ir.types import Scalar
@@ -19,6 +19,10 @@ MAX_TYPE_DEPTH = 150
 
 # What a type contains, so that a traversal can skip the parts that do not concern it.
 HAS_VARIABLE, HAS_SIZE, HAS_NAME, HAS_FUNCTION = 1, 2, 4, 8
+
+
+# A constraint on a type, like a type class: the scalars that it may be, complex ones among them.
+Scalars: TypeAlias = frozenset[Scalar | Literal["complex"]]
 
 
 class TooLarge(CompileError):
@@ -194,13 +198,13 @@ class Arrow(_Measured):
 class TypeName:
     """A type parameter, or an abstract type, whose `representation` only the compiler sees.
 
-    The parameter of an overloaded operator can only be one of `scalars`.
+    The parameter of an overloaded operator or library function can only be one of `scalars`.
     """
 
     name: str
     liftedness: Liftedness
     representation: Abbreviation | None = None
-    scalars: frozenset[Scalar] | None = None
+    scalars: Scalars | None = None
     level: int = 0
 
 
@@ -218,16 +222,18 @@ class Named(_Measured):
 class TypeVar(_Measured):
     """A type that is not known yet, but is one of `scalars`, or has `fields` or `constructors`.
 
-    If nothing else decides among the scalars, a `wide` integer is an i64 and any other an i32.
+    If nothing else decides among the scalars, a `wide` integer is an i64 and any other an i32,
+    and a float has the precision of the type that it is `like`.
     """
 
     level: int
     span: Span | None
     liftedness: Liftedness = Liftedness.LIFTED
-    scalars: frozenset[Scalar] | None = None
+    scalars: Scalars | None = None
     fields: dict[str, Type] | None = None
     constructors: dict[str, tuple[Type, ...]] | None = None
     wide: bool = False
+    like: Type | None = None
     solution: Type | None = None
 
     def __post_init__(self) -> None:
@@ -256,10 +262,32 @@ PRIMS = {scalar: Prim(scalar) for scalar in Scalar}
 BOOL, I64 = PRIMS[Scalar.BOOL], PRIMS[Scalar.I64]
 UNIT = Record({})
 
-FLOATS = frozenset(scalar for scalar in Scalar if scalar.is_float)
-INTEGERS = frozenset(scalar for scalar in Scalar if scalar.is_integer)
-SIGNED = frozenset(scalar for scalar in Scalar if scalar.is_signed)
+FLOATS: Scalars = frozenset(scalar for scalar in Scalar if scalar.is_float)
+INTEGERS: Scalars = frozenset(scalar for scalar in Scalar if scalar.is_integer)
+SIGNED: Scalars = frozenset(scalar for scalar in Scalar if scalar.is_signed)
 NUMBERS = INTEGERS | FLOATS
+COMPLEX: Scalars = frozenset(["complex"])
+
+# In the standard library, a type parameter with one of these names is constrained by it.
+CLASSES: dict[str, Scalars] = {
+    "scalar": frozenset(Scalar),
+    "number": NUMBERS | COMPLEX,
+    "real": NUMBERS,
+    "integer": INTEGERS,
+    "inexact": FLOATS | COMPLEX,
+    "float": FLOATS,
+    "part": FLOATS - {Scalar.F16},
+}
+
+_PART = TypeName("part", Liftedness.UNLIFTED, scalars=CLASSES["part"])
+_PAIR = Abbreviation(Record({"0": Named(_PART), "1": Named(_PART)}), (_PART,))
+_COMPLEX = TypeName("complex", Liftedness.UNLIFTED, _PAIR, COMPLEX)
+COMPLEX_TYPE = Abbreviation(
+    Named(_COMPLEX, (Named(_PART),)),
+    (_PART,),
+    doc="Complex numbers with parts of type `f32` or `f64`. Literals, `+`, `-`, `*`, `/` and `==`\n"
+    "work on them, and Python sees them as `complex64` and `complex128`.",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -286,6 +314,27 @@ class Node:
 
 def tuple_type(items: Iterable[Type]) -> Record:
     return Record({str(k): item for k, item in enumerate(items)})
+
+
+def complex_type(part: Type) -> Named:
+    return Named(_COMPLEX, (part,))
+
+
+def complex_part(type: Type) -> Type | None:
+    """The type of a complex type's two parts; None for any other type."""
+    part = type.args[0] if isinstance(type, Named) and type.name.scalars == COMPLEX else None
+    return part if isinstance(part, Type) else None
+
+
+def scalars_of(type: Type) -> Scalars | None:
+    """The scalars that a type may be; None unless it is surely one."""
+    if isinstance(type, Prim):
+        return frozenset([type.scalar])
+    return type.name.scalars if isinstance(type, Named) else None
+
+
+def is_scalar(type: Type) -> bool:
+    return isinstance(type, Prim) or (isinstance(type, Named) and bool(type.name.scalars))
 
 
 def size_symbol(name: str, span: Span | None, unknown: str | None = None, level: int = 0) -> Symbol:
@@ -315,4 +364,4 @@ def is_unique(unique: Uniqueness, type: Type) -> bool:
         return any(
             is_unique(unique_at(unique, name), part) for name, part in components(type).items()
         )
-    return isinstance(type, (Array, Named))
+    return isinstance(type, (Array, Named)) and not is_scalar(type)

@@ -17,6 +17,7 @@ _CLASSES = {
     ty.INTEGERS: "integer",
     ty.SIGNED: "signed integer",
     ty.FLOATS: "float",
+    ty.FLOATS - {Scalar.F16}: "f32 or f64",
     ty.INTEGERS | {Scalar.BOOL}: "integer or bool",
 }
 # A message shows this many parts of a type, and cuts the rest short.
@@ -151,7 +152,7 @@ class TypePrinter:
 
     def _variable(self, variable: ty.TypeVar) -> str:
         if variable.scalars:
-            return f"<{_CLASSES.get(variable.scalars, 'number or bool')}>"
+            return f"<{_CLASSES.get(variable.scalars - ty.COMPLEX, 'number or bool')}>"
         if variable.fields:
             fields = (f"{name}: {self.type(type)}" for name, type in variable.fields.items())
             return "{" + ", ".join(fields) + ", …}"

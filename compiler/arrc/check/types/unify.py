@@ -53,7 +53,7 @@ class Unifier:
         self,
         span: Span | None,
         liftedness: Liftedness = Liftedness.LIFTED,
-        scalars: frozenset[Scalar] | None = None,
+        scalars: ty.Scalars | None = None,
     ) -> ty.TypeVar:
         variable = ty.TypeVar(len(self.variables), span, liftedness, scalars)
         self.variables.append(variable)
@@ -68,6 +68,9 @@ class Unifier:
             for param in symbol.params
         )
         types = {param: arg for param, arg in zip(symbol.params, args) if arg}
+        constrained = [arg for arg in args if arg and arg.scalars]
+        for variable in constrained[1:]:
+            variable.like = constrained[0]
         return Substitution(types, ty.HAS_NAME).type(resolve_types(symbol.type)), args
 
     def unify(self, expected: ty.Type, actual: ty.Type) -> None:
@@ -136,6 +139,7 @@ class Unifier:
             if not scalars:
                 raise Mismatch
             kept.scalars, kept.wide = scalars, kept.wide or merged.wide
+            kept.like = kept.like or merged.like
         kept.level = min(kept.level, merged.level)
         kept.liftedness = min(kept.liftedness, merged.liftedness)
         merged.solution = kept
@@ -150,7 +154,7 @@ class Unifier:
 
     def _solve(self, variable: ty.TypeVar, type: ty.Type) -> None:
         if variable.scalars:
-            if not (isinstance(type, ty.Prim) and type.scalar in variable.scalars):
+            if not ((scalars := ty.scalars_of(type)) and scalars <= variable.scalars):
                 raise _clash(variable, type)
         elif variable.fields:
             if not isinstance(type, ty.Record):
@@ -203,8 +207,30 @@ def default_numbers(type: ty.Type) -> None:
 def _default(variable: ty.TypeVar) -> ty.Type:
     if not variable.scalars:
         return ty.UNIT
+    if variable.scalars - ty.COMPLEX <= ty.FLOATS and (like := _leader(variable)):
+        return default_float(variable.scalars, like)
     preferred = (Scalar.I64 if variable.wide else Scalar.I32, Scalar.F64, *Scalar)
     return ty.PRIMS[next(scalar for scalar in preferred if scalar in variable.scalars)]
+
+
+def _leader(variable: ty.TypeVar) -> ty.Type | None:
+    """The first known type in the chain of those that a variable is `like`."""
+    type: ty.Type | None = variable
+    seen = set()
+    while isinstance(type, ty.TypeVar) and type not in seen:
+        seen.add(type)
+        type = type.like and resolve(type.like)
+        if type and (part := ty.complex_part(type)):
+            type = resolve(part)
+    return type
+
+
+def default_float(scalars: ty.Scalars, like: ty.Type) -> ty.Prim:
+    """The float type of a result that only an argument decides, by NumPy's rule."""
+    like = ty.complex_part(like) or like
+    if not (isinstance(like, ty.Prim) and like.scalar.is_float):
+        return ty.PRIMS[Scalar.F64]
+    return like if like.scalar in scalars else ty.PRIMS[Scalar.F32]
 
 
 def _occurs_check(variable: ty.TypeVar, solution: ty.Type) -> None:
@@ -240,8 +266,12 @@ def _clash(expected: ty.Type, actual: ty.Type) -> Mismatch:
         case (ty.Prim(), ty.TypeVar(scalars=scalars)) | (
             ty.TypeVar(scalars=scalars),
             ty.Prim(),
-        ) if scalars == ty.FLOATS:
+        ) if scalars and scalars - ty.COMPLEX == ty.FLOATS:
             return _because("A number with a point is a float, and nothing converts by itself.")
+        case (ty.Prim(), ty.Named() as named) | (ty.Named() as named, ty.Prim()) if (
+            named.name.scalars == ty.COMPLEX
+        ):
+            return _because("Nothing converts by itself: use `complex.make x 0`, or `real z`.")
         case (ty.Prim() | ty.TypeVar(), ty.Array()) | (ty.Array(), ty.Prim() | ty.TypeVar()):
             return _because(
                 "One is a scalar where the other is an array. Nothing is broadcast: use `map` or"

@@ -1,0 +1,302 @@
+-- | Linear algebra on dense matrices. These are also in the module `linalg`.
+--
+-- A matrix that has no inverse, or no such factors, gives a result that is all NaN. That is no
+-- error, so one bad matrix does not stop a batch.
+
+-- | The identity matrix.
+--
+-- >>> eye 2
+-- [[1, 0], [0, 1]]
+def eye 'number (n: i64) : *[n][n]number = tabulate_2d n n (\i j -> if i == j then 1 else 0)
+
+-- | The diagonal of a square matrix.
+--
+-- >>> diagonal [[1, 2], [3, 4]]
+-- [1, 4]
+def diagonal [n] 't (a: [n][n]t) : *[n]t = tabulate n (\i -> #[unsafe] a[i, i])
+
+-- | The sum of the products of two vectors' elements. Like NumPy's, it conjugates neither.
+--
+-- >>> dot [1, 2] [3, 4]
+-- 11
+def dot [n] 'number (xs: [n]number) (ys: [n]number) : number = total (map2 (*) xs ys)
+
+-- | The product of each element of one vector with each of another.
+--
+-- >>> outer [1, 2] [3, 4]
+-- [[3, 4], [6, 8]]
+def outer [m] [n] 'number (xs: [m]number) (ys: [n]number) : *[m][n]number =
+  map (\x -> map (x *) ys) xs
+
+-- | A matrix times a vector.
+--
+-- >>> matvec [[1, 2], [3, 4]] [1, 1]
+-- [3, 7]
+def matvec [m] [n] 'number (a: [m][n]number) (xs: [n]number) : *[m]number = map (dot xs) a
+
+-- | The product of two matrices.
+--
+-- >>> matmul [[1, 2], [3, 4]] [[0, 1], [1, 0]]
+-- [[2, 1], [4, 3]]
+def matmul [m] [n] [p] 'number (a: [m][n]number) (b: [n][p]number) : *[m][p]number =
+  map (\row -> map (dot row) (transpose b)) a
+
+local def size_of 'number (x: number) : f64 = num.magnitude x
+
+local def largest [n] 'number (xs: [n]number) : f64 = f64.maximum (map size_of xs)
+
+-- | The Euclidean length. It neither overflows nor underflows on the way. The Frobenius norm of a
+-- matrix is `norm (flatten a)`.
+--
+-- >>> norm [3, 4]
+-- 5.0
+def norm [n] 'number 'float (xs: [n]number) : float =
+  -- A power of two scales exactly, and has no derivative.
+  let exponent = f64.to_bits (f64.min (largest xs) 1e300) >> 52 & 0x7FF
+  let unit = f64.from_bits (u64.min 2030 (u64.max 1 exponent) << 52)
+  let square (x: number) =
+    let (re, im) : (f64, f64) = (num.cast x / unit, num.imag x / unit) in re * re + im * im
+  in num.cast (unit * f64.sqrt (f64.sum (map square xs)))
+
+-- | The `p`-norm, for `p` from 1 to infinity.
+--
+-- >>> [norm_p 1 [3, -4], norm_p f64.inf [3, -4]]
+-- [7.0, 4.0]
+def norm_p [n] 'number 'float (p: f64) (xs: [n]number) : float =
+  let top = assert ((p >= 1) `otherwise` "a norm needs a `p` of 1 or more") (f64.max 0 (largest xs))
+  in num.cast (if any (\x -> x != x) xs then f64.nan
+               else if p == f64.inf || top == 0 || top == f64.inf then top
+               else top * f64.sum (map (\x -> (size_of x / top) ** p) xs) ** (1 / p))
+
+-- Triangular systems
+
+-- | Back substitution. A zero on the diagonal gives infinity or NaN.
+local def substitute [n] [w] 'inexact (u: [n][w]inexact) (b: [n]inexact) : *[n]inexact =
+  loop x = copy b for step < n do
+    let k = n - 1 - step
+    in #[unsafe]
+       let known = loop sum = 0 for j < step do sum + u[k, k + 1 + j] * x[k + 1 + j]
+       in x with [k] = (x[k] - known) / u[k, k]
+
+local def unless [n] 'inexact (failed: bool) (xs: [n]inexact) : *[n]inexact =
+  map (\x -> if failed then not_a_number else x) xs
+
+-- | The `x` for which `u` times `x` is `b`. Only the upper triangle of `u` is read.
+--
+-- >>> solve_upper [[2, 1], [0, 4]] [4, 8]
+-- [1.0, 2.0]
+def solve_upper [n] 'inexact (u: [n][n]inexact) (b: [n]inexact) : *[n]inexact =
+  unless (any (== 0) (diagonal u)) (substitute u b)
+
+-- | The `x` for which `l` times `x` is `b`. Only the lower triangle of `l` is read.
+--
+-- >>> solve_lower [[2, 0], [1, 4]] [2, 9]
+-- [1.0, 2.0]
+def solve_lower [n] 'inexact (l: [n][n]inexact) (b: [n]inexact) : *[n]inexact =
+  copy (reverse (solve_upper (l[::-1, ::-1] :> [n][n]inexact) (reverse b)))
+
+-- Gaussian elimination
+
+-- | Elimination with partial pivoting. It gives the order of the rows, whether that is an odd
+-- permutation, and one matrix with the multipliers below its diagonal.
+local def eliminate [n] [w] 'inexact (a: [n][w]inexact) : ([n]i64, bool, [n][w]inexact) =
+  #[unsafe]
+  loop (order, odd, a) = (iota n, false, a) for k < i64.min n w do
+    let size i = size_of (num.cast a[i, k] : f64) + size_of (num.imag a[i, k] : f64)
+    let p = k + argmax (tabulate (n - k) (\i -> size (k + i)))
+    let source i = if i == k then p else if i == p then k else i
+    let row i =
+      let old = a[source i]
+      let factor = if a[p, k] == 0 then 0 else old[k] / a[p, k]
+      in tabulate w (\j ->
+           if i <= k || j < k then old[j] else if j == k then factor else old[j] - factor * a[p, j])
+    in (tabulate n (\i -> order[source i]), odd != (p != k), tabulate n row)
+
+-- | The LU factors, with partial pivoting: rows `order` of `a` are `l` times `u`, where `l` is lower
+-- triangular with ones on its diagonal. A singular matrix has them too.
+--
+-- >>> lu [[1, 2], [4, 4]]
+-- ([1, 0], [[1.0, 0.0], [0.25, 1.0]], [[4.0, 4.0], [0.0, 1.0]])
+def lu [n] 'inexact (a: [n][n]inexact) : (*[n]i64, *[n][n]inexact, *[n][n]inexact) =
+  let (order, _, both) = eliminate a
+  let lower i j = if j < i then at (at both i) j else if j == i then 1 else 0
+  let upper i j = if j < i then 0 else at (at both i) j
+  in (copy order, tabulate_2d n n lower, tabulate_2d n n upper)
+
+-- | The determinant.
+--
+-- >>> det [[1, 2], [3, 4]]
+-- -2.0
+#[foreign(det)]
+def det [n] 'inexact (a: [n][n]inexact) : inexact =
+  let (_, odd, both) = eliminate a
+  in reduce_comm (*) 1 (diagonal both) * (if odd then -1 else 1)
+
+-- | The sign of the determinant and the logarithm of its magnitude, which does not overflow.
+--
+-- >>> slogdet [[1, 2], [3, 4]]
+-- (-1.0, 0.6931)
+#[foreign(slogdet)]
+def slogdet [n] 'float (a: [n][n]float) : (float, float) =
+  let (_, odd, both) = eliminate a
+  let signs = map (\x -> if x > 0 then 1 else if x < 0 then -1 else x) (diagonal both)
+  in (reduce_comm (*) 1 signs * (if odd then -1 else 1),
+      total (map (\x -> num.log (num.abs x)) (diagonal both)))
+
+-- | A solution for each row of `bs`, whether or not it means anything.
+local #[foreign(solve)]
+def solutions [n] [r] 'inexact (a: [n][n]inexact) (bs: [r][n]inexact) : *[r][n]inexact =
+  let joined = tabulate_2d n (n + r) (\i j -> #[unsafe] if j < n then a[i, j] else bs[j - n, i])
+  let (_, _, u) = eliminate joined
+  in tabulate r (\j -> substitute u (#[unsafe] u[:, n + j]))
+
+-- | `solutions`, or NaN if `a` is singular to working precision.
+--
+-- Rounding seldom leaves a pivot of exactly zero, so this also solves for a probe: a scrambled
+-- right-hand side that is as large as the rows. If the terms of `a` times that solution are so large
+-- that they cancel to nothing but rounding errors, the matrix is singular. Scaling rows or columns
+-- does not affect that test.
+local def solve_rows [n] [r] 'inexact (a: [n][n]inexact) (bs: [r][n]inexact) : *[r][n]inexact =
+  let scales = map largest a
+  let probe i : inexact = num.cast (at scales i * (f64.u32 (scramble i) / 0x8000_0000 - 1))
+  let xs = solutions a (tabulate_2d (r + 1) n (\j i -> if j < r then at (at bs j) i else probe i))
+  let terms row = f64.sum (map2 (\x y -> size_of x * size_of y) row (at xs r))
+  let trusted = and (map2 (\row scale -> terms row * 32 * num.precision (0 : inexact) < scale) a scales)
+  in map (unless (!trusted)) (take r xs)
+
+-- | The `x` for which `a` times `x` is `b`. It is all NaN if `a` is singular, or so nearly singular
+-- that hardly a digit of `x` would be right.
+--
+-- >>> solve [[2, 1], [1, 3]] [4, 7]
+-- [1.0, 2.0]
+-- >>> solve [[1, 2, 3], [4, 5, 6], [7, 8, 9]] [1, 0, 0]
+-- [nan, nan, nan]
+def solve [n] 'inexact (a: [n][n]inexact) (b: [n]inexact) : *[n]inexact =
+  copy (at (solve_rows a (replicate 1 b)) 0)
+
+-- | `solve` for each column of `b`, with one elimination.
+--
+-- >>> solve_matrix [[2, 0], [0, 4]] [[2, 4], [4, 8]]
+-- [[1.0, 2.0], [1.0, 2.0]]
+def solve_matrix [n] [r] 'inexact (a: [n][n]inexact) (b: [n][r]inexact) : *[n][r]inexact =
+  copy (transpose (solve_rows a (transpose b)))
+
+-- | The inverse. It is all NaN where `solve` would be.
+--
+-- >>> inv [[1, 2], [3, 4]]
+-- [[-2.0, 1.0], [1.5, -0.5]]
+def inv [n] 'inexact (a: [n][n]inexact) : *[n][n]inexact = solve_matrix a (eye n)
+
+-- Factors of real matrices
+
+-- | The lower triangular `l` for which `l` times its transpose is `a`. Only the lower triangle of
+-- `a` is read. It is all NaN unless `a` is positive definite.
+--
+-- >>> cholesky [[4, 2], [2, 10]]
+-- [[2.0, 0.0], [1.0, 3.0]]
+#[foreign(cholesky)]
+def cholesky [n] 'float (a: [n][n]float) : *[n][n]float =
+  let l =
+    #[unsafe]
+    loop l = replicate n (replicate n 0) for k < n do
+      let column = tabulate (n - k) (\i -> a[k + i, k] - dot l[k + i, :k] l[k, :k])
+      let root = num.sqrt column[0]
+      in l with [k:, k] = map (/ root) column
+  let failed = !(all (> 0) (diagonal l))
+  in map (unless failed) l
+
+-- | Applies the Householder reflection `I - tau v v'` to each row.
+local def reflect [m] [n] 'float (v: [m]float) (tau: float) (rows: [n][m]float) : *[n][m]float =
+  map2 (\row s -> map2 (\x y -> x - tau * s * y) row v) rows (matvec rows v)
+
+-- | The reduced QR factors, by Householder reflections: `q` has orthonormal columns, `r` is upper
+-- triangular, and their product is `a`. The signs are NumPy's.
+--
+-- >>> qr [[3, 1], [4, 2]]
+-- ([[-0.6, -0.8], [-0.8, 0.6]], [[-5.0, -2.2], [0.0, 0.4]])
+#[foreign(qr)]
+def qr [m] [n] 'float (a: [m][n]float) : (*[m][i64.min m n]float, *[i64.min m n][n]float) =
+  let p = i64.min m n
+  let (columns, vs, taus, signs) =
+    #[unsafe]
+    loop (columns, vs, taus, signs) =
+         (transpose a, replicate p (replicate m 0), replicate p 0, replicate p 1) for k < p do
+      let (x, length) = (columns[k], norm columns[k, k:])
+      let beta = -(num.copysign length x[k])
+      let tau = if length == 0 then 0 else (beta - x[k]) / beta
+      let v = tabulate m (\i ->
+        if i < k || length == 0 then 0 else if i == k then 1 else x[i] / (x[k] - beta))
+      -- LAPACK skips a needless reflection. This undoes it instead, which keeps the derivative.
+      let sign = if length != 0 && all (== 0) x[k + 1:] then -1 else 1
+      in (reflect v tau columns, vs with [k] = v, taus with [k] = tau, signs with [k] = sign)
+  let start = tabulate_2d p m (\j i -> if i == j then at signs j else 0)
+  let q = loop q = start for step < p do reflect (at vs (p - 1 - step)) (at taus (p - 1 - step)) q
+  let r = tabulate_2d p n (\i j -> if j < i then 0 else at signs i * at (at columns j) i)
+  in (copy (transpose q), r)
+
+-- | The `x` that brings `a` times `x` closest to `b`; of several, the shortest. It is all NaN if `a`
+-- does not have full rank to working precision, where NumPy's would choose a solution.
+--
+-- >>> lstsq [[1, 0], [1, 1], [1, 2]] [1, 3, 5]
+-- [1.0, 2.0]
+def lstsq [m] [n] 'float (a: [m][n]float) (b: [m]float) : *[n]float =
+  let (long, short) = (i64.max m n, i64.min m n)
+  let tall = tabulate_2d long short (\i j -> #[unsafe] if m >= n then a[i, j] else a[j, i])
+  let (q, r) = qr tall :> ([long][short]float, [short][short]float)
+  let tolerance = f64.i64 (long + 32) * num.precision (0 : float)
+  let independent = map2 (\d column -> size_of d > tolerance * norm column) (diagonal r) (transpose r)
+  let x = if m >= n then sized n (solve_upper r (matvec (transpose q) (sized long b)))
+          else sized n (matvec q (solve_lower (transpose r) (sized short b)))
+  in unless (!(and independent)) x
+
+-- | One round of Jacobi's method: rotations that clear the elements whose row and column add up to
+-- `round`, modulo `n`. They touch different rows, so they are made at once.
+local def rotate_pairs [n] 'float (round: i64) (a: [n][n]float, vectors: [n][n]float) =
+  #[unsafe]
+  let partner i = if i <= round then round - i else round - i + n
+  let rotation i : (float, float) =
+    let (low, high) = (i64.min i (partner i), i64.max i (partner i))
+    let (gap, twice) = (a[high, high] - a[low, low], 2 * a[high, low])
+    let noise = num.cast (num.precision gap) * (num.abs a[low, low] + num.abs a[high, high])
+    let t = if low == high || num.abs gap + num.abs twice <= noise then 0
+            else twice / (gap + num.copysign (num.hypot gap twice) gap)
+    let c = 1 / num.sqrt (1 + t * t)
+    in (c, if i == low then -t * c else t * c)
+  let (cs, ss) = unzip (tabulate n rotation)
+  let rows (b: [n][n]float) = tabulate_2d n n (\i j -> cs[i] * b[i, j] + ss[i] * b[partner i, j])
+  in (rows (transpose (rows a)), rows vectors)
+
+-- | Eigenvalues in rising order, and eigenvectors as columns, by the cyclic Jacobi method.
+local #[foreign(eigh)]
+def jacobi [n] 'float (a: [n][n]float) : (*[n]float, *[n][n]float) =
+  let symmetric = tabulate_2d n n (\i j -> at (at a (i64.max i j)) (i64.min i j))
+  let tolerance = 8 * num.precision (0 : float) * largest (flatten symmetric)
+  -- Derivatives converge later than values, so two sweeps follow the last that was needed.
+  let ((d, vectors), _, _) =
+    loop (state, spare, sweeps) = ((symmetric, eye n), 2i32, 0i32) while spare > 0 && sweeps < 60 do
+      let off = tabulate_2d n n (\i j -> if i == j then 0 else at (at state.0 i) j)
+      let converged = !(largest (flatten off) > tolerance)
+      in (loop state for round < n do rotate_pairs round state,
+          spare - i32.bool converged, sweeps + 1)
+  let values = diagonal d
+  let precedes i j = before (at values j) (at values i) || j < i && !(before (at values i) (at values j))
+  let order = spread n 0 (tabulate n (\i -> count (precedes i) (iota n))) (iota n)
+  let failed = any (\x -> is_nan (x - x)) (flatten symmetric)
+  in (unless failed (gather values order), map (unless failed) (transpose (gather vectors order)))
+
+-- | The eigenvalues of a symmetric matrix in rising order, and its eigenvectors, as columns. Only the
+-- lower triangle is read. The largest element of each eigenvector is positive.
+--
+-- >>> eigh [[2, 2], [2, 5]]
+-- ([1.0, 6.0], [[0.8944, 0.4472], [-0.4472, 0.8944]])
+def eigh [n] 'float (a: [n][n]float) : (*[n]float, *[n][n]float) =
+  let (values, vectors) = jacobi a
+  let signs = map (\v -> if at v (argmax (map num.abs v)) < 0 then -1 else 1) (transpose vectors)
+  in (values, map (map2 (*) signs) vectors)
+
+-- | The eigenvalues of a symmetric matrix, in rising order. Only the lower triangle is read.
+--
+-- >>> eigvalsh [[2, 2], [2, 5]]
+-- [1.0, 6.0]
+#[foreign(eigvalsh)]
+def eigvalsh [n] 'float (a: [n][n]float) : *[n]float = (jacobi a).0
