@@ -1,4 +1,4 @@
-"""Makes docs/library-reference.md from the library's comments: `python tests/library/reference.py`."""
+"""Run this to make docs/library-reference.md from the library's comments."""
 
 import re
 from pathlib import Path
@@ -13,9 +13,9 @@ EXAMPLE = re.compile(r"^>>> (.*)\n(.*)\n?", re.MULTILINE)
 TITLES = {"fft": "Fourier transforms", "linalg": "Linear algebra"}
 OPENING = """# Standard library reference
 
-[library.md](library.md) says how to use these, and what the names of the type parameters allow. In a notebook,
-Shift-Tab shows the same text. `python tests/library/reference.py` makes this page from the comments in
-`compiler/arrc/prelude/stdlib/`.
+[library.md](library.md) says how to use these, and what the names of the type parameters allow.
+In a notebook, Shift-Tab shows the same text. `python tests/library/reference.py` makes this page
+from the comments in `compiler/arrc/prelude/stdlib/`.
 """
 
 

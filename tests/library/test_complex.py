@@ -16,7 +16,7 @@ def define(text):
 
 @pytest.mark.types(*COMPLEX)
 def test_arithmetic_and_functions(build, t):
-    each = "[a + b, a - 2, -a * b, a / b, conj a, complex.exp a, complex.log a, complex.sqrt a, complex.pow a b]"
+    each = "complex.([a + b, a - 2, -a * b, a / b, conj a, exp a, log a, sqrt a, pow a b])"
     f = build(f"[n] (xs: [n]{t}) (ys: [n]{t})", f"transpose (map2 (\\a b -> {each}) xs ys)")
     for n in (0, 1, 37):
         a, b = normal(t, n), normal(t, n, seed=1)

@@ -37,7 +37,7 @@ def test_products_and_norms(build, t):
 @pytest.mark.types(*INEXACT)
 def test_lu_and_determinant(build, t):
     f = build(f"[n] (a: [n][n]{t})", "(lu a, det a)")
-    for n in ORDERS[:-1] + (17,):
+    for n in (*ORDERS[:-1], 17):
         a = normal(t, n, n)
         (order, lower, upper), det = f(a)
         assert_close(lower @ upper, a[order], t, 4)
