@@ -9,8 +9,16 @@ import io
 import pickle
 from typing import Any
 
-from arrc.check.core import Foreign
-from arrc.check.types.nodes import PRIMS, Prim, Symbol
+from arrc.check.core import Annotation, Foreign
+from arrc.check.types.nodes import PRIMS, Prim, SizeVar, Symbol, TypeName, TypeVar
+
+# Release 0.1.0 pickled these fields under other names.
+for _class, _old, _new in [
+    *((each, "born", "level") for each in (SizeVar, TypeName, TypeVar)),
+    (SizeVar, "absorbs", "lifted"),
+    (Annotation, "stars", "unique"),
+]:
+    setattr(_class, _old, getattr(_class, _new))
 
 
 def pack(roots: list[Symbol]) -> tuple[bytes, list[object]]:

@@ -155,5 +155,5 @@ def test_completion_and_help():
     assert (found.signature, found.doc) == ("shapes.square : (s: f32) -> f32", "Its area.")
     assert describe(scope, "shapes.side").signature == "type shapes.side = f32"
     assert describe(None, "f32.+").signature == "f32.+ : f32 -> f32 -> f32"
-    assert describe(None, "real").kind == "module type"
+    assert describe(None, "integral").kind == "module type"
     assert describe(scope, "shapes.round") is None
