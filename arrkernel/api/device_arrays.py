@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 import functools
-import math
-from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from arrc import driver
 from arrc.diagnostics import RunError
@@ -15,36 +11,36 @@ from arrc.ir import prims
 from arrc.ir.builder import Builder
 from arrc.ir.nodes import Function
 from arrc.ir.types import I64, Array, Atom, Const, Scalar, Var
+from arrc.runtime.device_array import DeviceArray, borrow, inspect, on_device
 from arrc.runtime.executable import Executable
-from arrc.values.leaves import check_conversion, check_rank, element_type, on_device, read_leaf
+from arrc.values.leaves import check_conversion, check_rank, element_type, read_leaf
+
+_DOES_NOT_FIT = "the value "
 
 
 def read_device_leaf(value: Any, element: Scalar, rank: int, what: str, copy: bool = False) -> Any:
     """As `read_leaf`. A device array is used in place if it is dense and of the right type."""
     if not on_device(value):
         return read_leaf(value, element, rank, what)
-    interface = value.__cuda_array_interface__
-    shape, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
-    source = element_type(dtype, what)
+    device = driver.device("cuda")
+    array = borrow(value, device, what)
+    shape, source = array.shape, element_type(array.dtype, what)
     check_conversion(source, element, what)
     check_rank(shape, element, rank, what)
-    dense = [dtype.itemsize * math.prod(shape[k + 1 :]) for k in range(rank)]
-    strides = interface.get("strides") or dense
-    if interface.get("mask") or dtype != source.dtype or any(s % source.size for s in strides):
-        raise TypeError(f"{what} is a masked, byte-swapped or unaligned device array; copy it")
-    in_order = all(n == 1 or a == b for n, a, b in zip(shape, strides, dense)) or 0 in shape
-    if rank and source is element and in_order and not copy:
-        return value
-    steps = [stride // source.size for stride in strides]
+    if array.dtype != source.dtype or any(n % source.size for n in (array.address, *array.strides)):
+        raise TypeError(f"{what} is a byte-swapped or unaligned device array; copy it")
+    if rank and source is element and array.is_dense and not copy:
+        return DeviceArray(device, array.address, shape, array.dtype, array.owner)
+    # The gather's argument is all the memory that the strides reach, as one flat array.
+    steps = [stride // source.size for stride in array.strides]
     first = sum(max(0, -step * (n - 1)) for n, step in zip(shape, steps))
     length = 1 + sum(abs(step) * (n - 1) for n, step in zip(shape, steps)) if all(shape) else 0
-    address = interface["data"][0] - first * source.size
-    flat = {**interface, "shape": (length,), "strides": None, "data": (address, True)}
+    flat = DeviceArray(device, array.address - first * source.size, (length,), array.dtype, array)
     try:
-        results, _ = _gather(source, element, rank)(
-            [_Extent(flat, (length,), dtype, value), first, *shape, *steps]
-        )
+        results, _ = _gather(source, element, rank)([flat, first, *shape, *steps])
     except RunError as error:
+        if not error.message.startswith(_DOES_NOT_FIT):
+            raise
         raise ValueError(f"{what}: {error.message}") from None
     return results[0]
 
@@ -53,19 +49,8 @@ def copy_leaf(leaf: Any) -> Any:
     """A copy of a scalar or an array, made where it is."""
     if not on_device(leaf):
         return leaf.copy()
-    interface = leaf.__cuda_array_interface__
-    element = Scalar.of(np.dtype(interface["typestr"]))
-    return read_device_leaf(leaf, element, len(interface["shape"]), "an array", copy=True)
-
-
-@dataclass(frozen=True)
-class _Extent:
-    """All the memory that a strided device array reaches, as one flat array."""
-
-    __cuda_array_interface__: dict[str, Any]
-    shape: tuple[int]
-    dtype: np.dtype[Any]
-    owner: object
+    array = inspect(leaf, "an array")
+    return read_device_leaf(leaf, Scalar.of(array.dtype), len(array.shape), "an array", copy=True)
 
 
 @functools.cache
@@ -98,5 +83,5 @@ def _converted(code: Builder, value: Atom, target: Scalar) -> Atom:
         signs = [code.apply(prims.LT, atom, Const(atom.scalar, 0)) for atom in (value, result)]
         for pair in (signs, (code.convert(result, value.scalar), value)):
             fits = code.apply(prims.EQ, *pair)
-            code.require(fits, "the value ", value, f" does not fit in {target}")
+            code.require(fits, _DOES_NOT_FIT, value, f" does not fit in {target}")
     return result

@@ -131,6 +131,8 @@ def _doctor(options: argparse.Namespace) -> int:
     for backend in driver.BACKENDS[1:]:
         problem = driver.backend_problem(backend)
         rows[backend] = f"does not work: {problem}" if problem else "works"
+    if extra := driver.cuda_extra():
+        rows["extra"] = f"this machine's GPU needs arrkernel[{extra}]"
     try:
         rows["auto"] = f"uses {driver.resolve_backend('auto')}"
     except (Located, ValueError) as error:

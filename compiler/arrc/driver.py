@@ -5,7 +5,6 @@ Back ends are imported on first use, since loading LLVM or CUDA takes longer tha
 
 from __future__ import annotations
 
-import ctypes
 import os
 import sys
 import threading
@@ -17,6 +16,7 @@ from typing import TYPE_CHECKING
 from arrc.diagnostics import BackendError
 from arrc.ir.nodes import Function
 from arrc.passes.pipeline import optimise
+from arrc.runtime import cuda_driver
 from arrc.runtime.executable import Executable
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def resolve_backend(name: str) -> str:
 @cache
 def _best_backend() -> str:
     problem = backend_problem("cuda")
-    if problem and _has_driver():
+    if problem and cuda_driver.library():
         print(f"arrkernel: using the CPU, since {problem}", file=sys.stderr)
     return "cpu" if problem else "cuda"
 
@@ -58,7 +58,7 @@ def backend_problem(name: str) -> str | None:
     """Why a back end does not work on this machine, or None if it does."""
     from arrc.selftest import passes_self_test
 
-    if name == "cuda" and not _has_driver():
+    if name == "cuda" and not cuda_driver.library():
         return _NO_DRIVER
     try:
         passed = passes_self_test(lambda function: build(function, name))
@@ -122,12 +122,10 @@ def gpu_code(function: Function, backend: str, disable: Collection[str] = ()) ->
     return host
 
 
-def _has_driver() -> bool:
-    try:
-        ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return False
-    return True
+def cuda_extra() -> str | None:
+    """The extra that suits this machine's driver, card and packages; None without a driver."""
+    library = cuda_driver.library()
+    return cuda_driver.needed_extra(library) if library else None
 
 
 def _cuda() -> ModuleType:
@@ -135,7 +133,8 @@ def _cuda() -> ModuleType:
         from arrc.runtime import cuda
     except ImportError as error:
         problem = f"numba-cuda is missing or unusable ({error})"
-        raise BackendError(f"{problem}; install arrkernel with its `cuda` extra") from None
+        extra = cuda_extra() or "cuda"
+        raise BackendError(f"{problem}; install arrkernel with its `{extra}` extra") from None
     return cuda
 
 
@@ -148,11 +147,11 @@ def device(backend: str) -> Device:
 @cache
 def _start_gpu() -> Device:
     hint = "The back end `cpu` needs no GPU, and `cuda-emu` runs the GPU's kernels without one."
-    if not _has_driver():
+    if not cuda_driver.library():
         raise BackendError(f"the back end `cuda` needs a GPU, but {_NO_DRIVER}", None, hint)
     cuda = _cuda()
     try:
-        gpu: Device = cuda.Gpu()
+        gpu: Device = cuda.Gpu(cuda_driver.library())
     except Exception as error:
         raise BackendError(f"the GPU cannot be used: {str(error).strip()}", None, hint) from None
     return gpu

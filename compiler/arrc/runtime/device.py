@@ -9,6 +9,7 @@ import ctypes
 import math
 import os
 import threading
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -21,6 +22,7 @@ from arrc.codegen import records
 from arrc.codegen.llvm import Module
 from arrc.codegen.records import COUNTER_COUNT, LOCK_COUNT, Status
 from arrc.runtime.cpu import data_address
+from arrc.runtime.device_array import DeviceArray
 from arrc.runtime.pool import Lease, Pool, address_of
 
 KEPT_SCRATCH_BYTES = 1 << 24
@@ -32,9 +34,13 @@ class Device(ABC):
     `functions` are the addresses of the driver's functions, in the order of `records.Device`.
     """
 
+    number = 0  # Among the process's GPUs.
+
     def __init__(self, functions: Sequence[int], processors: int, pool: Pool, status: int) -> None:
         self.pool, self.lock = pool, threading.RLock()
         os.register_at_fork(after_in_child=self._renew_lock)
+        self._shared: dict[weakref.ref[DeviceArray], object] = {}
+        self._dropped: list[weakref.ref[DeviceArray]] = []
         self.status = (ctypes.c_int64 * Status.SIZE).from_address(status)
         self._state = np.zeros(Status.SIZE + (LOCK_COUNT + COUNTER_COUNT) // 2, np.int64)
         self._state[Status.MIRROR] = status
@@ -65,6 +71,14 @@ class Device(ABC):
         """Waits for a stream's work, by default ours."""
 
     @abstractmethod
+    def drain_all(self) -> None:
+        """Waits for the work of every stream, other libraries' too."""
+
+    @abstractmethod
+    def locate(self, address: int) -> int | None:
+        """The number of the GPU that holds an address, if one does."""
+
+    @abstractmethod
     def cancel(self, cause_address: int) -> None:
         """Sets a word on the device to `Cause.INTERRUPTED`, ahead of the work that is queued."""
 
@@ -82,6 +96,28 @@ class Device(ABC):
         result = self.empty(array.shape, array.dtype)
         self.copy(result.address, data_address(array), array.nbytes)
         return result
+
+    def duplicate(self, array: DeviceArray) -> DeviceArray:
+        with self.lock, self.active():
+            result = self.empty(array.shape, array.dtype)
+            self.copy(result.address, array.address, array.nbytes)
+            self.drain()
+        return result
+
+    def share(self, array: DeviceArray, owner: object) -> None:
+        """Keeps the `owner` of an array's memory beyond the array's death, until `reclaim`.
+
+        Another library drops an array once it has queued the work that reads it, perhaps on a
+        stream that ours does not wait for.
+        """
+        self._shared[weakref.ref(array, self._dropped.append)] = owner
+
+    def reclaim(self) -> None:
+        """Frees the shared arrays that have died, once no stream can be reading them."""
+        if count := len(self._dropped):
+            self.drain_all()
+            for _ in range(count):
+                del self._shared[self._dropped.pop(0)]
 
     def recover(self, interrupted: bool) -> list[int]:
         """Ends a call that has stopped early, and gives the words of the kernels' status."""
@@ -109,52 +145,3 @@ class Device(ABC):
         self._scratch = lease
         self.record[records.Device.SCRATCH] = lease.buffer.address if lease else 0
         self.record[records.Device.SCRATCH_BYTES] = lease.buffer.size if lease else 0
-
-
-class DeviceArray:
-    """A dense array on the GPU, for CuPy, PyTorch or Numba; `np.asarray` fetches it."""
-
-    def __init__(
-        self,
-        device: Device,
-        address: int,
-        shape: tuple[int, ...],
-        dtype: np.dtype[Any],
-        owner: object,
-    ) -> None:
-        self._device, self._owner = device, owner
-        self.address, self.shape, self.dtype = address, shape, dtype
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    @property
-    def __cuda_array_interface__(self) -> dict[str, Any]:
-        data = (self.address if self.size else 0, False)
-        return {"version": 3, "shape": self.shape, "typestr": self.dtype.str, "data": data}
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise ValueError("an array on the GPU reaches NumPy only by a copy")
-        result = np.empty(self.shape, self.dtype)
-        with self._device.active():
-            self._device.copy(data_address(result), self.address, result.nbytes)
-        return result.astype(dtype or self.dtype, copy=False)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return np.asarray, (np.asarray(self),)
-
-    def __repr__(self) -> str:
-        return f"DeviceArray(shape={self.shape}, dtype={self.dtype})"

@@ -75,6 +75,12 @@ class Emulator(Device):
     def drain(self, stream: int = 0) -> None:
         """A launch returns only when it is done."""
 
+    def drain_all(self) -> None:
+        self.drain()
+
+    def locate(self, address: int) -> int | None:
+        return self.number
+
     def cancel(self, cause_address: int) -> None:
         """The scheduler looks at the host's status itself."""
 

@@ -38,8 +38,8 @@ class Executable(Protocol):
 
         A scalar argument is a NumPy or Python scalar that fits its parameter. An array argument has
         the parameter's rank and dtype and is C-contiguous and aligned: an ndarray, or for `cuda`
-        also an object with `__cuda_array_interface__`. Results are NumPy scalars and fresh writable
-        ndarrays, or device arrays if any argument was one. Failures raise `RunError`.
+        also a `DeviceArray`. Results are NumPy scalars and fresh writable ndarrays, or
+        device arrays if any argument was one. Failures raise `RunError`.
         """
         ...
 

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from arrc.codegen.gpu.launch import DeviceHost
 from arrc.codegen.gpu.tuning import FIRST_ARENA_BYTES
@@ -19,12 +20,11 @@ from arrc.codegen.records import Call, Cause, Heap, Status
 from arrc.diagnostics import RunError
 from arrc.ir.types import U8
 from arrc.runtime.cpu import data_address
-from arrc.runtime.device import Device, DeviceArray
+from arrc.runtime.device import Device
+from arrc.runtime.device_array import DeviceArray
 from arrc.runtime.executable import Counts
 from arrc.runtime.native import NativeFunction, Words
 from arrc.runtime.pool import Lease
-
-LEGACY_STREAM = 1
 
 
 class GpuFunction(NativeFunction):
@@ -44,6 +44,7 @@ class GpuFunction(NativeFunction):
         device = self.device
         with device.lock, device.active():
             started = time.perf_counter()
+            device.reclaim()
             placed = [self._place(a) if array else a for a, array in zip(args, self._is_array)]
             words = [a.address if array else a for a, array in zip(placed, self._is_array)]
             words += [constant.address for constant in self._constants]
@@ -61,14 +62,10 @@ class GpuFunction(NativeFunction):
             counts = counts._replace(transfer_time=transfer_time + time.perf_counter() - started)
         return results, counts
 
-    def _place(self, array: Any) -> DeviceArray:
-        if isinstance(array, np.ndarray):
-            return self._copied(data_address(array), array.shape, array.dtype)
-        interface = array.__cuda_array_interface__
-        if (stream := interface.get("stream")) not in (None, LEGACY_STREAM):
-            self.device.drain(stream)
-        shape, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
-        return DeviceArray(self.device, interface["data"][0], shape, dtype, array)
+    def _place(self, array: NDArray[Any] | DeviceArray) -> DeviceArray:
+        if isinstance(array, DeviceArray):
+            return array
+        return self._copied(data_address(array), array.shape, array.dtype)
 
     def _copied(self, address: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
         try:

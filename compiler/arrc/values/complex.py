@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from arrc.runtime.device_array import on_device
 from arrc.stage.signature import ComplexOf
-from arrc.values.leaves import as_array, check_conversion, check_rank, element_type, on_device
+from arrc.values.leaves import as_array, check_conversion, check_rank, element_type
 
 
 def dtype_of(data: ComplexOf) -> np.dtype[Any]:

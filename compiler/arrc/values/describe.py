@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from arrc.ir.types import F32, F64, I64
+from arrc.runtime.device_array import inspect, on_device
 from arrc.stage.signature import ComplexOf, Data, RecordOf, field_order
 from arrc.values.arguments import fields_of
 from arrc.values.kinds import Opaque, Variant, array_type, peel
-from arrc.values.leaves import as_array, element_type, is_table, on_device, refuse_mask
+from arrc.values.leaves import as_array, element_type, is_table, refuse_mask
 from arrc.values.sparse import is_sparse
 
 
@@ -28,9 +29,8 @@ def describe(value: Any, what: str) -> Data:
             )
         return value._type
     if on_device(value):
-        interface = value.__cuda_array_interface__
-        element = element_type(np.dtype(interface["typestr"]), what)
-        return array_type(element, len(interface["shape"]))
+        layout = inspect(value, what)
+        return array_type(element_type(layout.dtype, what), len(layout.shape))
     refuse_mask(value, what)
     if (fields := fields_of(value)) is not None:
         return _describe_record(value, fields, what)
@@ -49,7 +49,7 @@ def looks_like_data(value: object) -> bool:
     if isinstance(value, list | tuple | dict):
         first = next(iter(value), None)
         return isinstance(first, str) if isinstance(value, dict) else looks_like_data(first)
-    interfaces = ("__array__", "__cuda_array_interface__", "tocsr")
+    interfaces = ("__array__", "__cuda_array_interface__", "__dlpack__", "tocsr")
     known = isinstance(value, int | float | complex | bytes | range | Variant | Opaque)
     return known or any(hasattr(type(value), name) for name in interfaces)
 

@@ -21,10 +21,6 @@ _UNUSABLE_KINDS = {
 }
 
 
-def on_device(value: object) -> bool:
-    return type(value) is not np.ndarray and hasattr(value, "__cuda_array_interface__")
-
-
 def is_table(value: object) -> bool:
     """Whether `value` is a pandas DataFrame, without importing pandas."""
     return hasattr(type(value), "iterrows")

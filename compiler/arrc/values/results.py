@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arrc.ir.types import Scalar
+from arrc.runtime.device_array import on_device
 from arrc.stage.signature import Abstract, ArrayOf, ComplexOf, Data, RecordOf, SumOf, take_leaves
 from arrc.values.complex import from_parts
 from arrc.values.kinds import Opaque, Variant, peel
-from arrc.values.leaves import on_device
 
 
 def result_builder(data: Data) -> Callable[[list[Any]], Any]:

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from arrc.codegen.gpu.machine import Machine
 from arrc.codegen.gpu.tuning import BLOCK, PAUSE_NANOSECONDS, WARP
-from arrc.codegen.llvm import DOUBLE, FLOAT, INT, POINTER, VOID, Module, Value, mangled
+from arrc.codegen.llvm import DOUBLE, FLOAT, INT, POINTER, VOID, Module, Value
 from arrc.codegen.scalars import Scalars
 
 _SHARED = "[0 x i8] addrspace(3)*"
+
+
+def _ptx_float(value: Value) -> tuple[str, str]:
+    """A float's type in PTX, and the letter for its register in inline assembly."""
+    return ("f64", "d") if value.type == DOUBLE else ("f32", "f")
 
 
 class CudaScalars(Scalars):
@@ -19,7 +24,7 @@ class CudaScalars(Scalars):
         return self.code.emit(FLOAT, f'call float asm "cvt.f32.f16 $0, $1;", "=f,h"({raw})')
 
     def to_half(self, value: Value) -> Value:
-        source, register = ("f64", "d") if value.type == DOUBLE else ("f32", "f")
+        source, register = _ptx_float(value)
         instruction = f'"cvt.rn.f16.{source} $0, $1;", "=h,{register}"'
         return self.code.emit("i16", f"call i16 asm {instruction}({value})")
 
@@ -75,8 +80,11 @@ class Cuda(Machine):
         return self.code.field(pair, 0, INT)
 
     def add_float(self, pointer: Value, value: Value) -> None:
-        name = "atomic.load.add.{0}.p0{0}".format(mangled(value.type))
-        self._call(name, value.type, self.code.typed(pointer, value.type), value)
+        """In assembly, since CUDA 12's NVVM refuses its own intrinsic from compute_100 on."""
+        type, register = _ptx_float(value)
+        instruction = f'"atom.add.{type} $0, [$1], $2;", "={register},l,{register},~{{memory}}"'
+        call = f"call {value.type} asm sideeffect {instruction}({pointer}, {value})"
+        self.code.emit(value.type, call)
 
     def fence(self) -> None:
         self._call("membar.gl", VOID)
