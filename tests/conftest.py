@@ -30,7 +30,9 @@ def gpu_backend(request):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and (problem := driver.backend_problem("cuda")):
+    """`.ci/gpu` sets ARR_REQUIRE_GPU, since tests say more of a failed self-test than skips do."""
+    may_skip = item.get_closest_marker("gpu") and not os.environ.get("ARR_REQUIRE_GPU")
+    if may_skip and (problem := driver.backend_problem("cuda")):
         pytest.skip(problem)
 
 

@@ -13,14 +13,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-import platformdirs
-
 SIZE_LIMIT = 256 * 2**20
 DIGEST_SIZE = hashlib.sha256().digest_size
 
 
 def folder() -> Path:
-    return Path(os.environ.get("ARR_CACHE_DIR") or platformdirs.user_cache_dir("arrkernel"))
+    if chosen := os.environ.get("ARR_CACHE_DIR"):
+        return Path(chosen)
+    import platformdirs  # Only here, so that `.ci/gpu` runs on an image that lacks it.
+
+    return Path(platformdirs.user_cache_dir("arrkernel"))
 
 
 def cached(key: str, build: Callable[[], bytes]) -> bytes:

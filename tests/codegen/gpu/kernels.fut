@@ -13,6 +13,9 @@ entry positive (xs: []i32) = filter (> 0) xs
 entry reversed [n] (xs: [n]i32) = scatter (replicate n 0) (map (n - 1 -) (iota n)) xs
 
 entry counts [n] (bins: i64) (xs: [n]i32) = hist (+) 0i32 bins (map i64.i32 xs) (replicate n 1)
+entry weights (bins: i64) (xs: []i32) =
+  let is = map i64.i32 xs
+  in (hist (+) 0 bins is (map (\_ -> 0.5f32) xs), hist (+) 0 bins is (map (\_ -> 0.25f64) xs))
 entry byte_sums (bins: i64) (xs: []i32) = hist (+) 0u8 bins (map i64.i32 xs) (map u8.i32 xs)
 entry first_seen [n] (bins: i64) (xs: [n]i32) =
   let earlier (i: i64, x: i32) (j, y) = if i < j then (i, x) else (j, y)

@@ -74,6 +74,7 @@ def test_histograms_by_instruction_swap_and_lock(program, inputs, bins):
         counts = np.bincount(inside, minlength=bins)
         assert_array_equal(program.counts(bins, xs), counts)
         assert_array_equal(program.byte_sums(bins, xs), counts * np.arange(bins) % 256)
+        assert_array_equal(program.weights(bins, xs), [counts / 2, counts / 4])
         where, what = program.first_seen(bins, xs)
         values, firsts = np.unique(xs, return_index=True)
         seen = (values >= 0) & (values < bins)
@@ -125,3 +126,27 @@ def test_a_failing_thread_holds_up_no_other(program):
     with pytest.raises(arrkernel.RunError, match=r"index \[9\] .* shape \[5\]"):
         program.gathered(xs, indices)
     assert program.gathered(xs, indices[:31_000])[-1] == 31_000
+
+
+XS = np.arange(20_011, dtype="i4") % 37
+ROWS, A, B = XS[:20_000].reshape(200, 100), np.ones((650, 9), "f4"), np.ones((9, 530), "f4")
+KINDS = {
+    "map": lambda p: (p.axpy(XS.astype("f4"), XS.astype("f4")), 3 * XS),
+    "scatter": lambda p: (p.reversed(XS), XS[::-1]),
+    "reduction": lambda p: (p.total(XS.astype("f4")), XS.sum()),
+    "segments": lambda p: (p.row_scans(ROWS), ROWS.cumsum(1)),
+    "scan": lambda p: (p.sums(XS), XS.cumsum()),
+    "filter": lambda p: (p.positive(XS), XS[XS > 0]),
+    "atomic": lambda p: (p.weights(37, XS)[0], np.bincount(XS) / 2),
+    "swap": lambda p: (p.byte_sums(37, XS), np.bincount(XS, XS) % 256),
+    "lock": lambda p: (p.first_seen(37, XS)[0], XS[:37]),
+    "nest": lambda p: (p.centred(np.ones_like(ROWS))[7], 10_000 + 101 * np.arange(99, -100, -2)),
+    "arena": lambda p: (p.triangles([0, 2, 3] * 50), [0, 2, 6] * 50),
+    "matmul": lambda p: (p.product(A, B), A @ B),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_one_kernel_of_each_kind(program, kind):
+    """Small enough for `.ci/gpu` to run under compute-sanitizer."""
+    assert_array_equal(*KINDS[kind](program))
