@@ -29,15 +29,20 @@ def program():
     return arrkernel.compile(SOURCE, "cuda")
 
 
+def array_library(name):
+    library = pytest.importorskip(name)
+    if name == "jax" and library.default_backend() != "gpu":
+        pytest.skip("this JAX has no GPU")
+    return library.numpy if name == "jax" else library
+
+
 @pytest.fixture(params=["cupy", "torch", "jax"])
 def to_device(request):
     """Also takes a device array, as the library's users would."""
-    library = pytest.importorskip(request.param)
+    library = array_library(request.param)
     if request.param == "torch":
         return lambda array: library.as_tensor(array, device="cuda")
-    if request.param == "jax" and library.default_backend() != "gpu":
-        pytest.skip("this JAX has no GPU")
-    return library.numpy.asarray if request.param == "jax" else library.asarray
+    return library.asarray
 
 
 def address(array):
@@ -85,9 +90,9 @@ def test_cells_use_and_capture_device_arrays(to_device):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", ["cupy", "torch", "jax.numpy"])
+@pytest.mark.parametrize("name", ["cupy", "torch", "jax"])
 def test_a_result_taken_by_dlpack_outlives_its_name(program, name):
-    library, gpu = pytest.importorskip(name), driver.device("cuda")
+    library, gpu = array_library(name), driver.device("cuda")
     with gpu.active():
         rows = gpu.to_device(ROWS)
     taken = library.from_dlpack(result := program.doubled(rows))
@@ -113,7 +118,7 @@ def overwrite_spare_buffers(program, like):
 @pytest.fixture(params=["cupy", "torch"])
 def side_stream(request):
     """A library, and a stream of it that the default stream does not wait for."""
-    library = pytest.importorskip(request.param)
+    library = array_library(request.param)
     if request.param == "cupy":
         return library, library.cuda.Stream(non_blocking=True)
     return library, library.cuda.stream(library.cuda.Stream())
@@ -139,7 +144,7 @@ def test_an_argument_that_a_side_stream_is_writing(program, side_stream):
 
 @pytest.mark.gpu
 def test_an_argument_that_jax_is_writing(program):
-    jnp = pytest.importorskip("jax.numpy")
+    jnp = array_library("jax")
     for k in (3, 5):
         assert (np.asarray(program.doubled(slow_ones(jnp)[:64] * k)) == 2 * k).all()
 
