@@ -11,7 +11,8 @@ from arrc.ir import prims
 from arrc.ir.builder import Builder
 from arrc.ir.nodes import Function
 from arrc.ir.types import I64, Array, Atom, Const, Scalar, Var
-from arrc.runtime.device_array import DeviceArray, borrow, inspect, on_device
+from arrc.runtime.borrowing import borrow, inspect, on_device
+from arrc.runtime.device_array import DeviceArray
 from arrc.runtime.executable import Executable
 from arrc.values.leaves import check_conversion, check_rank, element_type, read_leaf
 

@@ -97,6 +97,12 @@ class Device(ABC):
         self.copy(result.address, data_address(array), array.nbytes)
         return result
 
+    def to_host(self, array: DeviceArray) -> NDArray[Any]:
+        result = np.empty(array.shape, array.dtype)
+        with self.active():
+            self.copy(data_address(result), array.address, result.nbytes)
+        return result
+
     def duplicate(self, array: DeviceArray) -> DeviceArray:
         with self.lock, self.active():
             result = self.empty(array.shape, array.dtype)

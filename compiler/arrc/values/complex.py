@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from arrc.runtime.device_array import on_device
+from arrc.runtime.borrowing import on_device
 from arrc.stage.signature import ComplexOf
 from arrc.values.leaves import as_array, check_conversion, check_rank, element_type
 

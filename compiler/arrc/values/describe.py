@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from arrc.ir.types import F32, F64, I64
-from arrc.runtime.device_array import inspect, on_device
+from arrc.runtime.borrowing import inspect, on_device
 from arrc.stage.signature import ComplexOf, Data, RecordOf, field_order
 from arrc.values.arguments import fields_of
 from arrc.values.kinds import Opaque, Variant, array_type, peel

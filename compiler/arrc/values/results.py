@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arrc.ir.types import Scalar
-from arrc.runtime.device_array import on_device
+from arrc.runtime.borrowing import on_device
 from arrc.stage.signature import Abstract, ArrayOf, ComplexOf, Data, RecordOf, SumOf, take_leaves
 from arrc.values.complex import from_parts
 from arrc.values.kinds import Opaque, Variant, peel
