@@ -10,7 +10,7 @@ from typing import Any
 
 from arrc.check.core import Foreign
 from arrc.check.types.nodes import Symbol
-from arrc.diagnostics import Located
+from arrc.diagnostics import Located, ShapeError
 from arrc.runtime.executable import Counts
 from arrc.stage.signature import Data, Staged
 from arrc.tracing import being_traced
@@ -80,9 +80,15 @@ class Function(ABC):
                 return self._inline(args)
             self._latest = routine = self._routine_for(args)
             result, self._counts = routine.run(args)
+        except ShapeError as error:
+            raise ShapeError(error.message, error.span, *error.hints, *self._size_hints()) from None
         except Located as error:
             raise error.with_traceback(None) from None  # the message shows the program's line
         return result
+
+    def _size_hints(self) -> Sequence[str]:
+        """Why the function demands the sizes that it does."""
+        return ()
 
     def _inline(self, args: Sequence[Any]) -> Any:
         """A call from a `jit` function, which becomes part of that function's code."""

@@ -14,12 +14,12 @@ import numpy as np
 
 from arrc import driver
 from arrc.check import check_file, show_symbol
-from arrc.check.core import Foreign
+from arrc.check.core import Foreign, size_constraints
 from arrc.check.types.nodes import Record, Symbol
 from arrc.diagnostics import CompileError, Located, Source, Span
 from arrc.stage import is_polymorphic, parameters_of, stage_function
 from arrc.stage.signature import Data, Staged, take_leaves
-from arrc.syntax.limits import MAX_SOURCE_CHARACTERS
+from arrc.syntax.files import read_text
 from arrc.values.generic import deciding_types, parameter_types
 from arrc.values.held import held_by
 from arrkernel.api.compile_cache import build_or_reuse
@@ -77,6 +77,9 @@ class Compiled(Function):
             routine = Routine(staged, self._target, captured, self._build)
             self._routines.setdefault(arguments, routine)
         return self._routines[arguments]
+
+    def _size_hints(self) -> Sequence[str]:
+        return size_constraints(self._symbol)
 
     def _routine_to_show(self) -> Routine:
         return super()._routine_to_show() if self._polymorphic else self._routine(None)
@@ -191,12 +194,7 @@ def load(
     `NAME=VALUE` lines in a `.fut.tuning` file beside it set its `#[param(NAME)]` expressions.
     """
     file = Path(path).expanduser()
-    try:
-        with file.open(encoding="utf-8-sig") as stream:
-            text = stream.read(MAX_SOURCE_CHARACTERS + 1)  # the parser refuses what is too long
-    except UnicodeDecodeError:
-        raise CompileError(f"{file} is not text in UTF-8", None, "Save it as UTF-8.") from None
-    source = Source(str(file), text, tuning=tuple(_tuning(Path(f"{file}.tuning"))))
+    source = Source(str(file), read_text(file), tuning=tuple(_tuning(Path(f"{file}.tuning"))))
     return _program(source, file.parent, Target.of(backend, disable))
 
 

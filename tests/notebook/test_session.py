@@ -256,3 +256,12 @@ def test_check_finds_broken_laws_and_ignores_rounding(code, finding):
     (report,) = nb.outcome(code, "--check").reports
     assert finding in report
     assert ("counterexample" in report) == finding.startswith("not")
+
+
+def test_a_size_formula_is_solved_from_pythons_data(nb):
+    nb["offsets"], nb["weights"], nb["none"] = np.array([0, 2, 7]), np.ones(2), np.arange(0)
+    nb("def rows [n] (p: [n + 1]i64) = tabulate n (\\i -> p[i + 1] - p[i])")
+    assert nb("rows offsets") == [2, 5]
+    assert nb("map2 (\\r w -> f64.i64 r * w) (rows offsets) weights") == [2, 5]
+    with pytest.raises(CompileError, match="wrong type"):
+        nb("rows none")

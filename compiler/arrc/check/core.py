@@ -377,12 +377,20 @@ Term: TypeAlias = (
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Defined(Origin):
-    """A function's `body` is a `Lambda`. `recursion` is where it uses itself, if it does."""
+    """A function's `body` is a `Lambda`. `recursion` is where it uses itself, if it does.
+
+    `constraints` tell a caller which lines of the body tie down its parameters' sizes.
+    """
 
     body: Term
     attributes: tuple[Attribute, ...] = ()
     in_cell: bool = False
     recursion: Span | None = None
+    constraints: tuple[str, ...] = ()
+
+
+def size_constraints(function: Symbol) -> tuple[str, ...]:
+    return function.origin.constraints if isinstance(function.origin, Defined) else ()
 
 
 @dataclass(frozen=True, slots=True)

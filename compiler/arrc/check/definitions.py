@@ -33,6 +33,8 @@ from arrc.diagnostics import CompileError, Span
 from arrc.syntax import tree
 from arrc.syntax.tree import Liftedness
 
+_SHOWN_CONSTRAINTS = 3
+
 
 @dataclass(frozen=True, slots=True)
 class Cell:
@@ -79,6 +81,7 @@ class _Passes:
         symbol.params = (*inferred, *symbol.params)
         if self.inference.recursive and self.inference.itself:
             self.sizing.recursion = Recursion(self.inference.itself, symbol.params, function)
+        self.sizing.definition = function
         generalised = self.sizing.named_function(symbol, function, generalise)
         self.sizing.require_decided()
         solver = self.sizing.solver
@@ -90,7 +93,8 @@ class _Passes:
         symbol.type = _with_fresh(finished(generalised.type), len(function.params), fresh)
         body = function if function.params else function.body
         recursion = next((use.span for use in self.inference.recursive), None)
-        symbol.origin = core.Defined(body, attributes, self.cell is not None, recursion)
+        in_cell, constraints = self.cell is not None, tuple(solver.constraints[:_SHOWN_CONSTRAINTS])
+        symbol.origin = core.Defined(body, attributes, in_cell, recursion, constraints)
         name_sizes(symbol, generalised.hidden)
         self.retain(free_sizes(symbol.type) if is_data(symbol) else self.inference.outer)
         return symbol
@@ -117,12 +121,37 @@ def name_sizes(value: ty.Symbol, sizes: Sequence[ty.Symbol]) -> None:
 
 
 def check_definition(text: tree.Definition, names: Namespace, cell: Cell | None) -> ty.Symbol:
-    name, passes = text.name, _Passes(cell)
-    require_definable(name.name, name.span)
+    name, passes = text.name.name, _Passes(cell)
+    require_definable(name, text.name.span)
+    try:
+        return _check_definition(text, names, passes, may_recurse=bool(text.params))
+    except CompileError as error:
+        if not passes.inference.recursive:
+            raise
+        use = next(iter(passes.inference.recursive)).span
+        alias = f"outer_{name} = {name}" if name.isidentifier() else f"outer = ({name})"
+        cause = f"is the function being defined, not the earlier `{name}`"
+        fix = f"To call the earlier one, name it first (`def {alias}`), or rename this one."
+        # Before Futhark 0.27 the name meant the one that it shadows. See whether that fits better.
+        try:
+            _check_definition(text, names, _Passes(cell), may_recurse=False)
+        except CompileError as other:
+            if other.span == use or other.message == error.message:
+                raise error from None
+            hints = (*error.hints, f"Note that `{name}` at {use} {cause}.", fix)
+            raise CompileError(error.message, error.span, *hints) from None
+        reason = "As a recursive call, it does not type-check."
+        raise CompileError(f"`{name}` here {cause}", use, reason, fix) from None
+
+
+def _check_definition(
+    text: tree.Definition, names: Namespace, passes: _Passes, may_recurse: bool
+) -> ty.Symbol:
+    name = text.name
     with within_limits(name.span):
         inference = passes.inference
         itself = ty.Symbol(name.name, name.span, inference.types.fresh(name.span))
-        if text.params:
+        if may_recurse:
             inference.itself = itself
             names = Namespace(names, {(Kind.VALUE, name.name): itself})
         names = Namespace(names)
@@ -201,6 +230,7 @@ def check_entry(symbol: ty.Symbol) -> None:
     for size in symbol.params:
         if isinstance(size, ty.Symbol) and size not in witnessed:
             hint = "Each size parameter must be, on its own, a dimension of some argument."
+            hint += "\nPython can call a plain `def` with sizes such as `[n + 1]`."
             raise refuse(f"cannot tell the size `{size.name}` from its arguments", hint, size.span)
     if any(liftedness_of(type) is Liftedness.LIFTED for type in (*params, result)):
         raise refuse("takes or gives a function", "Only data can pass in and out of a program.")

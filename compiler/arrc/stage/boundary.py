@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
+from arrc.check.sizes.formulas import solve
 from arrc.check.types import nodes as t
 from arrc.diagnostics import CompileError, Span
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
-from arrc.ir.prims import EQ
+from arrc.ir.prims import EQ, LE
 from arrc.ir.types import I64, ZERO, Atom, Const, Scalar, Var, array_of
 from arrc.stage import complex
 from arrc.stage.emitter import Emitter
@@ -111,11 +112,32 @@ class Boundary:
     def check_sizes(self) -> None:
         """The caller compares plain sizes; those that take computing are compared here."""
         for name, found, size, frame in self._computed:
+            self._solve(name, found, size, frame)
+        for name, found, size, frame in self._computed:
             if wanted := self.evaluator.size(size, frame):
                 self.e.span = self.span
                 what = f"argument `{name}`" if name else "an argument"
                 message = what, " has a size of ", found, " where its type says ", wanted
                 self.e.require(self.e.equal(found, wanted), *message)
+
+    def _solve(self, name: str | None, found: Var, size: t.Size, frame: Frame) -> None:
+        """Binds a size that no argument shows by itself, such as the `n` of `[n + 1]`."""
+
+        def is_unbound(size: t.Size) -> bool:
+            return isinstance(size, t.Symbol) and size.origin is None and frame.find(size) is None
+
+        frame.bound[length := t.size_symbol("", None)] = found
+        unknown, formula = solve(size, length, is_unbound) or (None, None)
+        if isinstance(unknown, t.Symbol) and (value := self.evaluator.size(formula, frame)):
+            frame.bound[unknown], self.e.span = value, self.span
+            what = f"argument `{name}`" if name else "an argument"
+            message = (
+                what,
+                " has a size of ",
+                found,
+                f", which would make `{unknown.name}` negative",
+            )
+            self.e.require(self.e.apply(LE, ZERO, value), *message)
 
     def _variable(self, scalar: Scalar, shape: Shape) -> Var:
         sizes = tuple(size or ZERO for size in shape)

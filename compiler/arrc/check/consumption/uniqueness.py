@@ -151,6 +151,11 @@ class _Consumption:
             hints = [f"It was consumed by {quote(where)} {place(where)}."]
             if part.owner.description != name:
                 hints.append(f"It may share memory with {part.owner.description}.")
+            if len(part.owner.parts) > 1:
+                hints.append(
+                    f"Consuming one array of {part.owner.description} consumes them all, unless "
+                    "the pattern that binds it takes it apart, as in `loop {a, b} = ...`."
+                )
             hints.append("To keep it, consume a `copy` of it there.")
             raise CompileError(f"{name} is used after it was consumed", span, *hints)
 

@@ -13,7 +13,7 @@ from arrc.check.errors import suggest
 from arrc.check.modules.declarations import PRELUDE_PATH, ModuleChecker
 from arrc.check.namespaces import Key, Kind, Member, Namespace
 from arrc.diagnostics import CompileError, Source, Span
-from arrc.syntax.limits import MAX_SOURCE_CHARACTERS
+from arrc.syntax.files import read_text
 from arrc.syntax.parser import parse_file
 
 
@@ -88,14 +88,11 @@ class Files(Namespace):
 
 def _read(path: Path, span: Span | None) -> str:
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            return file.read(MAX_SOURCE_CHARACTERS + 1)
+        return read_text(path)
     except FileNotFoundError:
         hints = suggest(path.stem, (other.stem for other in path.parent.glob("*.fut")))
         if path.stem.endswith(".fut"):
             hints = ["Leave out the `.fut`."]
         raise CompileError(f"there is no file {path}", span, *hints) from None
-    except UnicodeDecodeError:
-        raise CompileError(f"{path} is not text in UTF-8", span, "Save it as UTF-8.") from None
     except (OSError, ValueError) as error:
         raise CompileError(f"cannot read {str(path)!r}: {error}", span) from None

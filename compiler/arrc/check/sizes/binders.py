@@ -47,12 +47,14 @@ class BinderInference(ABC):
 
     def __init__(self, solver: Solver) -> None:
         self.solver = solver
+        self.definition: core.Lambda | None = None
         self.rigid: dict[core.Node, list[ty.Symbol]] = {}
 
     @abstractmethod
     def term(self, term: core.Term) -> ty.Type: ...
 
     def expect(self, expected: ty.Type, actual: ty.Type, span: Span, message: str) -> None:
+        self.solver.site = span
         try:
             self.solver.unify(expected, actual)
         except Mismatch as mismatch:
@@ -140,6 +142,10 @@ class BinderInference(ABC):
         """The result as a caller sees it, and when the body was entered."""
         for param in function.params:
             self.bind(param, None)
+            if function is self.definition:
+                for name in symbols(param):
+                    left_out = filter(is_open, free_sizes(name.type))
+                    self.solver.parameter_sizes |= dict.fromkeys(left_out, name.span or param.span)
         entered = self.solver.tick()
         declared = self.annotation(function.result)[0] if function.result else None
         # A caller sees the name of a whole parameter, but not those of its parts.
@@ -266,6 +272,7 @@ class BinderInference(ABC):
                     loop.pattern.span,
                     f"That size {size.unknown}, {place(size.span)}.",
                 )
+        self._agree_on_start(parameter, initial, result, start)
         varying = _settle_loop_sizes(parameter, initial, result, start)
         for actual, term, what in ((result, loop.body, "body"), (initial, loop.initial, "start")):
             any_size = {size: self.solver.variable(loop.span, "a loop's size") for size in varying}
@@ -274,6 +281,22 @@ class BinderInference(ABC):
         loop.pattern.exposes = witnesses(type, varying)
         final = {size: self.solver.unknown(loop.span, "changes in the loop") for size in varying}
         return self.expose(loop, substitute(type, final), final.values())
+
+    def _agree_on_start(
+        self, parameter: ty.Type, initial: ty.Type, body: ty.Type, start: int
+    ) -> None:
+        """Passes on to the initial value's open sizes what the body demands of the parameter's."""
+        met: dict[ty.Size, tuple[ty.Size, ty.Size]] = {}
+        triples = zip(paired_sizes(parameter, initial), paired_sizes(parameter, body))
+        for (mine, first), (_, result) in triples:
+            if not (is_open(mine := canonical(mine)) and mine.level > start):
+                self.solver.try_to_agree(first, mine)
+                continue
+            other_first, other_result = met.setdefault(mine, (first, result))
+            self.solver.try_to_agree(first, other_first)
+            if not same_size(result, other_result):  # Then it cannot vary.
+                for size in (result, other_result):
+                    self.solver.try_to_agree(first, size)
 
     def _loop_form(self, form: core.For | core.ForIn | core.While) -> None:
         if isinstance(form, core.For):

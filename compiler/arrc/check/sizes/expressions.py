@@ -30,7 +30,7 @@ from arrc.check.sizes.formulas import (
     weight_of,
     with_memo,
 )
-from arrc.check.sizes.solver import Solver
+from arrc.check.sizes.solver import Solver, paired_sizes
 from arrc.check.sizes.witnesses import Position, SizeName, free_sizes, value_sizes
 from arrc.check.types import nodes as ty
 from arrc.check.types.printer import TypePrinter
@@ -43,7 +43,9 @@ from arrc.check.types.substitution import (
     resolve_types,
     substitute,
 )
+from arrc.check.types.unify import liftedness_of
 from arrc.diagnostics import CompileError, Span
+from arrc.syntax.tree import Liftedness
 
 
 @dataclass(frozen=True, slots=True)
@@ -240,11 +242,18 @@ class SizeInference(BinderInference):
     ) -> ty.Type:
         """What a function gives for one more argument. Adds its unknown sizes to `rigid`."""
         assert isinstance(type, ty.Arrow)
+        self.solver.site = (
+            function.span.to(arg.span) if function.span.start < arg.span.start else arg.span
+        )
         try:
             self.solver.unify(type.param, arg.type)
         except Mismatch as mismatch:
             message = f"{describe_argument(function, position)} has the wrong type"
-            raise mismatch.error(message, arg.span, type.param, arg.type, TypePrinter()) from None
+            error = mismatch.error(message, arg.span, type.param, arg.type, TypePrinter())
+            reasons = (
+                core.size_constraints(function.symbol) if isinstance(function, core.Use) else ()
+            )
+            raise CompileError(error.message, error.span, *error.hints, *reasons) from None
         result = type.result
         if not result.contents & ty.HAS_SIZE:
             return result
@@ -264,6 +273,8 @@ class SizeInference(BinderInference):
         result, absorbed = hide_sizes(substitute(arrow.result, declared), is_existential, unknown)
         produced = free_sizes(result, Position.VALUE)
         needed = free_sizes(result, Position.PARAMETER)
+        if liftedness_of(result) is not Liftedness.LIFTED:  # Without functions, it needs nothing.
+            needed = {size: None for size in needed if size in absorbed}
         for size in (*declared.values(), *absorbed):
             if size in needed and size not in produced:
                 printer = TypePrinter()
@@ -298,10 +309,25 @@ class SizeInference(BinderInference):
             why = "the size of the rows of this empty array"
             return ty.Array(0, self.solver.with_fresh_sizes(term.type.element, term.span, why))
         element = self.term(term.items[0])
-        for item in term.items[1:]:
-            message = "this element's sizes differ from those of the first"
-            self.expect(element, self.term(item), item.span, message)
+        term.items = (term.items[0], *(self._like(element, item) for item in term.items[1:]))
         return ty.Array(len(term.items), element)
+
+    def _like(self, first: ty.Type, item: core.Term) -> core.Term:
+        """A further element. Unknown sizes inside an abstract type are compared at run time."""
+        type = self.term(item)
+        visible = {*value_sizes(first), *value_sizes(type)}
+        hidden: dict[ty.Symbol, ty.Size] = {
+            theirs: mine
+            for mine, theirs in paired_sizes(first, type)
+            if isinstance(theirs, ty.Symbol) and theirs.unknown and theirs not in visible
+        }
+        message = "this element's sizes differ from those of the first"
+        self.expect(first, substitute(type, hidden), item.span, message)
+        if not hidden:
+            return item
+        written = core.Annotation(item.span, first, False, (), ())
+        self._shaped.append(coerced := core.Ascribe(item.span, item, written, True, type=first))
+        return coerced
 
     def _bound(self, term: core.Term | None, default: ty.Size) -> ty.Size:
         """A bound of a range or slice as a size; None if it is no i64, or cannot be a size."""

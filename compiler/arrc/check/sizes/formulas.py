@@ -9,6 +9,7 @@ from typing import TypeGuard
 
 from arrc.check import core
 from arrc.check.infer.operators import INFIX
+from arrc.check.sizes.witnesses import names_in
 from arrc.check.types import nodes as ty
 from arrc.check.types.substitution import resolve_size
 from arrc.diagnostics import Span
@@ -23,6 +24,7 @@ _ARITHMETIC: dict[ty.Size, Callable[[int, int], int]] = {
     INFIX["/"]: operator.floordiv,
     INFIX["%"]: operator.mod,
 }
+_INVERTIBLE: dict[Hashable, str] = {INFIX[name]: name for name in "+-*"}
 
 
 def size_of(term: core.Term) -> ty.Size:
@@ -99,6 +101,30 @@ def arithmetic(name: str, left: ty.Size, right: ty.Size, span: Span) -> ty.Size:
     function = core.Use(span, INFIX[name], (ty.I64,))
     head = core.Apply(span, function, (), type=ty.I64)
     return _formula(head, "apply", (size_of(function), left, right))
+
+
+def solve(
+    size: ty.Size, value: ty.Size, is_unknown: Callable[[ty.Size], bool]
+) -> tuple[ty.Size, ty.Size] | None:
+    """The one unknown in a sum, difference or product, and what it is if `size` equals `value`.
+
+    `2 * n + 1 = d` gives `n = (d - 1) / 2`. That rounds, so the caller still compares the sides.
+    """
+    size = canonical(size)
+    if is_unknown(size):
+        return size, value
+    if not isinstance(size, ty.Formula) or len(size.operands) != 3:
+        return None
+    function, left, right = size.operands
+    name = _INVERTIBLE.get(function.key) if isinstance(function, ty.Formula) else None
+    on_left, on_right = (any(map(is_unknown, map(canonical, names_in(x)))) for x in (left, right))
+    if name is None or on_left == on_right:
+        return None
+    inner, other, span = (left, right, size.head.span) if on_left else (right, left, size.head.span)
+    if name == "-" and on_right:
+        return solve(inner, arithmetic("-", other, value, span), is_unknown)
+    inverse = {"+": "-", "-": "+", "*": "/"}[name]
+    return solve(inner, arithmetic(inverse, value, other, span), is_unknown)
 
 
 def with_memo(size: ty.Size, memo: ty.Symbol) -> ty.Size:

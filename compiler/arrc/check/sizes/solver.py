@@ -13,13 +13,14 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from arrc.check.core import SizeOf
-from arrc.check.errors import Mismatch, place
+from arrc.check.errors import Mismatch, place, quote
 from arrc.check.sizes.formulas import (
     canonical,
     is_existential,
     is_open,
     same_size,
     similar,
+    solve,
     value_of,
 )
 from arrc.check.sizes.witnesses import SizeName, names_in
@@ -85,6 +86,11 @@ class Solver:
         self.variables: list[ty.SizeVar] = []
         self.has_existentials = False
         self.has_unknowns = False
+        # The sizes that the definition's parameters leave out, and why its body then ties them
+        # down. `site` is the code whose sizes are being unified.
+        self.parameter_sizes: dict[ty.Size, Span] = {}
+        self.constraints: list[str] = []
+        self.site: Span | None = None
         # The sizes that the function types being compared bind, each with its counterpart.
         self._bound: dict[SizeName, ty.Symbol | None] = {}
 
@@ -199,6 +205,7 @@ class Solver:
         try:
             self._sizes(expected, actual)
         except Mismatch:
+            self._solve_now(expected, actual)
             if not self._equal_now(expected, actual):
                 raise
 
@@ -230,8 +237,17 @@ class Solver:
             if self._bound_in(size):
                 return False
             self._occurs_check(variable, size)
+        self._note_constraint(variable, size)
         variable.solution = size
         return True
+
+    def _note_constraint(self, variable: ty.SizeVar, size: ty.Size) -> None:
+        owners = {canonical(own): span for own, span in self.parameter_sizes.items()}
+        if variable not in owners or self.site is None or (is_open(size) and size not in owners):
+            return
+        other = f"that of {quote(owners[size])}" if size in owners else TypePrinter().size(size)
+        cause = f"A size of {quote(owners[variable])} has to be {other}, because of {self.site}:"
+        self.constraints.append(f"{cause}\n{self.site.excerpt()}")
 
     def _occurs_check(self, variable: ty.SizeVar, size: ty.Size) -> None:
         for name in map(canonical, names_in(size)):
@@ -265,6 +281,13 @@ class Solver:
 
     def _value(self, size: ty.Size) -> int | None:
         return value_of(size, self.facts.value) if self.facts else None
+
+    def _solve_now(self, expected: ty.Size, actual: ty.Size) -> None:
+        """In a cell, `[?n + 1]` accepts an array of 5, by making `?n` its length less 1."""
+        if self._value(actual) is not None and (found := solve(expected, actual, is_open)):
+            variable, size = found
+            if (value := self._value(size)) is not None and value >= 0:
+                self._link(variable, size)
 
     def _equal_now(self, one: ty.Size, other: ty.Size) -> bool:
         """Whether the data that a cell starts with makes two sizes equal."""
@@ -310,9 +333,9 @@ class Solver:
         self, one: ty.Type, other: ty.Type, span: Span, why: str
     ) -> tuple[ty.Type, list[ty.Symbol]]:
         """A type for values of either type, and the unknown sizes that it has where they differ."""
-        pairs = list(paired_sizes(one, other))
+        pairs, self.site = list(paired_sizes(one, other)), span
         for pair in pairs:
-            self._try_to_agree(*pair)
+            self.try_to_agree(*pair)
         differences: list[tuple[ty.Size, ty.Size, ty.Symbol]] = []
         others = (theirs for _, theirs in pairs)
 
@@ -328,12 +351,12 @@ class Solver:
 
         return map_sizes(one, on_size), [unknown for _, _, unknown in differences]
 
-    def _try_to_agree(self, one: ty.Size, other: ty.Size) -> None:
+    def try_to_agree(self, one: ty.Size, other: ty.Size) -> None:
         """Solves a variable only with what has no higher level."""
         one, other = canonical(one), canonical(other)
         if isinstance(one, ty.Formula) and isinstance(other, ty.Formula) and similar(one, other):
             for pair in zip(one.operands, other.operands):
-                self._try_to_agree(*pair)
+                self.try_to_agree(*pair)
             return
         for variable, size in ((one, other), (other, one)):
             if is_open(variable) and all(

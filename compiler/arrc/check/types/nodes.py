@@ -16,6 +16,7 @@ from arrc.syntax.tree import Liftedness
 
 MAX_TYPE_PARTS = 20_000
 MAX_TYPE_DEPTH = 150
+MAX_PARAMETERS = 200
 
 # What a type contains, so that a traversal can skip the parts that do not concern it.
 HAS_VARIABLE, HAS_SIZE, HAS_NAME, HAS_FUNCTION = 1, 2, 4, 8
@@ -192,6 +193,15 @@ class Arrow(_Measured):
 
     def __post_init__(self) -> None:
         self._measure(HAS_FUNCTION, (self.param, self.result))
+        count, rest = 1, self.result
+        while isinstance(rest, Arrow):
+            count, rest = count + 1, rest.result
+        if count > MAX_PARAMETERS:
+            raise TooLarge(
+                f"a function has more than {MAX_PARAMETERS} parameters; group them in a record"
+            )
+        if count > 1:  # A further parameter is not a level of nesting.
+            self.depth = max(self.param.depth + 1, self.result.depth)
 
 
 @dataclass(slots=True, eq=False)
