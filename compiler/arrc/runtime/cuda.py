@@ -35,6 +35,10 @@ from arrc.runtime.pool import Buffer, Pool, address_of
 
 if getattr(cuda, "implementation", None) != "NVIDIA":
     raise ImportError("Numba has only its old built-in CUDA target")
+try:
+    nvvm.NVVM(), nvjitlink.version()
+except RuntimeError as error:  # As when PyTorch has replaced CUDA 12's bindings with those of 13.
+    raise ImportError("NVIDIA's compilers are missing for this version of CUDA") from error
 
 _FOR_HOST_CODE = (
     "cuLaunchKernel",
