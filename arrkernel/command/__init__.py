@@ -18,6 +18,7 @@ from arrc.runtime import cache
 from arrc.values.syntax import read_values, write_value
 from arrkernel.api.display import NO_LAYOUT, lay_out
 from arrkernel.api.routine import Target
+from arrkernel.command import packages
 from arrkernel.command.test_runner import failures, flatten
 
 
@@ -51,6 +52,15 @@ def _parser() -> argparse.ArgumentParser:
     test = commands.add_parser("test", parents=[target], help="run programs' `-- ==` test blocks")
     test.add_argument("paths", type=Path, nargs="+", metavar="PATH", help="a file or a folder")
     test.set_defaults(command=_test)
+
+    pkg = commands.add_parser("pkg", help="fetch Futhark packages into lib/, with git")
+    actions = pkg.add_subparsers(required=True, metavar="ACTION")
+    add = actions.add_parser("add", help="require a package in futhark.pkg")
+    add.add_argument("path", metavar="PATH", help="such as github.com/diku-dk/sorts")
+    add.add_argument("version", nargs="?", metavar="X.Y.Z", help="default: the newest")
+    add.set_defaults(command=_add_package)
+    sync = actions.add_parser("sync", help="install what futhark.pkg requires")
+    sync.set_defaults(command=_sync_packages)
 
     install = commands.add_parser(
         "install-kernel", help="register the arr kernel for a Jupyter in another environment"
@@ -106,6 +116,18 @@ def _programs(paths: Sequence[Path]) -> Iterator[Path]:
         if not found:
             raise FileNotFoundError(f"no .fut file at {path}")
         yield from (file for file in found if ".ipynb_checkpoints" not in file.parts)
+
+
+def _add_package(options: argparse.Namespace) -> int:
+    added = packages.add(Path(), options.path, options.version)
+    print(f"Required {added.path} {added.version}. Run `arr pkg sync` to fetch it.")
+    return 0
+
+
+def _sync_packages(options: argparse.Namespace) -> int:
+    for each in packages.sync(Path()):
+        print(f"Installed {each.path} {each.version} in lib/")
+    return 0
 
 
 def _install_kernel(options: argparse.Namespace) -> int:
