@@ -34,7 +34,7 @@ def test_sorting_by_key_and_by_comparison_is_stable(build):
         xs = normal("i32", n).astype(float)
         assert_array_equal(f(xs), np.argsort(-xs, kind="stable"))
     with pytest.raises(RunError, match="not an order"):
-        f([2, np.nan, 1, 3, np.nan, 0])
+        f(np.where(xs == 0, np.nan, xs))
 
 
 @pytest.mark.types(*SCALARS)

@@ -19,6 +19,7 @@ from arrc.passes.memory.schedule import lower_allocations
 from arrc.passes.migrate import migrate
 from arrc.passes.simplify import simplify
 from arrc.passes.tile import tile
+from arrc.passes.unswitch import unswitch
 
 
 def _unchanged(function: Function) -> Function:
@@ -38,6 +39,7 @@ def passes(gpu: bool) -> list[Pass]:
     return [
         Pass("simplify", simplify),
         Pass("fuse", fuse),
+        Pass("unswitch", unswitch),
         Pass("simplify", simplify),
         Pass("kernels", partial(kernels, gpu=gpu), instead=None),
         Pass("simplify", partial(simplify, keep_kernels=True)),

@@ -101,16 +101,17 @@ def solve_lower [n] 'inexact (l: [n][n]inexact) (b: [n]inexact) : *[n]inexact =
 -- permutation, and one matrix with the multipliers below its diagonal.
 local def eliminate [n] [w] 'inexact (a: [n][w]inexact) : ([n]i64, bool, [n][w]inexact) =
   #[unsafe]
-  loop (order, odd, a) = (iota n, false, a) for k < i64.min n w do
-    let size i = size_of (num.cast a[i, k] : f64) + size_of (num.imag a[i, k] : f64)
-    let p = k + argmax (tabulate (n - k) (\i -> size (k + i)))
-    let source i = if i == k then p else if i == p then k else i
-    let row i =
-      let old = a[source i]
-      let factor = if a[p, k] == 0 then 0 else old[k] / a[p, k]
-      in tabulate w (\j ->
-           if i <= k || j < k then old[j] else if j == k then factor else old[j] - factor * a[p, j])
-    in (tabulate n (\i -> order[source i]), odd != (p != k), tabulate n row)
+  loop (order, odd, a) = (iota n, false, copy a) for k < n do
+    let size (x: inexact) = f64.abs (num.cast x) + f64.abs (num.imag x)
+    let p = k + argmax (map size a[k:, k])
+    let (top, old) = (copy a[p], copy a[k])
+    let a = (a with [p] = old) with [k] = top
+    let inverse = if a[k, k] == 0 then 0 else 1 / a[k, k]
+    let a = a with [k + 1:, k] = map (* inverse) a[k + 1:, k]
+    let rest = tabulate_2d (n - (k + 1)) (w - (k + 1)) (\i j ->
+      a[k + 1 + i, k + 1 + j] - a[k + 1 + i, k] * a[k, k + 1 + j])
+    let (first, second) = (order[p], order[k])
+    in ((order with [p] = second) with [k] = first, odd != (p != k), a with [k + 1:, k + 1:] = rest)
 
 -- | The LU factors, with partial pivoting: rows `order` of `a` are `l` times `u`, where `l` is lower
 -- triangular with ones on its diagonal. A singular matrix has them too.

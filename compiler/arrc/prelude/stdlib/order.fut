@@ -1,16 +1,25 @@
 -- | Sorting and searching. NaN comes last, as in NumPy.
 
--- Merge sort. Short runs are sorted by counting each element's rank, which has no branches. Each
--- round then merges pairs of runs, in pieces that find their own starts (Odeh and others, "Merge
--- path", 2012), so all of it is parallel.
+-- Merge sort. A sorting network makes the first runs. Each round then merges pairs of runs, in pieces
+-- that find their own starts (Odeh and others, "Merge path", 2012), so all of it is parallel.
 
 local def piece : i64 = 32
 
--- | Sorts the first `m` elements. It is stable, and takes quadratic time.
-local def rank_sort [n] 't (less: t -> t -> bool) (m: i64) (xs: [n]t) : *[n]t =
-  let precedes i j = if j < i then !(less (at xs i) (at xs j)) else j > i && less (at xs j) (at xs i)
-  let ranks = tabulate n (\i -> if i < m then count (precedes i) (iota m) else -1)
-  in scatter (copy xs) ranks xs
+-- | Sorts the first `m` elements with Batcher's bitonic network. Which positions it compares does not
+-- depend on the data, so many rows are sorted side by side in vector lanes.
+local def network [n] 't (less: t -> t -> bool) (m: i64) (xs: *[n]t) : *[n]t =
+  let levels = ceil_log2 m
+  in loop xs for level < levels do
+       loop xs for step < level + 1 do
+         let gap = 1 << (level - step)
+         let across = if step == 0 then 2 * gap - 1 else gap
+         in loop xs for pair < 1 << (levels - 1) do
+              let i = pair + (pair & -gap)
+              let j = i ^ across
+              in if j >= m then xs
+                 else let (a, b) = (copy (at xs i), copy (at xs j))
+                      let (low, high) = if less b a then (b, a) else (a, b)
+                      in #[unsafe] (xs with [i] = low) with [j] = high
 
 -- | The piece from `start` on of what merging pairs of sorted runs of `width` elements gives.
 local def merge [n] 't (less: t -> t -> bool) (width: i64) (xs: [n]t) (start: i64) : *[piece]t =
@@ -28,16 +37,22 @@ local def merge [n] 't (less: t -> t -> bool) (width: i64) (xs: [n]t) (start: i6
       in (merged, i + i64.bool (!from_right), j + i64.bool from_right)
   in merged
 
+-- | It is not stable. Its elements are scalars, or tuples of them.
 local def merge_sort [n] 't (less: t -> t -> bool) (xs: [n]t) : *[n]t =
-  let pieces = (n + piece - 1) / piece
-  let run p =
-    let padded = tabulate piece (\k -> at xs (i64.min (n - 1) (p * piece + k)))
-    in rank_sort less (i64.min piece (n - p * piece)) padded
-  let runs =
-    loop runs = tabulate pieces run for round < ceil_log2 pieces do
-      let sorted = take n (flatten runs)
-      in tabulate pieces (\p -> merge less (piece << round) sorted (p * piece))
-  in copy (take n (flatten runs))
+  let run width start =
+    let padded = tabulate width (\k -> at xs (i64.min (n - 1) (start + k)))
+    in network less (i64.min width (n - start)) padded
+  in if 0 < n && n <= piece then copy (#[unsafe] take n (run (1 << ceil_log2 n) 0)) else
+       let pieces = (n + piece - 1) / piece
+       let runs =
+         loop runs = tabulate pieces (\p -> run piece (p * piece)) for round < ceil_log2 pieces do
+           let sorted = take n (flatten runs)
+           in tabulate pieces (\p -> merge less (piece << round) sorted (p * piece))
+       in copy (take n (flatten runs))
+
+-- | Breaks ties by position, which makes a sort stable.
+local def stable 't (less: t -> t -> bool) (a: t, i: i64) (b: t, j: i64) =
+  if i < j then !(less b a) else less a b
 
 -- | The elements in rising order.
 --
@@ -52,7 +67,7 @@ def sort [n] 'scalar (xs: [n]scalar) : *[n]scalar = merge_sort before xs
 -- [1, 3, 0, 2]
 #[foreign(argsort)]
 def argsort [n] 'scalar (xs: [n]scalar) : *[n]i64 =
-  map (.1) (merge_sort (\a b -> before a.0 b.0) (zip xs (iota n)))
+  map (.1) (merge_sort (stable before) (zip xs (iota n)))
 
 -- | Sorts anything by a number that `key` gives. Elements with equal keys keep their order.
 --
@@ -67,7 +82,7 @@ def sort_by_key [n] 't 'scalar (key: t -> scalar) (xs: [n]t) : *[n]t =
 -- >>> sort_by (>) [1, 3, 2]
 -- [3, 2, 1]
 def sort_by [n] 't (less: t -> t -> bool) (xs: [n]t) : *[n]t =
-  let order = merge_sort (\i j -> less (at xs i) (at xs j)) (iota n)
+  let order = merge_sort (\i j -> stable less (at xs i, i) (at xs j, j)) (iota n)
   let complete = and (spread n false order (replicate n true))
   in assert (complete `otherwise` "the comparison given to `sort_by` is not an order, as with NaN")
        (gather xs order)

@@ -10,24 +10,28 @@ module random = {
   -- | What decides a stream of random numbers. Python sees it as a `uint64`.
   type key = u64
 
+  local def word (x: u64) = x & 0xFFFF_FFFF
+
+  -- Each word is the low half of a `u64`, so that vector code never changes the width of its lanes.
+  local def rounds (counter: (u64, u64, u64, u64)) (words: (u64, u64)) =
+    let round ((c0, c1, c2, c3), (k0, k1)) =
+      let (p0, p2) = (0xD2511F53 * word c0, 0xCD9E8D57 * word c2)
+      in (((p2 >> 32) ^ c1 ^ k0, p2, (p0 >> 32) ^ c3 ^ k1, p0), (k0 + 0x9E3779B9, k1 + 0xBB67AE85))
+    in (iterate 5 (round >-> round) (counter, words)).0
+
   -- | Philox 4x32-10 itself: four random words for a counter of four, and a key of two.
   --
   -- >>> (random.philox (0, 0, 0, 0) (0, 0)).0
   -- 0x6627E8D5
   def philox (counter: (u32, u32, u32, u32)) (words: (u32, u32)) : (u32, u32, u32, u32) =
-    let product (a: u32) (b: u32) = let p = u64.u32 a * u64.u32 b in (u32.u64 (p >> 32), u32.u64 p)
-    let round ((c0, c1, c2, c3), (k0, k1)) =
-      let ((high0, low0), (high2, low2)) = (product 0xD2511F53 c0, product 0xCD9E8D57 c2)
-      in ((high2 ^ c1 ^ k0, low2, high0 ^ c3 ^ k1, low0), (k0 + 0x9E3779B9, k1 + 0xBB67AE85))
-    in (iterate 10 round (counter, words)).0
+    let (a, b, c, d) = counter
+    let (a, b, c, d) = rounds (u64.u32 a, u64.u32 b, u64.u32 c, u64.u32 d) (u64.u32 words.0, u64.u32 words.1)
+    in (u32.u64 a, u32.u64 b, u32.u64 c, u32.u64 d)
 
   -- Draws use stream 0 and new keys stream 1, so a key's numbers say nothing about its children.
-  local def block (stream: u32) (k: key) (i: i64) : (u64, u64) =
-    let halves (x: u64) = (u32.u64 x, u32.u64 (x >> 32))
-    let whole (low: u32) (high: u32) = u64.u32 low | u64.u32 high << 32
-    let (low, high) = halves (u64.i64 i)
-    let (a, b, c, d) = philox (low, high, stream, 0) (halves k)
-    in (whole a b, whole c d)
+  local def block (stream: u64) (k: key) (i: i64) : (u64, u64) =
+    let (a, b, c, d) = rounds (u64.i64 i, u64.i64 i >> 32, stream, 0) (k, k >> 32)
+    in (word a | (b << 32), word c | (d << 32))
 
   -- | The key for a seed.
   --

@@ -81,21 +81,31 @@ def store(lanes: Lanes, element: LaneView, value: Value, streams: Value | None) 
         with lanes.each([offsets, value]) as (_, (offset, scalar)):
             code.store(scalar, code.offset(element.data, offset, type))
 
-    if isinstance(offsets, Value) or offsets.step.known != 1:
+    if isinstance(offsets, Value):
         one_by_one()
         return
     start = code.offset(element.data, offsets.base, type)
+
+    def strided(ramp: Ramp = offsets) -> None:
+        for lane, cell in enumerate(_cells(lanes, start, ramp, type)):
+            code.store(code.extract(value, lane), cell)
 
     def masked() -> None:
         name = f"llvm.masked.store.{mangled(value.type)}.p0"
         code.call(name, VOID, value, start, _alignment(lanes, type), lanes.active())
 
-    if lanes.mask is None and streams is not None:
+    if offsets.step.known != 1 and lanes.mask is None:
+        strided()
+    elif offsets.step.known != 1:
+        _by_mask(lanes, strided, one_by_one)
+    elif lanes.mask is None and streams is not None:
         _stream(code, value, start, streams)
+    elif element.private:
+        whole = value if lanes.mask is None else lanes.blend(value, code.load(value.type, start))
+        # Unless it is volatile, LLVM turns a store of a selection into a masked store.
+        code.store(whole, start, volatile=not target().has_mask_registers)
     elif lanes.mask is None:
         code.store(value, start)
-    elif element.private:
-        code.store(lanes.blend(value, code.load(value.type, start)), start)
     elif target().has_mask_registers:
         masked()
     else:
