@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 
 import arrkernel
+from arrc import driver
+from arrc.runtime.host_memory import POOL
 
 PATH = Path(__file__).with_name("failing.fut")
 MANY = 20_000
@@ -24,13 +26,14 @@ def load(backend):
 
 @pytest.fixture
 def program(compiled_backend):
-    """Afterwards, no buffer of the back end's pool is still on loan."""
-    from arrc import driver
-    from arrc.runtime.cpu import POOL
-
-    yield load(compiled_backend)
+    """Afterwards, no call still holds a buffer of the back end's pool."""
+    program = load(compiled_backend)
+    device = None if compiled_backend == "cpu" else driver.device(compiled_backend)
+    pool = device.pool if device else POOL
+    before = set(pool.leases())
+    yield program
     gc.collect()
-    assert not (POOL if compiled_backend == "cpu" else driver.device(compiled_backend).pool).lent
+    assert set(pool.leases()) - before <= {device and device._scratch}
 
 
 @pytest.mark.parametrize("kind", ["map", "reduce", "operator", "filter", "hist", "scatter", "nest"])

@@ -2,7 +2,7 @@
 
 The entry takes a `Call` record and the argument words: a word per size, per parameter (a scalar, or
 an array's address) and per constant. After the launch counts it writes a word per scalar result,
-and for an array its buffer's address (or 0), its own address and its shape.
+and for an array its buffer's lease (or 0), its own address and its shape.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 from arrc.codegen.emitter import NULL, TOO_MANY_BYTES, Emitter, Message, conjunction
 from arrc.codegen.llvm import BIT, POINTER, VOID, WORD, Code, Module, Value
+from arrc.codegen.python_calls import call_python
 from arrc.codegen.records import Call, Header, Heap, Record
 from arrc.codegen.scalars import Scalars
 from arrc.codegen.strided import Buffer, View
@@ -96,7 +97,7 @@ class Host(HeapEmitter):
             held = self.get(result)
             if isinstance(held, View):
                 with self.code.when(self.code.compare("ne", held.handle, NULL)):
-                    self.record.set(word, Record(self.code, held.handle).get(Header.DATA))
+                    self.record.set(word, Record(self.code, held.handle).get(Header.LEASE))
                 for k, value in enumerate((held.data, *held.shape), start=1):
                     self.record.set(word + k, value)
                 word += 2 + len(held.shape)
@@ -119,15 +120,19 @@ class Host(HeapEmitter):
         self.launch(statement, op)
         self.bind_destinations(statement, op)
 
+    def call_python(self, function: Value, argument: Value) -> None:
+        """Calls back into Python, and gives up if that raises. `python_calls.py` has the rules."""
+        self.code.jump_if(call_python(self.status, function, argument), self.abandon, rarely=True)
+
     def trace(self, op: ir.Trace) -> None:
-        """Passes Python the value's address, sizes and strides, or the scalar itself."""
+        """Passes Python its number, then a scalar or an array's address, sizes and strides."""
         code, held = self.code, self.get(op.value)
+        words = Record(code, code.stack(16 + 16 * len(op.value.shape)))
+        words.set(0, len(self.unit.traces))
         self.unit.traces.append(op)
-        words = Record(code, code.stack(8 + 16 * len(op.value.shape)))
         if isinstance(held, View):
-            for k, value in enumerate((held.data, *held.shape, *held.strides)):
+            for k, value in enumerate((held.data, *held.shape, *held.strides), start=1):
                 words.set(k, value)
         else:
-            self.scalars.store(self.value(op.value), op.value.scalar, words.address)
-        callback = self.record.get(Call.TRACE, POINTER)
-        code.call(callback, VOID, len(self.unit.traces) - 1, words.address)
+            self.scalars.store(self.value(op.value), op.value.scalar, words.at(1))
+        self.call_python(self.record.get(Call.TRACE, POINTER), words.address)

@@ -22,7 +22,7 @@ class Cause(IntEnum):
     """Why a call stopped. Causes above zero number the program's own failure sites."""
 
     NONE = 0
-    INTERRUPTED = -1
+    INTERRUPTED = -1  # By a signal, or by an exception in a callback.
     DEVICE_ERROR = -2  # The value is the driver's code.
     ARENA_TOO_SMALL = -3  # The value is the number of bytes that a thread needed.
 
@@ -35,9 +35,8 @@ class Heap(IntEnum):
     PEAK_BYTES = 2
     ALLOCATIONS = 3
     POOLED_FROM = 4
-    TAKE = 5
-    GIVE = 6
-    SIZE = 7
+    TAKE = 5  # The pool's callback. Only a `Call`'s heap has one.
+    SIZE = 6
 
 
 class Header(IntEnum):
@@ -48,7 +47,8 @@ class Header(IntEnum):
     BYTES = 2
     NEXT = 3
     LINK = 4  # The word that points at this header.
-    SIZE = 5
+    LEASE = 5  # A reference to the pool's Python object, or null for a small buffer.
+    SIZE = 6
 
 
 class Call(IntEnum):
@@ -57,7 +57,7 @@ class Call(IntEnum):
     STATUS = Heap.SIZE
     DEVICE = Heap.SIZE + 1
     KERNELS = Heap.SIZE + 2  # The device's handles for the program's kernels.
-    TRACE = Heap.SIZE + 3
+    TRACE = Heap.SIZE + 3  # A callback; see `python_calls.py`.
     ARENA_BYTES = Heap.SIZE + 4
     DEVICE_READS = Heap.SIZE + 5
     SIZE = Heap.SIZE + 6
@@ -77,7 +77,7 @@ class Device(IntEnum):
     PROCESSORS = 8
     SCRATCH = 9
     SCRATCH_BYTES = 10
-    GROW_SCRATCH = 11  # Takes a size, and tells whether there was room.
+    GROW_SCRATCH = 11  # A callback that takes a size. If there is no room, the scratch is empty.
     SIZE = 12
 
 

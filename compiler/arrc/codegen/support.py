@@ -1,51 +1,53 @@
-"""The native support library that all generated code links to: buffers, calls and interrupts."""
+"""The native support library that all generated code links to: buffers, devices and Python."""
 
 from __future__ import annotations
 
-import signal
-
 from arrc.codegen.emitter import NULL, TOO_MANY_BYTES, report
 from arrc.codegen.llvm import BIT, INT, POINTER, VOID, WORD, Code, Module, Value
+from arrc.codegen.python_calls import call_python, define_python_calls
 from arrc.codegen.records import Call, Cause, Device, Header, Heap, Record, Status
 
 ALIGNMENT = 64
 CUDA_NOT_READY = 600
 
 
-def support_module() -> Module:
+def support_module(memory_limit: int) -> Module:
     module = Module()
-    for define in (_allocate, _free, _release, _clear, _check_device, _wait, _on_interrupt, _run):
+    _allocate(module, memory_limit)
+    for define in (_free, _release, _clear, _check_device, _wait, define_python_calls):
         define(module)
     return module
 
 
-def _allocate(module: Module) -> None:
+def _allocate(module: Module, memory_limit: int) -> None:
     """A buffer with one reference, or null. A small one's data follows its header."""
     code = module.define("arr_allocate", POINTER, [POINTER, WORD])
     heap, size = Record(code, code.params[0]), code.params[1]
-    with code.when(size >= TOO_MANY_BYTES):
+    pooled, live = size >= heap.get(Heap.POOLED_FROM), heap.get(Heap.LIVE_BYTES) + size
+    with code.when((size >= TOO_MANY_BYTES) | (~pooled & (live > memory_limit))):
         code.ret(NULL)
-    pooled = size >= heap.get(Heap.POOLED_FROM)
     room = code.select(pooled, 0, size + ALIGNMENT) + 8 * Header.SIZE
     buffer = Record(code, code.call("malloc", POINTER, room))
     with code.when(buffer.address.eq(NULL)):
         code.ret(NULL)
+    buffer.set(Header.BYTES, size)
+    buffer.set(Header.DATA, 0)
+    buffer.set(Header.LEASE, 0)
     with code.either(pooled) as otherwise:
-        data = code.call(heap.get(Heap.TAKE, POINTER), WORD, size)
-        with code.when(data.eq(0)):
-            code.call("free", VOID, buffer.address)
+        take, lease = heap.get(Heap.TAKE, POINTER), buffer.at(Header.LEASE)
+        stopped = call_python(heap.inner(Call.STATUS), take, buffer.address, lease)
+        with code.when(stopped | buffer.get(Header.DATA).eq(0)):
+            _discard(buffer)
             code.ret(NULL)
-        buffer.set(Header.DATA, data)
         otherwise()
         behind = code.cast("ptrtoint", buffer.at(Header.SIZE), WORD)
         buffer.set(Header.DATA, (behind + ALIGNMENT - 1) & -ALIGNMENT)
     buffer.set(Header.REFERENCES, 1)
-    buffer.set(Header.BYTES, size)
     _link(heap.at(Heap.FIRST), buffer.at(Header.NEXT), code)
     buffer.set(Header.LINK, heap.at(Heap.FIRST))
     heap.set(Heap.FIRST, buffer.address)
     heap.add(Heap.ALLOCATIONS, 1)
-    live = heap.add(Heap.LIVE_BYTES, size)
+    heap.set(Heap.LIVE_BYTES, live)
     heap.set(Heap.PEAK_BYTES, code.max(live, heap.get(Heap.PEAK_BYTES)))
     code.ret(buffer.address)
 
@@ -62,12 +64,14 @@ def _free(module: Module) -> None:
     code = module.define("arr_free", VOID, [POINTER, POINTER], "internal")
     heap, buffer = (Record(code, param) for param in code.params)
     _link(buffer.at(Header.NEXT), buffer.get(Header.LINK, POINTER), code)
-    size = buffer.get(Header.BYTES)
-    heap.add(Heap.LIVE_BYTES, -size)
-    with code.when(size >= heap.get(Heap.POOLED_FROM)):
-        code.call(heap.get(Heap.GIVE, POINTER), VOID, buffer.get(Header.DATA))
-    code.call("free", VOID, buffer.address)
+    heap.add(Heap.LIVE_BYTES, -buffer.get(Header.BYTES))
+    _discard(buffer)
     code.ret()
+
+
+def _discard(buffer: Record) -> None:
+    buffer.code.call("arr_drop", VOID, buffer.get(Header.LEASE, POINTER))
+    buffer.code.call("free", VOID, buffer.address)
 
 
 def _release(module: Module) -> None:
@@ -112,34 +116,3 @@ def _wait(module: Module) -> None:
         stop = code.call("arr_check_device", BIT, call.address, code.select(busy, 0, state))
         with code.when(stop | ~busy):
             code.ret(stop)
-
-
-def _foreground(module: Module) -> Value:
-    """The address of the status of the call that the main thread is in."""
-    module.declarations["foreground"] = "@foreground = internal global i8* null"
-    return Value(POINTER, "@foreground")
-
-
-def _on_interrupt(module: Module) -> None:
-    code = module.define("arr_on_interrupt", VOID, [INT], "internal")
-    status = code.load(POINTER, _foreground(module), volatile=True)
-    Record(code, status).set(Status.CAUSE, Cause.INTERRUPTED, volatile=True)
-    code.ret()
-
-
-def _run(module: Module) -> None:
-    """Calls an entry. Python cannot see SIGINT meanwhile, so the main thread lends it a handler."""
-    code = module.define("arr_run", VOID, [POINTER, POINTER, POINTER, INT])
-    entry, call, arguments, in_main_thread = code.params
-    record, sigint = Record(code, call), code.constant(INT, signal.SIGINT)
-    former = code.stack(256)
-    with code.when(in_main_thread.ne(0)):
-        code.store(record.get(Call.STATUS, POINTER), _foreground(module), volatile=True)
-        code.call("sigaction", INT, sigint, NULL, former)
-        code.call("signal", POINTER, sigint, module.functions["arr_on_interrupt"].address)
-    code.call(entry, VOID, call, arguments)
-    with code.when(record.get(Call.DEVICE).ne(0)):
-        code.call("arr_wait", BIT, call)
-    with code.when(in_main_thread.ne(0)):
-        code.call("sigaction", INT, sigint, former, NULL)
-    code.ret()

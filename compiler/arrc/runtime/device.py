@@ -12,7 +12,7 @@ import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import numpy as np
@@ -20,10 +20,10 @@ from numpy.typing import NDArray
 
 from arrc.codegen import records
 from arrc.codegen.llvm import Module
-from arrc.codegen.records import COUNTER_COUNT, LOCK_COUNT, Status
-from arrc.runtime.cpu import data_address
+from arrc.codegen.records import COUNTER_COUNT, LOCK_COUNT, Cause, Status
+from arrc.runtime.object_layout import data_address
+from arrc.runtime.pool import Lease, Pool
 from arrc.runtime.device_array import DeviceArray
-from arrc.runtime.pool import Lease, Pool, address_of
 
 KEPT_SCRATCH_BYTES = 1 << 24
 
@@ -46,13 +46,14 @@ class Device(ABC):
         self._state[Status.MIRROR] = status
         self._resident = self.to_device(self._state)
         self._scratch: Lease | None = None
-        self._grow = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64)(self._grow_scratch)
+        self.unfinished = False  # Whether a call has begun, and neither succeeded nor recovered.
+        self._grow = self._grow_scratch
         self.record = record = (ctypes.c_uint64 * records.Device.SIZE)(*functions)
         record[records.Device.STATUS] = self._resident.address
         record[records.Device.LOCKS] = self._resident.address + 8 * Status.SIZE
         record[records.Device.COUNTERS] = record[records.Device.LOCKS] + 4 * LOCK_COUNT
         record[records.Device.PROCESSORS] = processors
-        record[records.Device.GROW_SCRATCH] = address_of(self._grow)
+        record[records.Device.GROW_SCRATCH] = id(self._grow)
 
     @abstractmethod
     def active(self) -> AbstractContextManager[object]:
@@ -89,7 +90,7 @@ class Device(ABC):
         self.lock = threading.RLock()
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
-        lease = Lease(self.pool, self.pool.take(math.prod(shape) * dtype.itemsize))
+        lease = self.pool.take(math.prod(shape) * dtype.itemsize)
         return DeviceArray(self, lease.buffer.address, shape, dtype, lease)
 
     def to_device(self, array: NDArray[Any]) -> DeviceArray:
@@ -123,31 +124,32 @@ class Device(ABC):
         if count := len(self._dropped):
             self.drain_all()
             for _ in range(count):
-                del self._shared[self._dropped.pop(0)]
+                self._shared.pop(self._dropped[0], None)
+                del self._dropped[0]
 
     def recover(self, interrupted: bool) -> list[int]:
         """Ends a call that has stopped early, and gives the words of the kernels' status."""
         if interrupted:
+            self.status[Status.CAUSE] = Cause.INTERRUPTED
             self.cancel(self._resident.address + 8 * Status.CAUSE)
         self.drain()
         words = np.empty(Status.SIZE, np.int64)
         self.copy(data_address(words), self._resident.address, words.nbytes)
         self.copy(self._resident.address, data_address(self._state), self._state.nbytes)
+        self.unfinished = False
         return list(map(int, words))
 
-    def _grow_scratch(self, size: int) -> bool:
+    def _grow_scratch(self, size: int) -> None:
         self._set_scratch(None)
-        try:
-            self._set_scratch(Lease(self.pool, self.pool.take(size)))
-        except MemoryError:
-            return False
-        return True
+        with suppress(MemoryError):
+            self._set_scratch(self.pool.take(size))
 
     def shrink_scratch(self) -> None:
         if self.record[records.Device.SCRATCH_BYTES] > KEPT_SCRATCH_BYTES:
             self._set_scratch(None)
 
     def _set_scratch(self, lease: Lease | None) -> None:
+        self.record[records.Device.SCRATCH_BYTES] = 0  # Valid, if an interrupt comes halfway.
         self._scratch = lease
         self.record[records.Device.SCRATCH] = lease.buffer.address if lease else 0
         self.record[records.Device.SCRATCH_BYTES] = lease.buffer.size if lease else 0

@@ -2,14 +2,14 @@
 
 It is what a C extension would do, but generated, so that installing needs no C compiler. One
 routine serves all functions, driven by a table for each, its `Plan`. It reads Python's objects
-through the binary interfaces of CPython and NumPy, and leaves whatever is unusual to `native.py`.
+through the binary interfaces of CPython and NumPy, if `object_layout.py` finds them as assumed, and
+leaves whatever is unusual to `native.py`.
 Without it a tiny call is slower than JAX's; docs/cpu.md has the times.
 """
 
 from __future__ import annotations
 
 import ctypes
-import importlib
 from collections.abc import Iterator, Sequence
 from ctypes import c_void_p, py_object
 from enum import IntEnum
@@ -22,16 +22,14 @@ from arrc.codegen.llvm import INT, POINTER, VOID, WORD, Code, Module, Value
 from arrc.codegen.records import Call, Record, Status
 from arrc.ir.nodes import Function
 from arrc.ir.types import Atom, Const
+from arrc.runtime import object_layout
 from arrc.runtime.jit import Library
 from arrc.runtime.locks import once
+from arrc.runtime.object_layout import PAYLOAD, SHAPE, TYPE
 
 MAX_WORDS = 512
 MAX_RESULT_BYTES = 1 << 14  # Copying a result is quickest up to about here.
 
-# Word numbers in Python's objects. `_PAYLOAD` is a NumPy scalar's value, or the address of the
-# elements of a NumPy or ctypes array.
-_PAYLOAD = object.__basicsize__ // 8
-_TYPE, _SHAPE = _PAYLOAD - 1, _PAYLOAD + 2
 _NAME = ctypes.c_char_p(b"direct_call")
 
 
@@ -73,7 +71,7 @@ class Result(IntEnum):
 def direct_call(
     function: Function, entry: int, constants: Sequence[int], status_word: int, first_result: int
 ) -> Any:
-    """A function of a fresh `Call` record, a list of arguments and whether this is the main thread.
+    """A function of a fresh `Call` record, a list of arguments and `arr_run`'s count of signals.
 
     It gives the results, or else None. Then the record has a status if the entry has been run.
     """
@@ -81,7 +79,7 @@ def direct_call(
     dims = [dim for param in function.body.params for dim in param.shape]
     fixed = list(dict.fromkeys(dim for dim in dims if isinstance(dim, Const)))
     words = [0] * len(variables) + [*constants, *(dim.value for dim in fixed)]
-    if len(words) > MAX_WORDS:
+    if len(words) > MAX_WORDS or not object_layout.AS_ASSUMED:
         return lambda *_: None
     numbers = {var: k for k, var in enumerate(variables)}
     numbers |= {dim: k for k, dim in enumerate(fixed, len(words) - len(fixed))}
@@ -92,7 +90,7 @@ def direct_call(
     for table in ([(word,) for word in words], [*_steps(function, numbers)], results):
         plan += [len(Plan) + len(rows), len(table)]
         rows += [word for row in table for word in row]
-    bind = _python_api("PyCFunction_NewEx", py_object, c_void_p, py_object, c_void_p)
+    bind = object_layout.python_api("PyCFunction_NewEx", py_object, c_void_p, py_object, c_void_p)
     return bind(method, np.array(plan + rows, np.int64), None)
 
 
@@ -116,29 +114,24 @@ def _load() -> tuple[Library, Any, list[int]]:
     library = Library(module, level=1)
     fast_call = 0x80
     method = (c_void_p * 4)(ctypes.cast(_NAME, c_void_p), library.address("arr_direct"), fast_call)
-    capsule = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
-    table = _python_api("PyCapsule_GetPointer", ctypes.POINTER(ctypes.c_int64), py_object, c_void_p)
-    return library, method, [table(capsule, None)[slot] for slot in (60, 184)]
-
-
-def _python_api(name: str, result: Any, *params: Any) -> Any:
-    return ctypes.PYFUNCTYPE(result, *params)((name, ctypes.pythonapi))
+    slots = object_layout.NUMPY_SCALAR, object_layout.NUMPY_EMPTY
+    return library, method, [*map(object_layout.numpy_api, slots)]
 
 
 def _call(module: Module) -> None:
     """A built-in method of the array that holds the plan."""
     code = module.define("arr_direct", POINTER, [POINTER, POINTER, WORD])
     owner, given = (Record(code, param) for param in code.params[:2])
-    plan, call, arguments = owner.inner(_PAYLOAD), given.inner(0).inner(_PAYLOAD), given.inner(1)
-    in_main_thread = code.call("PyObject_IsTrue", INT, given.get(2, POINTER))
+    plan, call, arguments = owner.inner(PAYLOAD), given.inner(0).inner(PAYLOAD), given.inner(1)
+    signals = code.call("PyLong_AsLongLong", WORD, given.get(2, POINTER))
     give_up = code.label()
 
     words = _pack(plan, arguments.address, give_up)
     status = Record(code, call.at(plan.get(Plan.STATUS_WORD)))
     call.set(Call.STATUS, status.address)
-    state = code.call("PyEval_SaveThread", POINTER)
-    code.call("arr_run", VOID, plan.get(Plan.ENTRY, POINTER), call.address, words, in_main_thread)
-    code.call("PyEval_RestoreThread", VOID, state)
+    code.call("arr_run", VOID, plan.get(Plan.ENTRY, POINTER), call.address, words, signals)
+    with code.when(code.call("PyErr_Occurred", POINTER).ne(NULL)):
+        code.ret(NULL)
     code.jump_if(status.get(Status.CAUSE).ne(0), give_up)
     results = _unpack(plan, call, give_up)
     code.call("arr_clear", VOID, call.address)
@@ -158,12 +151,12 @@ def _pack(plan: Record, arguments: Value, give_up: str) -> Value:
         item = Record(
             code, code.call("PyList_GetItem", POINTER, arguments, step.get(Step.ARGUMENT))
         )
-        code.jump_if(item.get(_TYPE).ne(step.get(Step.TYPE)), give_up)
+        code.jump_if(item.get(TYPE).ne(step.get(Step.TYPE)), give_up)
         axis, word = step.get(Step.DIMENSION), step.get(Step.WORD)
         with code.either(axis < 0) as otherwise:
-            words.set(word, item.get(_PAYLOAD))
+            words.set(word, item.get(PAYLOAD))
             otherwise()
-            length = item.inner(_SHAPE).get(axis)
+            length = item.inner(SHAPE).get(axis)
             code.jump_if(step.get(Step.CHECKS).ne(0) & length.ne(words.get(word)), give_up)
             words.set(word, length)
     return words.address
@@ -198,7 +191,7 @@ def _unpack(plan: Record, call: Record, give_up: str) -> Value:
 
 
 def _array(code: Code, plan: Record, result: Record, left: Record, abandon: str) -> Value:
-    """`left` holds what the entry left: a buffer, an address and a shape."""
+    """`left` holds what the entry left: a lease, an address and a shape."""
     rank, size = result.get(Result.RANK), code.slot(result.get(Result.ITEM_BYTES))
     with code.count(0, rank) as axis:
         size.set(size.get() * left.get(2 + axis))
@@ -207,5 +200,5 @@ def _array(code: Code, plan: Record, result: Record, left: Record, abandon: str)
     options = code.resize(rank, INT), left.at(2), dtype, code.constant(INT, 0)
     array = Record(code, code.call(plan.get(Plan.NUMPY_EMPTY, POINTER), POINTER, *options))
     code.jump_if(array.address.eq(NULL), abandon)
-    code.call("memcpy", POINTER, array.get(_PAYLOAD, POINTER), left.get(1, POINTER), size.get())
+    code.call("memcpy", POINTER, array.get(PAYLOAD, POINTER), left.get(1, POINTER), size.get())
     return array.address

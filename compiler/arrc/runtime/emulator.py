@@ -14,10 +14,10 @@ from contextlib import AbstractContextManager, nullcontext
 from arrc.codegen.gpu.emulator.scheduler import DEADLOCK, POISON, Settings, scheduler_module
 from arrc.codegen.llvm import Module
 from arrc.codegen.records import Status
-from arrc.runtime.cpu import check_room
 from arrc.runtime.device import Device
+from arrc.runtime.host_memory import MEMORY, check_room
 from arrc.runtime.jit import Library
-from arrc.runtime.pool import Buffer, Pool
+from arrc.runtime.pool import Buffer, Lease, Pool
 
 # Few, so that small arrays already reach the paths for arrays that fill a device.
 PROCESSORS = 2
@@ -29,7 +29,6 @@ _protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 def _guarded_buffer(size: int) -> Buffer:
     """A buffer that is followed by a guard page, so that an overrun faults as on a device."""
-    check_room(size)
     usable = size + -size % mmap.PAGESIZE
     try:
         memory = mmap.mmap(-1, usable + mmap.PAGESIZE, mmap.MAP_PRIVATE)
@@ -41,10 +40,17 @@ def _guarded_buffer(size: int) -> Buffer:
 
 
 class _PoisoningPool(Pool):
-    def take(self, size: int) -> int:
-        address = super().take(size)
-        ctypes.memset(address, POISON, min(size, POISONED_BYTES))
-        return address
+    def __init__(self) -> None:
+        super().__init__(self._obtain_guarded, spare_limit=min(MEMORY.limit // 16, 1 << 28))
+
+    def _obtain_guarded(self, size: int) -> Buffer:
+        check_room(size, self)
+        return _guarded_buffer(size)
+
+    def take(self, size: int) -> Lease:
+        lease = super().take(size)
+        ctypes.memset(lease.buffer.address, POISON, min(size, POISONED_BYTES))
+        return lease
 
 
 class Emulator(Device):
@@ -56,7 +62,7 @@ class Emulator(Device):
         self._settings = (ctypes.c_int64 * Settings.SIZE).from_address(settings)
         self._settings[Settings.HOST_CAUSE] = status + 8 * Status.CAUSE
         functions = [driver.address(name) for name in ("launch", "copy", "copy", "fill", "query")]
-        super().__init__(functions, PROCESSORS, _PoisoningPool(_guarded_buffer, 1 << 28), status)
+        super().__init__(functions, PROCESSORS, _PoisoningPool(), status)
 
     def active(self) -> AbstractContextManager[object]:
         self._settings[Settings.RANDOM] = int(os.environ.get("ARR_EMU_SEED", 0))

@@ -19,23 +19,23 @@ from arrc.codegen.gpu.tuning import FIRST_ARENA_BYTES
 from arrc.codegen.records import Call, Cause, Heap, Status
 from arrc.diagnostics import RunError
 from arrc.ir.types import U8
-from arrc.runtime.cpu import data_address
 from arrc.runtime.device import Device
 from arrc.runtime.device_array import DeviceArray
 from arrc.runtime.executable import Counts
-from arrc.runtime.native import NativeFunction, Words
+from arrc.runtime.native import NativeFunction, Shape, Words
+from arrc.runtime.object_layout import data_address
 from arrc.runtime.pool import Lease
 
 
 class GpuFunction(NativeFunction):
     def __init__(self, host: DeviceHost, device: Device) -> None:
         super().__init__(host.unit, host.code.module)
-        self.device, pool = device, device.pool
+        self.device = device
         with device.active():
             handles, self._loaded = device.load(host.device_module, host.kernels)
             self._constants = [self._place(data) for data in host.unit.constants]
         self._handles = (ctypes.c_uint64 * len(handles))(*handles)
-        self.template[Heap.TAKE], self.template[Heap.GIVE] = pool.take_pointer, pool.give_pointer
+        self.template[Heap.TAKE] = id(device.pool.callback)
         self.template[Call.DEVICE] = ctypes.addressof(device.record)
         self.template[Call.KERNELS] = ctypes.addressof(self._handles)
         self.template[Call.ARENA_BYTES] = FIRST_ARENA_BYTES
@@ -51,16 +51,35 @@ class GpuFunction(NativeFunction):
             if detailed:
                 device.drain()
             transfer_time = time.perf_counter() - started
-            try:
-                results, counts = self.run(placed, words, detailed)
-            finally:
-                device.shrink_scratch()
+            results, counts = self._run_on_device(placed, words, detailed)
         started = time.perf_counter()
         if all(isinstance(a, np.ndarray) for a, array in zip(args, self._is_array) if array):
             results = [np.asarray(r) if isinstance(r, DeviceArray) else r for r in results]
         if detailed:
             counts = counts._replace(transfer_time=transfer_time + time.perf_counter() - started)
         return results, counts
+
+    def _run_on_device(
+        self, args: Sequence[Any], words: Sequence[Any], detailed: bool
+    ) -> tuple[list[Any], Counts]:
+        """Runs the call, and leaves the device clean, however it ends.
+
+        An unfinished call was interrupted again while it cleaned up, or else a signal's handler is
+        making this call in the middle of it. Then it is stopped, and will start afresh.
+        """
+        device = self.device
+        if found_unfinished := device.unfinished:
+            device.recover(interrupted=True)
+        try:
+            outcome = self.run(args, words, detailed)
+            device.unfinished = False
+            return outcome
+        finally:
+            if found_unfinished:
+                device.status[Status.CAUSE] = Cause.INTERRUPTED
+            if device.unfinished:
+                device.recover(interrupted=True)
+            device.shrink_scratch()
 
     def _place(self, array: NDArray[Any] | DeviceArray) -> DeviceArray:
         if isinstance(array, DeviceArray):
@@ -79,14 +98,15 @@ class GpuFunction(NativeFunction):
     def fetch(self, address: int, size: int) -> bytearray:
         return bytearray(np.asarray(DeviceArray(self.device, address, (size,), U8.dtype, None)))
 
-    def array(self, buffer: int, address: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
-        if buffer in self.device.pool.lent:
-            return DeviceArray(self.device, address, shape, dtype, Lease(self.device.pool, buffer))
+    def array(self, lease: Lease | None, address: int, shape: Shape, dtype: np.dtype[Any]) -> Any:
+        if lease:
+            return DeviceArray(self.device, address, shape, dtype, lease)
         copy = self._copied(address, shape, dtype)
         self.device.drain()
         return copy
 
     def status_of(self, record: Words) -> int:
+        self.device.unfinished = True
         self.device.status[Status.CAUSE] = Cause.NONE
         return ctypes.addressof(self.device.status)
 

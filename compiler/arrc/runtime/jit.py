@@ -1,28 +1,25 @@
 """The JIT: compiles LLVM IR to an object file for this processor, and links it into the process.
 
-Object files go through the disk cache, so a cache hit only links.
+Object files go through the disk cache, so a cache hit only links. LLVM's objects are made and
+released on the background thread.
 """
 
 from __future__ import annotations
 
 import ctypes
-import os
-import threading
-import weakref
-from collections.abc import Iterable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
 
 from arrc.codegen.llvm import Module
+from arrc.runtime import background
 from arrc.runtime.cache import cached
+from arrc.runtime.locks import held_across_fork
 
-_lock = threading.RLock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+# Numba takes llvmlite's lock too, on any thread.
+held_across_fork(llvm.ffi.lib._lock._lock)
 
 
 @cache
@@ -46,28 +43,26 @@ def optimised(text: str, level: int = 2) -> Any:
     The code comes simplified and vectorised, so the standard pipeline would double the time to
     compile it and gain nothing. Only the emulator's coroutines need that.
     """
-    with _lock:
-        machine = _machine(level)
-        module = llvm.parse_assembly(text, llvm.create_context())
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        module.verify()
-        options = llvm.create_pipeline_tuning_options(level)
-        options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_simplify_cfg_pass()
-        passes.add_loop_rotate_pass()
-        passes.run(module, llvm.create_pass_builder(machine, options))
-        if "@llvm.coro." in text:
-            builder = llvm.create_pass_builder(machine, options)
-            builder.getModulePassManager().run(module, builder)
-        return module
+    machine = _machine(level)
+    module = llvm.parse_assembly(text, llvm.create_context())
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    options = llvm.create_pipeline_tuning_options(level)
+    options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_rotate_pass()
+    passes.run(module, llvm.create_pass_builder(machine, options))
+    if "@llvm.coro." in text:
+        builder = llvm.create_pass_builder(machine, options)
+        builder.getModulePassManager().run(module, builder)
+    return module
 
 
 def object_code(text: str, level: int) -> bytes:
-    with _lock:
-        code: bytes = _machine(level).emit_object(optimised(text, level))
-        return code
+    code: bytes = _machine(level).emit_object(optimised(text, level))
+    return code
 
 
 _published: dict[str, int] = {}
@@ -82,28 +77,31 @@ class Library:
     """A loaded module, which is unloaded with this object."""
 
     def __init__(self, module: Module, level: int = 2) -> None:
+        self._addresses = background.run(lambda: self._load(module, level))
+
+    def _load(self, module: Module, level: int) -> dict[str, int]:
         text = str(module)
         key = repr((llvmlite.__version__, processor(), level, text))
         code = cached(key, lambda: object_code(text, level))
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         for name in module.declarations.keys() & _published.keys() - module.functions.keys():
             builder.import_symbol(name, _published[name])
-        for name, function in module.functions.items():
-            if not function.linkage:
-                builder.export_symbol(name)
-        with _lock:
-            # Unlike MCJIT, JITLink keeps code and data together in a crowded address space.
-            linker = llvm.create_lljit_compiler(_machine(level), use_jit_link=True)
-            self._loaded = builder.link(linker, "library")
-        weakref.finalize(self, _unload, self._loaded, linker).atexit = False
+        exported = [name for name, function in module.functions.items() if not function.linkage]
+        for name in exported:
+            builder.export_symbol(name)
+        # Unlike MCJIT, JITLink keeps code and data together in a crowded address space.
+        linker = llvm.create_lljit_compiler(_machine(level), use_jit_link=True)
+        loaded = builder.link(linker, "library")
+        background.after_death(self, partial(_unload, loaded, linker))
+        return {name: int(loaded[name]) for name in exported}
 
     def address(self, name: str) -> int:
-        return int(self._loaded[name])
+        return self._addresses[name]
 
     def function(self, name: str, result: Any, *params: Any) -> Any:
         """A ctypes function, which releases the GIL."""
         return ctypes.CFUNCTYPE(result, *params)(self.address(name))
 
-    def publish(self, names: Iterable[str]) -> None:
-        """Lets modules that are loaded later call these functions."""
-        _published.update({name: self.address(name) for name in names})
+    def publish(self) -> None:
+        """Lets modules that are loaded later call this one's functions."""
+        _published.update(self._addresses)

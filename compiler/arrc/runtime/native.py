@@ -8,7 +8,6 @@ Each call has a record of words, which host code fills in (`codegen/host.py`):
 from __future__ import annotations
 
 import ctypes
-import signal
 import struct
 import threading
 import time
@@ -21,29 +20,31 @@ from numpy.typing import NDArray
 
 from arrc.codegen.host import ENTRY
 from arrc.codegen.llvm import Module
+from arrc.codegen.python_calls import STOPPING_SIGNALS
 from arrc.codegen.records import Call, Cause, Heap, Status
 from arrc.codegen.support import support_module
 from arrc.codegen.unit import Unit
 from arrc.ir.types import Atom
 from arrc.runtime.executable import Counts, KernelCount, bind_sizes
+from arrc.runtime.host_memory import MEMORY
 from arrc.runtime.jit import Library
 from arrc.runtime.locks import once
-from arrc.runtime.pool import address_of
+from arrc.runtime.pool import Lease
 
 Words = ctypes.Array[ctypes.c_int64]
-_TRACE_CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64))
+Shape = tuple[int, ...]
 
 
 class Support:
     """The loaded support library."""
 
     def __init__(self) -> None:
-        self._library = library = Library(support_module(), level=1)
-        library.publish(
-            ["arr_allocate", "arr_release", "arr_clear", "arr_check_device", "arr_wait", "arr_run"]
-        )
+        self._library = library = Library(support_module(MEMORY.limit), level=1)
+        library.publish()
         pointer = ctypes.c_void_p
-        self.run = library.function("arr_run", None, pointer, pointer, pointer, ctypes.c_int)
+        # Called like this, it starts with the GIL held, and ctypes raises what it leaves pending.
+        prototype = ctypes.PYFUNCTYPE(None, pointer, pointer, pointer, ctypes.c_int64)
+        self.run = prototype(library.address("arr_run"))
         self.clear = library.function("arr_clear", None, pointer)
 
 
@@ -55,6 +56,15 @@ def _word_formats(atom: Atom, array_words: int) -> str:
     t = atom.scalar
     code = {"i8": "q", "u8": "Q"}.get(t.dtype.str[1:], t.dtype.char)
     return "q" * array_words if atom.is_array else code + "x" * (8 - t.size)
+
+
+def _claim(reference: int) -> Lease | None:
+    """A result's lease, unless an earlier result has it: results never share memory."""
+    lease: Lease | None = ctypes.cast(reference, ctypes.py_object).value if reference else None
+    if lease is None or lease.is_result:
+        return None
+    lease.is_result = True
+    return lease
 
 
 class NativeFunction(ABC):
@@ -80,8 +90,10 @@ class NativeFunction(ABC):
         self.template = self._record_type()  # Each call starts from a copy.
         self._is_array = [param.is_array for param in body.params]
         if unit.traces:
-            self._trace_callback = _TRACE_CALLBACK(self._trace)
-            self.template[Call.TRACE] = address_of(self._trace_callback)
+            self._trace_callback = self._trace
+            self.template[Call.TRACE] = id(self._trace_callback)
+        # A call is repeated if a handler raises nothing, and a timer must not repeat its output.
+        self._signals = 1 if unit.traces else len(STOPPING_SIGNALS)
 
     @abstractmethod
     def __call__(self, args: Sequence[Any], detailed: bool = False) -> tuple[list[Any], Counts]: ...
@@ -91,8 +103,8 @@ class NativeFunction(ABC):
         """A copy of memory where arrays live."""
 
     @abstractmethod
-    def array(self, buffer: int, address: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
-        """The result for a dense array. `buffer` is where its buffer starts, or 0 if not ours."""
+    def array(self, lease: Lease | None, address: int, shape: Shape, dtype: np.dtype[Any]) -> Any:
+        """The result for a dense array. `lease` is its buffer's, if the result may keep that."""
 
     def status_of(self, record: Words) -> int:
         """The address of the call's `Status`."""
@@ -106,31 +118,38 @@ class NativeFunction(ABC):
         """Raises the error for a stopped call, or returns if the call should be made again."""
         if cause != Cause.INTERRUPTED:
             raise self.unit.sites[cause - 1].error(values)
-        # The program's own handler decides; if it raises nothing, the work is wanted after all.
-        signal.raise_signal(signal.SIGINT)
+        # Python runs the signal's handler now. If that raises nothing, the work is still wanted.
 
     def run(
-        self, args: Sequence[Any], words: Sequence[Any], detailed: bool
+        self, args: Sequence[Any], words: Sequence[Any], detailed: bool, again: bool = False
     ) -> tuple[list[Any], Counts]:
-        """Calls the entry; `words` are the scalars and addresses of `args` and of the constants."""
+        """Calls the entry; `words` are the scalars and addresses of `args` and of the constants.
+
+        Only SIGINT stops a call that is made `again`, or a periodic timer would never let it end.
+        """
         sizes = bind_sizes(self.function, args)
         arguments = self._arguments.pack(*[sizes[size] for size in self.function.sizes], *words)
-        in_main_thread = threading.current_thread() is threading.main_thread()
+        in_main_thread = threading.get_ident() == threading.main_thread().ident
         while True:
             record = self._record_type.from_buffer_copy(self.template)
             record[Call.STATUS] = self.status_of(record)
             started = time.perf_counter() if detailed else None
+            signals = (1 if again else self._signals) * in_main_thread
             try:
-                self._support.run(self._entry, record, arguments, in_main_thread)
+                self._support.run(self._entry, record, arguments, signals)
+                again |= self._status(record)[Status.CAUSE] == Cause.INTERRUPTED
                 if outcome := self._conclude(record, started):
                     return outcome
             finally:
                 if record[Heap.FIRST]:
                     self._support.clear(record)
 
+    def _status(self, record: Words) -> Words:
+        return (ctypes.c_int64 * Status.SIZE).from_address(record[Call.STATUS])
+
     def _conclude(self, record: Words, started: float | None) -> tuple[list[Any], Counts] | None:
         """The outcome of an entry that has returned, or None if it should be called again."""
-        status = (ctypes.c_int64 * Status.SIZE).from_address(record[Call.STATUS])
+        status = self._status(record)
         if not status[Status.CAUSE]:
             return self._finish(record, started)
         report = self.stopped(status)
@@ -148,9 +167,9 @@ class NativeFunction(ABC):
         for result in self.function.body.results:
             dtype = result.scalar.dtype
             if result.is_array:
-                buffer, address = next(words), next(words)
+                lease, address = _claim(next(words)), next(words)
                 shape = tuple([next(words) for _ in result.shape])
-                results.append(self.array(buffer, address, shape, dtype))
+                results.append(self.array(lease, address, shape, dtype))
             else:
                 results.append(dtype.type(next(words)))
         return results, counts
@@ -159,8 +178,9 @@ class NativeFunction(ABC):
         peak, allocations, reads, *launches = self._counters.unpack_from(record)
         return tuple.__new__(Counts, (sum(launches), reads, allocations, peak, 0.0, 0.0, ()))
 
-    def _trace(self, number: int, words: Any) -> None:
-        trace = self.unit.traces[number]
+    def _trace(self, address: int) -> None:
+        trace = self.unit.traces[ctypes.c_int64.from_address(address).value]
+        words = ctypes.cast(address + 8, ctypes.POINTER(ctypes.c_int64))
         dtype, rank = trace.value.scalar.dtype, len(trace.value.shape)
         value: NDArray[Any]
         if not trace.value.is_array:

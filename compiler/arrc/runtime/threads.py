@@ -5,6 +5,7 @@ import operator
 import os
 
 from arrc.codegen.cpu.threads.thread_pool import MAX_THREADS, thread_pool_module
+from arrc.runtime import resources
 from arrc.runtime.jit import Library
 from arrc.runtime.locks import once
 
@@ -15,7 +16,7 @@ class _ThreadPool:
     def __init__(self) -> None:
         threads = _first_count()
         self._library = library = Library(thread_pool_module())
-        library.publish(["arr_threads", "arr_cut", "arr_fork", "arr_await"])
+        library.publish()
         self.resize = library.function("arr_resize_pool", ctypes.c_int64, ctypes.c_int64)
         reset = library.function("arr_reset_pool", None)
         reset()
@@ -29,7 +30,8 @@ thread_pool = once(_ThreadPool)
 def set_threads(count: int) -> int:
     """Sets how many threads the `cpu` back end uses from now on, and returns the former number.
 
-    At first that is `ARR_THREADS` from the environment, or else one for each core.
+    At first that is `ARR_THREADS` or `OMP_NUM_THREADS` from the environment, or else one for each
+    core that the process may use.
     """
     count = operator.index(count)
     if not 1 <= count <= MAX_THREADS:
@@ -43,5 +45,6 @@ def _first_count() -> int:
         if not (text.isdecimal() and 1 <= int(text) <= MAX_THREADS):
             raise ValueError(f"ARR_THREADS must be a number from 1 to {MAX_THREADS}, not {text!r}")
         return int(text)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MAX_THREADS)
+    # Dask and joblib set this for their workers. It may be a list, with a number for each level.
+    text = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min((int(text) if text.isdecimal() else 0) or resources.cores(), MAX_THREADS)

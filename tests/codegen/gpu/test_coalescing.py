@@ -24,7 +24,7 @@ def sectors_moved(function, args, monkeypatch):
 
     @ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)
     def note(site, block, thread, address, size):
-        if any(0 <= address - start < size for start, size in chunks):
+        if any(0 <= address - start < size for start, size in buffers):
             turns[site, block, thread] += 1
             request = site, block, thread // WARP, turns[site, block, thread]
             requests[request].update({address // SECTOR, (address + size - 1) // SECTOR})
@@ -46,8 +46,13 @@ def sectors_moved(function, args, monkeypatch):
             code.call(callback, VOID, next(sites), *indices, pointer, size)
             return pointer
 
-    chunks, take = [], pool.take
-    monkeypatch.setattr(pool, "take", lambda n: chunks.append((take(n), n)) or chunks[-1][0])
+    def take_and_note(size, take=pool.take):
+        lease = take(size)
+        buffers.append((lease.buffer.address, size))
+        return lease
+
+    buffers = []
+    monkeypatch.setattr(pool, "take", take_and_note)
     monkeypatch.setattr(emulated, "Emulated", Counting)
     driver.build(function, "cuda-emu")(args)
     return sum(map(len, requests.values()))

@@ -69,9 +69,10 @@ class DeviceHost(Host):
     def scratch(self, size: Value, span: Span | None) -> Value:
         """Device memory that the next kernel may use as it likes. Later kernels reuse it."""
         with self.code.when(size > self.device.get(Device.SCRATCH_BYTES), rarely=True):
-            grown = self.code.call(self.device.get(Device.GROW_SCRATCH, POINTER), INT, size)
+            self.call_python(self.device.get(Device.GROW_SCRATCH, POINTER), size)
             needs, more = "out of memory: a kernel needs ", " or more bytes to work in"
-            self.fail_if(grown.eq(0), span, [needs, (I64, size), more])
+            no_room = size > self.device.get(Device.SCRATCH_BYTES)
+            self.fail_if(no_room, span, [needs, (I64, size), more])
         return self.device.get(Device.SCRATCH, POINTER)
 
 
