@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from arrc.codegen.llvm import BIT, BYTE, DOUBLE, FLOAT, INT, Code, Value, mangled, split
 from arrc.ir import prims
@@ -110,7 +111,9 @@ class Scalars:
         code, type = self.code, value.like(register_type(target))
         if target is BOOL:
             return value.ne(0)
-        if target.is_float:
+        if target is F16 and source is F64:
+            return self.rounded(self._rounded_to_odd(value), F16)
+        if target.is_float:  # An integer that an f32 does not hold is beyond f16's range anyway.
             instruction = "sitofp" if source.is_signed else "uitofp"
             if source.is_float:
                 instruction = "fpext" if target is F64 else "fptrunc"
@@ -125,6 +128,18 @@ class Scalars:
         whole = code.select(value < high, whole, high - 1)
         finite = self.library("fabs", value) < math.inf
         return code.resize(code.select(finite, whole, 0), register_type(target))
+
+    def _rounded_to_odd(self, wide: Value) -> Value:
+        """A double cut off to a float, whose last bit is set if anything was lost.
+
+        Rounding that again to f16 gives what rounding once would (Boldo and Melquiond).
+        """
+        code, fabs = self.code, partial(self.library, "fabs")
+        nearest = code.cast("fptrunc", wide, wide.like(FLOAT))
+        back = code.cast("fpext", nearest, wide.type)
+        raw = code.cast("bitcast", nearest, wide.like(INT))
+        cut = code.select(fabs(back) > fabs(wide), raw - 1, raw)
+        return code.cast("bitcast", code.select(back.ne(wide), cut | 1, raw), nearest.type)
 
     def _on_floats(self, prim: Prim, t: Scalar, args: Sequence[Value]) -> Value:
         a = args[0]

@@ -138,10 +138,6 @@ def _convert(value: Any, target: Scalar) -> Number:
     if isinstance(value, float) and target.is_integer:
         low, high = conversion_range(target)
         return target.wrap(min(max(int(value), low), high - 1) if math.isfinite(value) else 0)
-    if target in (F16, F32):
-        # An integer is rounded once, not by way of f64; f16 is reached by way of f32.
-        with np.errstate(over="ignore"):
-            return target.wrap(np.array(value).astype(np.float32))
     return target.wrap(value)
 
 

@@ -66,6 +66,9 @@ class Scalar(enum.Enum):
         if self is Scalar.F64:
             return float(value)
         if self.is_float:
+            if isinstance(value, int) and (excess := value.bit_length() - 53) > 0:
+                # NumPy goes by way of f64. With a sticky last bit, that is still one rounding.
+                value = (value >> excess | (value % (1 << excess) > 0)) << excess
             with np.errstate(over="ignore"):
                 return float(self.dtype.type(value))
         return bool(value)

@@ -109,7 +109,7 @@ def _read_int(value: int, element: Scalar, what: str) -> Any:
     if not (-largest if element.is_float else element.lowest) <= value <= largest:
         shown = value if value.bit_length() < 256 else f"an integer of {value.bit_length()} bits"
         raise ValueError(f"{what} has the value {shown}, which does not fit in {element}")
-    return element.dtype.type(value)
+    return element.dtype.type(element.wrap(value) if element.is_float else value)
 
 
 def _exact_integers(value: Any, guess: NDArray[Any], element: Scalar, what: str) -> NDArray[Any]:
