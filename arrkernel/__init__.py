@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import importlib
 import sys
+import warnings
 from typing import TYPE_CHECKING, Any
 
+from arrc import driver
 from arrc.diagnostics import CompileError, Error, RunError
 from arrc.values.kinds import Variant
 from arrkernel.api.program import Program, compile, load
@@ -21,6 +23,9 @@ if TYPE_CHECKING:
     from arrc.runtime.threads import set_threads
     from arrkernel import ops
     from arrkernel.api.jit import jit
+
+if sys.platform == "win32":
+    warnings.warn(driver.ON_WINDOWS, stacklevel=2)
 
 __version__ = "0.1.0"
 __all__ = [

@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 import inspect
 import sys
-import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +14,7 @@ import numpy as np
 from arrc.check.core import Foreign
 from arrc.check.types.nodes import Type
 from arrc.runtime.executable import Counts
+from arrc.runtime.locks import ProcessLock
 from arrc.stage import trees
 from arrc.stage.signature import Data, Parameter, Staged
 from arrc.tracing.cell_types import arrow_of
@@ -98,12 +98,12 @@ class Jitted(Function):
         self._by_types: dict[Hashable, list[_TracedRoutine]] = {}
         self._by_key: dict[Hashable, _TracedRoutine] = {}
         self._for_cells: dict[Hashable, Staged] = {}
-        self._lock = threading.RLock()
+        self._lock = ProcessLock()
 
     def _routine_for(self, args: Sequence[Any]) -> Routine:
         key = tuple(map(_cache_key, args))
         if (routine := self._by_key.get(key)) is None:
-            with self._lock:
+            with self._lock():
                 routine = self._find_or_trace(args)
                 if len(self._by_key) >= _REMEMBERED_CALLS:
                     self._by_key.clear()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -12,6 +11,7 @@ from arrc import driver
 from arrc.ir.nodes import Function
 from arrc.passes import pipeline
 from arrc.runtime.executable import Counts, Executable
+from arrc.runtime.locks import ProcessLock
 from arrc.stage.signature import Staged
 from arrc.values.arguments import LeafReader, fill_unused, plain_reader, read_value
 from arrc.values.leaves import read_leaf
@@ -66,7 +66,7 @@ class Routine:
             for leaf, param in zip(captured, params[len(params) - len(captured) :])
         ]
         self._executable: Executable | None = None
-        self._lock = threading.Lock()
+        self._lock = ProcessLock()
         self._names = [
             f"argument {f'`{param.name}`' if param.name else number} of `{staged.function.name}`"
             for number, param in enumerate(staged.params, 1)
@@ -81,7 +81,7 @@ class Routine:
 
     def compile(self, progress: Progress | None = None) -> Executable:
         function, backend, disable = self.staged.function, self.target.backend, self.target.disable
-        with self._lock:
+        with self._lock():
             if self._executable is None:
                 self._executable = (progress or Progress()).step(
                     f"compiling `{function.name}` for {backend}",

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 import sys
-import threading
 from collections.abc import Collection
 from functools import cache
 from types import ModuleType
@@ -18,6 +17,7 @@ from arrc.ir.nodes import Function
 from arrc.passes.pipeline import optimise
 from arrc.runtime import cuda_driver
 from arrc.runtime.executable import Executable
+from arrc.runtime.locks import COMPILING
 
 if TYPE_CHECKING:
     from arrc.codegen.gpu.host import GpuHost
@@ -27,7 +27,11 @@ if TYPE_CHECKING:
 BACKENDS = ("auto", "cuda", "cpu", "cuda-emu", "interp")
 SHOWN_ARCHITECTURE = 90
 _NO_DRIVER = "there is no NVIDIA driver on this machine"
-_starting = threading.RLock()
+ON_WINDOWS = (
+    "arrkernel cannot run compiled code on Windows itself. Run `wsl --install` in PowerShell, and "
+    "install arrkernel inside WSL 2, where NVIDIA GPUs are available too. Only the slow back end "
+    "`interp` works here."
+)
 
 
 def resolve_backend(name: str) -> str:
@@ -39,10 +43,14 @@ def resolve_backend(name: str) -> str:
         name = os.environ.get("ARR_BACKEND") or "auto"
     if name not in BACKENDS:
         raise ValueError(f"unknown backend {name!r}; choose from {', '.join(BACKENDS)}")
+    if sys.platform == "win32" and name != "interp":
+        raise BackendError(ON_WINDOWS)
     if name == "cuda":
         device(name)
-    with _starting:
-        return _best_backend() if name == "auto" else name
+    if name != "auto":
+        return name
+    with COMPILING:
+        return _best_backend()
 
 
 @cache
@@ -71,18 +79,19 @@ def backend_problem(name: str) -> str | None:
 
 def build(function: Function, backend: str, disable: Collection[str] = ()) -> Executable:
     """Compiles a staged function for a resolved back end. `interp` runs it unoptimised."""
-    if backend == "interp":
-        from arrc.runtime.interpreter import Interpreted
+    with COMPILING:
+        if backend == "interp":
+            from arrc.runtime.interpreter import Interpreted
 
-        return Interpreted(function)
-    if backend == "cpu":
-        from arrc.runtime.cpu import CpuFunction
+            return Interpreted(function)
+        if backend == "cpu":
+            from arrc.runtime.cpu import CpuFunction
 
-        host = _cpu_code(function, disable)
-        return CpuFunction(host.unit, host.code.module)
-    from arrc.runtime.gpu import GpuFunction
+            host = _cpu_code(function, disable)
+            return CpuFunction(host.unit, host.code.module)
+        from arrc.runtime.gpu import GpuFunction
 
-    return GpuFunction(gpu_code(function, backend, disable), device(backend))
+        return GpuFunction(gpu_code(function, backend, disable), device(backend))
 
 
 def llvm_text(function: Function, backend: str, disable: Collection[str] = ()) -> str:
@@ -140,7 +149,7 @@ def _cuda() -> ModuleType:
 
 def device(backend: str) -> Device:
     """The GPU or the emulator, started on first use."""
-    with _starting:
+    with COMPILING:
         return _start_gpu() if backend == "cuda" else _start_emulator()
 
 

@@ -21,9 +21,9 @@ from numpy.typing import NDArray
 from arrc.codegen import records
 from arrc.codegen.llvm import Module
 from arrc.codegen.records import COUNTER_COUNT, LOCK_COUNT, Cause, Status
+from arrc.runtime.device_array import DeviceArray
 from arrc.runtime.object_layout import data_address
 from arrc.runtime.pool import Lease, Pool
-from arrc.runtime.device_array import DeviceArray
 
 KEPT_SCRATCH_BYTES = 1 << 24
 

@@ -9,10 +9,15 @@ then steals from the others'.
 
 The caller opens the job, works on it, closes it, and waits for the workers that are inside. It
 never waits for one that has not woken up. Idle workers spin briefly, and then sleep.
+
+Words that threads race on are accessed only by sequentially consistent atomics or a release store.
+All others are written before the gate opens or read after it closes, so nothing relies on x86's
+strong memory ordering. The status word is only a hint until the job has been joined.
 """
 
 from __future__ import annotations
 
+import platform
 import time
 from collections.abc import Callable
 from enum import IntEnum
@@ -120,6 +125,8 @@ def _spin(
             code.jump_if(ready(), done)
             if target().is_x86:
                 code.call("llvm.x86.sse2.pause", VOID)
+            elif platform.machine() in ("aarch64", "arm64"):
+                code.call("llvm.aarch64.isb", VOID, code.constant(INT, 15))  # Arm's usual pause.
         if gives_up:
             code.jump_if(gives_up(), done)
         code.call("sched_yield", INT)
