@@ -7,11 +7,13 @@ allocate, read memory and run a `Parallel`.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeAlias, assert_never
 
-from arrc.codegen.llvm import BIT, POINTER, WORD, Code, Slot, Value, constant
+from arrc.codegen.llvm import BIT, POINTER, WORD, Code, Operand, Slot, Value, constant
+from arrc.codegen.polling import UNPOLLED_ITERATIONS
 from arrc.codegen.records import MAX_REPORTED_VALUES, Cause, Record, Status
 from arrc.codegen.scalars import Scalars, register_type
 from arrc.codegen.strided import Buffer, View, row_major
@@ -76,8 +78,11 @@ class Emitter(ABC):
     def constant_array(self, op: ir.Constant) -> Value:
         raise AssertionError("constants stand at a function's top level")
 
-    def poll(self) -> None:
-        """Gives up if the call has been interrupted, or another thread has failed."""
+    def poll(self, iterations: Operand = 1) -> None:
+        """Gives up if the call has been interrupted, or another thread has failed.
+
+        `iterations` estimates the work until the next poll, for targets that look only seldom.
+        """
         stopped = self.status.get(Status.CAUSE, volatile=True).ne(Cause.NONE)
         self.code.jump_if(stopped, self.abandon, rarely=True)
 
@@ -331,12 +336,27 @@ class Emitter(ABC):
             counter.set(rounds + 1)
         self.bind(results, [self.held[var] for var in op.state])
 
+    @contextmanager
+    def along(self, op: ir.Parallel, axis: int) -> Iterator[Value]:
+        """A sequential loop over an axis of a parallel operation's space."""
+        with self.code.count(0, self.value(op.space[axis])) as index:
+            self.poll_along(op, axis)
+            yield index
+
+    def poll_along(self, op: ir.Parallel, axis: int) -> None:
+        """Starts an iteration over an axis. Long work inside it polls for itself."""
+        if self.unit.iterations.may_be_long(op, axis):
+            inside = self.unit.iterations.per_index(op, axis)
+            self.poll(inside if inside <= UNPOLLED_ITERATIONS else 1)
+
     def call(self, function: ir.Function, args: Sequence[Value]) -> list[Value]:
         """Calls a function, which writes its results to a record and returns whether it failed."""
         code, name = self.code, self.unit.symbol(function)
         if name not in code.module.functions:
             types = [POINTER, POINTER, *(arg.type for arg in args)]
             self._define(function, code.module.define(name, BIT, types, "internal", "noinline"))
+        if (inside := self.unit.iterations.of_body(function.body)) > UNPOLLED_ITERATIONS:
+            self.poll(inside)
         results = Record(code, code.stack(8 * len(function.body.results)))
         failed = code.call(name, BIT, self.status.address, results.address, *args)
         code.jump_if(failed, self.abandon, rarely=True)

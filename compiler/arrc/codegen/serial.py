@@ -14,12 +14,12 @@ from arrc.ir import nodes as ir
 def run_serially(emitter: Emitter, statement: ir.Statement, op: ir.Parallel) -> None:
     code = emitter.code
     channels = list(op.channels(statement.results))
-    sizes = emitter.values(op.space)
+    axes = range(len(op.space))
     with ExitStack() as loops:
-        outer = [loops.enter_context(code.count(0, size)) for size in sizes[:-1]]
+        outer = [loops.enter_context(emitter.along(op, axis)) for axis in axes[:-1]]
         carried = [[code.slot(z) for z in start_values(emitter, c.output)] for c in channels]
         with ExitStack() as last:
-            point = outer + [last.enter_context(code.count(0, size)) for size in sizes[-1:]]
+            point = outer + [last.enter_context(emitter.along(op, axis)) for axis in axes[-1:]]
             emitter.bind(op.body.params, point)
             emitter.body(op.body)
             for channel, state in zip(channels, carried):

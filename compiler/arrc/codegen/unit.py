@@ -8,6 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from arrc.codegen.polling import Iterations
 from arrc.codegen.refcounts import Ownership
 from arrc.diagnostics import RunError, Span
 from arrc.ir import nodes as ir
@@ -34,6 +35,7 @@ class Unit:
         self.function = function
         self.ownership = Ownership(function)
         self.strided = strided_arrays(function)
+        self.iterations = Iterations()
         self.sites: list[Site] = []
         self.kernels: list[tuple[str, Span | None]] = []
         self.traces: list[ir.Trace] = []

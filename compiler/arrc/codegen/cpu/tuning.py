@@ -31,7 +31,6 @@ HEAVIEST_OPERATOR = 64  # A scan repeats its operator's code once for each doubl
 SHORTEST_PERIOD = 64  # Of `i % n`: with a shorter one, most gangs would contain a wrap.
 UNROLLED_LANES = 8  # Of a histogram's updates: one AVX2 register.
 STRIP = 8192  # Points between polls. Lanes' totals restart too, which bounds rounding errors.
-UNPOLLED_ROUNDS = 64  # A poll would show in a loop this short.
 
 # Tiling
 HEAVIEST_JAMMED = 80  # A heavier body is bound by arithmetic, not by loads.

@@ -13,7 +13,7 @@ from arrc.codegen.gpu.monoid import Monoid, Values, Variables
 from arrc.codegen.gpu.subwarp import Subwarp
 from arrc.codegen.gpu.tile import Binner, Work, tile_loop, tile_shape
 from arrc.codegen.gpu.tuning import ITERATIONS_PER_POLL, POINTS_IN_NEST
-from arrc.codegen.llvm import BIT, INT, Code, Value
+from arrc.codegen.llvm import BIT, INT, Code, Operand, Value
 from arrc.codegen.records import Cause, Status
 from arrc.codegen.scalars import Scalars, register_type
 from arrc.codegen.serial import finish, if_inside, run_serially
@@ -52,15 +52,21 @@ class DeviceCode(Emitter):
         """Whether the condition holds in any of the threads that run this code in lockstep."""
         return condition
 
-    def poll(self) -> None:
+    def poll(self, iterations: Operand = 1) -> None:
         """Looks at the host's status, but seldom, since that is a read across the bus."""
         code = self.code
-        self.ticks.set(ticks := self.ticks.get() + 1)
-        with code.when((ticks & ITERATIONS_PER_POLL - 1).eq(0), rarely=True):
+        if isinstance(iterations, Value):
+            iterations = code.resize(code.min(iterations, ITERATIONS_PER_POLL), INT)
+        else:
+            iterations = min(iterations, ITERATIONS_PER_POLL)
+        self.ticks.set(ticks := self.ticks.get() + iterations)
+        with code.when(ticks >= ITERATIONS_PER_POLL, rarely=True):
+            self.ticks.set(ITERATIONS_PER_POLL)  # After a stop, every later poll looks at once.
             cause = self.status.inner(Status.MIRROR).get(Status.CAUSE, volatile=True)
             with code.when(self.any_lane(cause.ne(Cause.NONE))):
                 report(self.status, code.word(Cause.INTERRUPTED), [])
                 code.jump(self.abandon)
+            self.ticks.set(0)
 
 
 class Thread(DeviceCode):
@@ -125,18 +131,45 @@ class Thread(DeviceCode):
             super().write(element, value)
         self.subwarp.sync()
 
+    @contextmanager
+    def along(self, op: ir.Parallel, axis: int) -> Iterator[Value]:
+        if axis == len(op.space) - 1 and self._poll_for_row(op):
+            with self.code.count(0, self.value(op.space[axis])) as index:
+                yield index
+        else:
+            with super().along(op, axis) as index:
+                yield index
+
+    def _poll_for_row(self, op: ir.Parallel) -> bool:
+        """Polls just once for an innermost loop over memory, whose size bounds it. Tells if so."""
+        iterations, last = self.unit.iterations, len(op.space) - 1
+        is_bounded = has_output(op, ir.Map, ir.Scan) or prefetchable_reads(op)
+        if not is_bounded or iterations.per_index(op, last) > 1:
+            return False
+        if iterations.may_be_long(op, last):
+            self.poll(self.value(op.space[last]))
+        return True
+
     def parallel(self, statement: ir.Statement, op: ir.Parallel) -> None:
         code, subwarp = self.code, self.subwarp
         if not op.space or (subwarp.is_single and not _gains_from_wide_loads(op)):
             run_serially(self, statement, op)
             return
-        *sizes, length = self.values(op.space)
+        last, length = len(op.space) - 1, self.value(op.space[-1])
         work, shape = self.work(statement, op, subwarp, self.bin), tile_shape(op, POINTS_IN_NEST)
         subwarp.sync()
-        with self.as_lane_of(self._alone), ExitStack() as loops:
-            outer = [loops.enter_context(code.count(0, size)) for size in sizes]
+        with ExitStack() as loops:
+            outer = [loops.enter_context(self.along(op, axis)) for axis in range(last)]
+            has_polled = self._poll_for_row(op)
+
+            def poll_together() -> None:
+                if not has_polled:
+                    with self.as_lane_of(subwarp):
+                        self.poll_along(op, last)
+
+            loops.enter_context(self.as_lane_of(self._alone))
             step = subwarp.size * shape.points
-            totals = tile_loop(work, shape, outer, code.word(0), length, step)
+            totals = tile_loop(work, shape, outer, code.word(0), length, step, poll_together)
             for channel, total in work.monoid.parts(totals):
                 is_stored = isinstance(channel.output, ir.Reduce) and channel.output.into
                 with code.when(subwarp.lane.eq(0)) if is_stored else ExitStack():

@@ -243,13 +243,20 @@ class Tile:
 
 
 def tile_loop(
-    work: Work, shape: TileShape, outer: Values, start: Value, stop: Value, step: Value
+    work: Work,
+    shape: TileShape,
+    outer: Values,
+    start: Value,
+    stop: Value,
+    step: Value,
+    poll: Callable[[], None] = lambda: None,
 ) -> Values:
     """Runs a tile every `step` points of a segment, and gives every lane the total."""
     code, monoid, subwarp = work.thread.code, work.monoid, work.subwarp
     total, ordered = Variables(code, monoid.neutral), is_ordered(work.op)
 
     def run(shape: TileShape, start: Value, stop: Value | None) -> None:
+        poll()
         tile = Tile(work, shape, outer, start, stop)
         new = tile.lanes_total() if ordered else tile.own_total()
         if ordered:

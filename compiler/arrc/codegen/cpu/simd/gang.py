@@ -12,7 +12,6 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
-from arrc.codegen.cpu import tuning
 from arrc.codegen.cpu.schedule.index_splitting import Facts
 from arrc.codegen.cpu.schedule.uniformity import Kind, Uniformity, start_of
 from arrc.codegen.cpu.schedule.work import is_cheap
@@ -334,12 +333,13 @@ class Gang(Emitter):
         channels = list(op.channels(statement.results))
         carrying = [o for o in op.outputs if isinstance(o, (ir.Reduce, ir.Scan))]
         totals = [param for o in carrying for param in o.operator.params[: o.takes]]
+        axes = range(len(op.space))
         with ExitStack() as loops:
-            outer = [loops.enter_context(self._count(size)) for size in op.space[:-1]]
+            outer = [loops.enter_context(self.along(op, axis)) for axis in axes[:-1]]
             slots = self._slots(totals)
             self._pass(slots, totals, [self.get(z) for o in carrying for z in o.neutral])
             with ExitStack() as last:
-                point = outer + [last.enter_context(self._count(size)) for size in op.space[-1:]]
+                point = outer + [last.enter_context(self.along(op, axis)) for axis in axes[-1:]]
                 self.bind(op.body.params, point)
                 self.body(op.body)
                 self._receive(slots, totals)
@@ -353,13 +353,6 @@ class Gang(Emitter):
                     else:
                         self.bind(channel.results, values)
         self.bind_destinations(statement, op)
-
-    @contextmanager
-    def _count(self, size: Atom) -> Iterator[Value]:
-        with self.code.count(0, self.value(size)) as index:
-            if not (isinstance(size, Const) and size.value <= tuning.UNPOLLED_ROUNDS):
-                self.poll()
-            yield index
 
     def _accept(self, channel: ir.Channel, point: Sequence[Value]) -> list[Value]:
         """Hands one point's values to an output, and gives what that carries to the next."""
