@@ -5,6 +5,7 @@ The copy then runs in a process that has none of the files or cells that defined
 
 from __future__ import annotations
 
+import functools
 import io
 import pickle
 from typing import Any
@@ -19,6 +20,14 @@ for _class, _old, _new in [
     (Annotation, "stars", "unique"),
 ]:
     setattr(_class, _old, getattr(_class, _new))
+
+# The fields that release 0.1.0 pickled under other names. Its `arrc.check.types` has moved too.
+_RENAMED_FIELDS = {
+    "Annotation": {"stars": "unique"},
+    "SizeVar": {"born": "level", "absorbs": "lifted"},
+    "TypeName": {"born": "level"},
+    "TypeVar": {"born": "level"},
+}
 
 
 def pack(roots: list[Symbol]) -> tuple[bytes, list[object]]:
@@ -55,8 +64,9 @@ def unpack(code: bytes, values: list[object]) -> list[Symbol]:
 
     class Unpacker(pickle.Unpickler):
         def find_class(self, module: str, name: str) -> Any:
-            moved = module == "arrc.check.types"  # as release 0.1.0 wrote it
-            return super().find_class(Symbol.__module__ if moved else module, name)
+            module = Symbol.__module__ if module == "arrc.check.types" else module
+            found = super().find_class(module, name)
+            return _with_old_fields(found) if name in _RENAMED_FIELDS else found
 
         def persistent_load(self, reference: Any) -> Any:
             kind, key, *rest = reference
@@ -72,3 +82,15 @@ def unpack(code: bytes, values: list[object]) -> list[Symbol]:
         for name, value in zip(Symbol.__slots__, unpacker.load()):
             setattr(symbol, name, value)
     return roots
+
+
+@functools.cache
+def _with_old_fields(node: type) -> type:
+    """A stand-in for the class that accepts either name of a field, and then becomes the class."""
+
+    def set_state(self: Any, state: tuple[None, dict[str, Any]]) -> None:
+        self.__class__ = node
+        for name, value in state[1].items():
+            setattr(self, _RENAMED_FIELDS[node.__name__].get(name, name), value)
+
+    return type(node.__name__, (node,), {"__slots__": (), "__setstate__": set_state})
