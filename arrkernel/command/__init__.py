@@ -19,7 +19,7 @@ from arrc.values.syntax import read_values, write_value
 from arrkernel.api.display import NO_LAYOUT, lay_out
 from arrkernel.api.routine import Target
 from arrkernel.command import packages
-from arrkernel.command.test_runner import failures, flatten
+from arrkernel.command.test_runner import Report, flatten, run_tests
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -96,17 +96,22 @@ def _run(options: argparse.Namespace) -> int:
 
 def _test(options: argparse.Namespace) -> int:
     target = Target.of(options.backend, ",".join(options.disable))
-    paths = list(_programs(options.paths))
-    failed = 0
-    for path in paths:
+    passed = failed = skipped = skipped_cases = 0
+    for path in list(_programs(options.paths)):
         try:
-            problems = failures(path, target.backend, target.disable)
+            report = run_tests(path, target.backend, target.disable)
         except (Located, ValueError) as error:
-            problems = [str(error)]
-        for problem in problems:
-            print(f"FAILED {path}: {problem}", flush=True)
-        failed += bool(problems)
-    print(f"{len(paths) - failed} passed, {failed} failed on {target.backend}")
+            report = Report([str(error)])
+        for label, lines in (("FAILED", report.failures), ("SKIPPED", report.skipped)):
+            for line in lines:
+                print(f"{label} {path}: {line}", flush=True)
+        failed += bool(report.failures)
+        passed += report.ran and not report.failures
+        skipped += not report.ran
+        skipped_cases += report.ran * len(report.skipped)
+    totals = f"{passed} passed, {failed} failed" + f", {skipped} skipped" * bool(skipped)
+    partly = f"; cases skipped in programs that ran: {skipped_cases}" * bool(skipped_cases)
+    print(f"{totals} on {target.backend}{partly}")
     return int(failed > 0)
 
 

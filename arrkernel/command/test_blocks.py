@@ -16,13 +16,15 @@ from arrc.values.syntax import read_values
 
 _COMMENT = re.compile(r"(?:^--.*\n?)+", re.MULTILINE)
 _DIVIDER = re.compile(r"^[ \t]*==[ \t]*$", re.MULTILINE)
-_BRACES = r'\{(?:"(?:[^"\\]|\\.)*"|[^}"])*\}'
+_BRACES = r'\{(?:"(?:[^"\\]|\\.)*"|[^{}"]|NESTED)*\}'
+_BRACES = _BRACES.replace("NESTED", _BRACES).replace("NESTED", _BRACES).replace("|NESTED", "")
 _DATA = rf"{_BRACES}|@\s*\S+"
 _DIRECTIVE = re.compile(
     rf"""\s*(?:
         entry:(?P<entries>.*)
       | tags\s*\{{(?P<program_tags>[^}}]*)\}}
-      | (?:structure[\w \t-]*\s*{_BRACES} | warning:.* | property:.* | --.*)
+      | (?P<unsupported>structure[\w \t-]*\s*{_BRACES} | warning:.* | property:.*)
+      | --.*
       | error:(?P<rejection>.*)
       | (?:"(?P<name>[^"\n]*)"\s*)? (?P<tags>(?:[\w-]+\s+)*?) input\s*(?P<input>{_DATA})
         (?:\s*(?: output\s*(?P<output>{_DATA}) | (?P<auto>auto\s+output) | error:(?P<error>.*)))?
@@ -51,24 +53,36 @@ class Case:
         generator = np.random.default_rng(0)
         return [_random_value(word, generator) for word in self.input[1:-1].split()]
 
+    def script(self) -> str:
+        if self.input.startswith("{"):
+            return self.input[1:-1]
+        return (self.folder / self.input[1:].strip()).read_text(encoding="utf-8-sig")
+
     def expected(self) -> list[Any] | None:
         return None if self.output is None else self._values(self.output)
 
     def _values(self, data: str) -> list[Any]:
         if data.startswith("{"):
             return read_values(data[1:-1].encode())
-        path = self.folder / data[1:].strip()
-        stored = path.read_bytes()
-        return read_values(gzip.decompress(stored) if path.suffix == ".gz" else stored)
+        return read_data(self.folder / data[1:].strip())
+
+
+def read_data(path: Path) -> list[Any]:
+    stored = path.read_bytes()
+    return read_values(gzip.decompress(stored) if path.suffix == ".gz" else stored)
 
 
 @dataclass(slots=True)
 class Tests:
-    """What a program's blocks ask for. `rejection` matches the error of an ill-formed program."""
+    """What a program's blocks ask for. `rejection` matches the error of an ill-formed program.
+
+    `unsupported` are the directives that cannot be run: `property`, `structure` and `warning`.
+    """
 
     tags: set[str] = field(default_factory=set)
     rejection: str | None = None
     cases: list[Case] = field(default_factory=list)
+    unsupported: list[str] = field(default_factory=list)
 
 
 def read_tests(path: Path) -> Tests:
@@ -83,6 +97,8 @@ def read_tests(path: Path) -> Tests:
                 tests.tags.update(directive["program_tags"].split())
             elif directive["rejection"] is not None:
                 tests.rejection = directive["rejection"].strip()
+            elif directive["unsupported"]:
+                tests.unsupported.append(" ".join(directive["unsupported"].split()))
             elif directive["input"]:
                 for entry in entries:
                     number = 1 + sum(case.entry == entry for case in tests.cases)

@@ -66,6 +66,57 @@ def test_test_blocks(arr, block, problem):
     assert code == bool(problem) and (problem or "1 passed, 0 failed") in printed
 
 
+SCRIPTED = """
+entry gen (n: i64) = iota n
+entry pair (n: i64) = (n, iota n)
+entry options (n: i64) = {scale = n}
+entry scale_of (o: {scale: i64}) = o.scale
+entry main (k: i64) (xs: []i64) = k * i64.sum xs
+"""
+
+
+@pytest.mark.parametrize(
+    ("script", "problem"),
+    [
+        ("{ (3i64, gen 3) } output { 9i64 }", None),
+        ("{ (3i64, gen 3) } output { 10i64 }", "got 9, expected 10"),
+        ("{ pair 3i64 } auto output", None),
+        ("{ let (k, xs) = pair 3 in (xs[2], [k, main (pair 2)]) } output { 10i64 }", None),
+        ("{ (scale_of {scale = -1}, [1i64, 2]) } output { -3i64 }", None),
+        ("{ ((options 2).scale, empty([0]i64)) } output { 0i64 }", None),
+        ('{ $loaddata "two.in" } output { 6i64 }', None),
+        ('{ (1, $loadbytes "bytes") } output { 195i64 }', None),
+        ("@ script.txt output { 9i64 }", None),
+        ("{ pair (-1) } error: negative", "negative"),
+        ("{ absent 1 }", "only pass data"),
+        ('{ $loadimg "two.in" }', "builtins"),
+    ],
+)
+def test_script_input(arr, script, problem):
+    for name, text in {"two.in": "2i64 [3i64]", "bytes": "ab", "script.txt": "pair 3"}.items():
+        Path(name).write_text(text)
+    code, printed = arr("test . --backend interp", f"-- ==\n-- script input {script}\n{SCRIPTED}")
+    assert code == bool(problem) and (problem or "1 passed, 0 failed") in printed
+
+
+@pytest.mark.parametrize(
+    ("block", "reason", "summary"),
+    [
+        ("property: main", "property: main", "0 passed, 0 failed, 1 skipped"),
+        ("tags { disable }", "disable", "0 passed, 0 failed, 1 skipped"),
+        ("tags { no_interp }\n-- input { 0 }", "no_interp", "0 passed, 0 failed, 1 skipped"),
+        ("compiled input { 0 }", "compiled", "0 passed, 0 failed, 1 skipped"),
+        ("no_interp input { 0 }\n-- input { 1 }", "case 1", "programs that ran: 1"),
+        ("no_cuda input { 0 }", None, "0 passed, 1 failed on"),
+    ],
+)
+def test_what_is_not_run_is_reported_as_skipped(arr, block, reason, summary):
+    code, printed = arr("test . --backend interp", f"-- ==\n-- {block}\ndef main (x: i32) = 10 / x")
+    first, *_, last = printed.splitlines()
+    assert summary in last and code == (reason is None)
+    assert reason is None or (first.startswith("SKIPPED") and reason in first)
+
+
 def test_doctor(arr, jupyter_home):
     code, printed = arr("doctor")
     rows = dict(line.split(maxsplit=1) for line in printed.splitlines() if line[0] != " ")
