@@ -6,6 +6,7 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from traceback import walk_tb
 from typing import Any
 
 from arrc.check.core import Foreign
@@ -35,6 +36,13 @@ class Stats(Mapping[str, int]):
 
     def __len__(self) -> int:
         return len(vars(self))
+
+
+def _is_about_arguments(error: Exception) -> bool:
+    """Whether the conversion of arguments raised it, with no code of the user's on the way."""
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__)]
+    ours = all(name.startswith(("arrc.", "arrkernel.")) for name in modules)
+    return ours and modules[-1].startswith(("arrc.values.", "arrc.stage.entries", "arrkernel."))
 
 
 class Function(ABC):
@@ -80,10 +88,14 @@ class Function(ABC):
                 return self._inline(args)
             self._latest = routine = self._routine_for(args)
             result, self._counts = routine.run(args)
-        except ShapeError as error:
-            raise ShapeError(error.message, error.span, *error.hints, *self._size_hints()) from None
-        except Located as error:
-            raise error.with_traceback(None) from None  # the message shows the program's line
+        except (Located, TypeError, ValueError) as error:
+            if isinstance(error, ShapeError):
+                error.hints += tuple(self._size_hints())
+                error.args = (error.message, error.span, *error.hints)
+            if isinstance(error, Located) or _is_about_arguments(error):
+                # The message says where; a bare `raise` adds no frame of ours.
+                error.__traceback__, error.__suppress_context__ = None, True
+            raise
         return result
 
     def _size_hints(self) -> Sequence[str]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+MAX_CALLS_SHOWN = 8
+
 
 @dataclass(frozen=True, slots=True)
 class Source:
@@ -16,6 +18,16 @@ class Source:
     text: str = field(repr=False)
     library: bool = False
     tuning: tuple[tuple[str, int], ...] = ()
+
+
+class CellSource(Source):
+    """A notebook's cell. It is renamed when it has run, so compiled code can outlive its number."""
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    def rename(self, name: str) -> None:
+        object.__setattr__(self, "name", name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +53,20 @@ class Span:
     def to(self, last: Span) -> Span:
         return Span(self.source, self.start, last.end)
 
+    def contains(self, other: Span) -> bool:
+        return self.source is other.source and self.start <= other.start and other.end <= self.end
+
+    def called_from(self, caller: Span | None) -> Span:
+        return InlinedSpan(self.source, self.start, self.end, caller) if caller else self
+
+    def callers(self) -> list[Span]:
+        """The calls that lead to this code, innermost first."""
+        found, span = [], self
+        while isinstance(span, InlinedSpan):
+            span = span.caller
+            found.append(span)
+        return found
+
     def __str__(self) -> str:
         return f"{self.source.name}:{self.line}:{self.column}"
 
@@ -55,6 +81,13 @@ class Span:
         return f"{self.line} | {before}{after}\n{gutter} | {' ' * len(before)}{carets}"
 
 
+@dataclass(frozen=True, slots=True)
+class InlinedSpan(Span):
+    """A span in a function's body, as inlined at the call `caller` (LLVM's `inlinedAt`)."""
+
+    caller: Span
+
+
 class Located(Exception):
     """A problem at a place in the user's program. `hints` explain it or suggest a fix."""
 
@@ -65,7 +98,10 @@ class Located(Exception):
     def __str__(self) -> str:
         if self.span is None:
             return "\n".join([self.message, *self.hints])
-        return "\n".join([f"{self.span}: {self.message}", self.span.excerpt(), *self.hints])
+        calls = [f"called from {call}\n{call.excerpt()}" for call in self.span.callers()]
+        if len(calls) > MAX_CALLS_SHOWN:
+            calls[MAX_CALLS_SHOWN - 2 : -1] = [f"… {len(calls) - MAX_CALLS_SHOWN + 1} more calls"]
+        return "\n".join([f"{self.span}: {self.message}", self.span.excerpt(), *self.hints, *calls])
 
 
 class Error(Located):

@@ -26,6 +26,7 @@ class Emitter(FoldingBuilder):
     def __init__(self, span: Span | None = None) -> None:
         super().__init__(span)
         self.attributes: frozenset[str] = frozenset()
+        self.caller: Span | None = None  # the call whose callee is being inlined
         self.work = 0
         self._outermost = self.statements
         self._sizes: dict[Atom, None] = {}  # known here not to be negative, oldest first
@@ -51,7 +52,7 @@ class Emitter(FoldingBuilder):
     def at(self, span: Span) -> None:
         """Code from the prelude keeps the span of the user's call."""
         if not span.source.library:
-            self.span = span
+            self.span = span.called_from(self.caller)
 
     @contextmanager
     def nested(self) -> Iterator[list[ir.Statement]]:
@@ -69,10 +70,12 @@ class Emitter(FoldingBuilder):
         """Emits at the top of the function, before the statement that is under construction."""
         span, inner = self.span, (self.statements, self.attributes, self._sizes)
         self.statements, self.attributes, self._sizes = self._outermost, frozenset(), {}
+        caller, self.caller = self.caller, None
         try:
             yield
         finally:
             self.statements, self.attributes, self._sizes = inner
+            self.caller = caller
         self.span = span
 
     @contextmanager

@@ -6,6 +6,7 @@ call can be resolved now, and closures, records and type arguments never reach t
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -53,6 +54,8 @@ class Evaluator:
 
     def __init__(self, e: Emitter, foreign: Callable[[t.Symbol], Value]) -> None:
         self.e, self.foreign = e, foreign
+        # The function's own span is no call. A copy tells it from a call at the same place.
+        self.entry = e.span = copy.copy(e.span)
         self.outliner = Outliner(e)
         self.constants: dict[t.Symbol, Value] = {}
         self.tuning = dict(e.span.source.tuning if e.span else ())
@@ -233,13 +236,19 @@ class Evaluator:
     # Functions
 
     def closure(self, term: core.Lambda, frame: Frame) -> Function:
+        made_in = self.e.caller
+
         def run(*args: Value) -> Value:
             self.e.spend()
-            caller, inner = self.e.span, Frame(frame)
+            caller, outer_caller, inner = self.e.span, self.e.caller, Frame(frame)
+            if caller and caller is not self.entry and not term.span.source.library:
+                # In `map (\x -> ...) xs` the lambda is part of the call, not a callee to report.
+                within = caller.contains(term.span) or term.span.contains(caller)
+                self.e.caller = made_in if within else caller
             for param, arg in zip(term.params, args):
                 bind(param, arg, inner)
             result = self.term(term.body, inner)
-            self.e.span = caller
+            self.e.span, self.e.caller = caller, outer_caller
             return result
 
         return Function(len(term.params), run)

@@ -58,8 +58,11 @@ class Outliner:
         if any(map(holds_function, args)) or any(leaf.is_array for leaf in leaves(*args)):
             return None
         params = [map_leaves(lambda leaf: Var(leaf.type), arg) for arg in args]
+        # All calls share this body, so its spans must not name the first one as their caller.
+        call, self.e.span, self.e.caller = (self.e.span, self.e.caller), symbol.span, None
         with self.e.under(self.e.attributes - {"noinline"}):
             body, result = self.e.capture(lambda: run(*params), *map(as_var, leaves(*params)))
+        self.e.span, self.e.caller = call
         constants = tuple(free_vars(body))
         variables = (*constants, *(var for statement in walk(body) for var in statement.results))
         if holds_function(result) or any(var.is_array for var in variables):
