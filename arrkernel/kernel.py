@@ -9,10 +9,10 @@ from ipykernel.ipkernel import IPythonKernel
 from ipykernel.zmqshell import ZMQInteractiveShell
 
 import arrkernel
-from arrkernel.notebook.magic import ArrMagics, install
+from arrkernel.notebook.magic import install
+from arrkernel.notebook.wrappers import MAGICS, TIMED_LINE, WRAPPER, timeit_call
 
 _PYTHON = re.compile(r"\A(\s*)%%python[ \t]*(?:#.*)?(?=\r?\n|\Z)")
-_WRAPPER = re.compile(r"\s*%%(?:time|timeit|capture)\b.*\n")
 
 
 def kernel_spec(python: str) -> dict[str, Any]:
@@ -29,11 +29,22 @@ def as_ipython(cell: str) -> str:
     """The IPython cell that does what this cell of the `arr` kernel means."""
     if _PYTHON.match(cell):
         return _PYTHON.sub(r"\1#", cell)
-    if wrapper := _WRAPPER.match(cell):
-        return wrapper[0] + as_ipython(cell[wrapper.end() :])
-    if cell.lstrip().startswith("%") or not cell.strip():
-        return cell
-    return f"get_ipython().magics_manager.registry[{ArrMagics.__name__!r}].run('', {cell!r})"
+    if wrapper := WRAPPER.match(cell):
+        body = cell[wrapper.end() :]
+        if wrapper["magic"] == "timeit" and _is_futhark(body):
+            return timeit_call(wrapper["options"], "", body)
+        return wrapper[0] + as_ipython(body)
+    if _is_futhark(cell):
+        return f"{MAGICS}.run('', {cell!r})"
+    return cell if cell.lstrip().startswith("%%") else TIMED_LINE.sub(_time_line, cell)
+
+
+def _is_futhark(cell: str) -> bool:
+    return cell.lstrip()[:1] not in ("%", "")
+
+
+def _time_line(line: re.Match[str]) -> str:
+    return f"{line['indent']}{MAGICS}.time_line{line.group('magic', 'options', 'code')!r}"
 
 
 class ArrShell(ZMQInteractiveShell):

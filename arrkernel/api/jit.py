@@ -80,7 +80,8 @@ def _cache_key(arg: Any) -> object:
 def _title(filename: str) -> str:
     """A notebook's cell is called `In[3]`, not by the file that IPython makes up for it."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    label = shell and shell.compile.format_code_name(filename)
+    named = shell and getattr(shell.compile, "format_code_name", None)  # not in IPython 7
+    label = named and named(filename)
     return str(label[1]) if label else filename
 
 

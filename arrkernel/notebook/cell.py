@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import builtins
+import functools
 import re
+import textwrap
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from arrc import check
 from arrc.check.core import Foreign
+from arrc.check.definitions import is_data
 from arrc.check.types.nodes import Symbol
 from arrc.diagnostics import CompileError, Source
 from arrc.ir.nodes import Body
@@ -29,18 +33,25 @@ from arrkernel.api.progress import Progress
 from arrkernel.api.routine import Routine, Target
 from arrkernel.notebook.flags import FlagError, Flags
 from arrkernel.notebook.names import PythonHost
-from arrkernel.notebook.report import law_report, stats_table
+from arrkernel.notebook.report import NOTHING_RAN, law_report, stats_table
 
 
 @dataclass(slots=True)
 class Outcome:
-    """What a cell exports and displays. `value` is None if it has no final expression."""
+    """What a cell exports and displays. `value` is None if it has no final expression.
+
+    `result` is the same value with its type, or the symbol of a function. `rerun` runs the cell's
+    compiled code again, on the same data.
+    """
 
     exports: dict[str, Any] = field(default_factory=dict)
     value: Any = None
     echo: list[str] = field(default_factory=list)
     views: list[View] = field(default_factory=list)
     reports: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    result: Held | Symbol | None = None
+    rerun: Callable[[], object] | None = None
 
 
 class Cell:
@@ -57,13 +68,27 @@ class Cell:
         self.source, self.flags, self.target = source, flags, target
         self.progress = Progress()
         self.checked = self._check(scope, host)
-        # `open f32` should not replace Python's `max` and `abs`.
-        self.values = {
-            name: symbol
-            for name, symbol in self.checked.values.items()
-            if symbol.span and not symbol.span.source.library
-        }
+        self.values: dict[str, Symbol] = {}  # defined or opened
+        self.imported: dict[str, Symbol] = {}
+        for name, symbol in self.checked.values.items():
+            # `open f32` should not replace Python's `max` and `abs`.
+            if symbol.span is None or symbol.span.source.library:
+                continue
+            if name not in self.checked.local:
+                self.values[name] = symbol
+            elif symbol.span.source is not source:
+                self.imported[name] = symbol
+        self._builtins = {name for name in vars(builtins) if not host.has(name)}
         self.exported = self._exported()
+        # A file's constants are computed for Python alone. Its functions keep their definitions,
+        # which the optimiser can fold.
+        self._file_constants: dict[Symbol, Held | None] = dict.fromkeys(
+            symbol
+            for symbol in self.exported.values()
+            if is_data(symbol)
+            and not isinstance(symbol.origin, Foreign)
+            and symbol not in self.checked.constants
+        )
         self._routine: Routine | None = None
         self._counts = Counts()
         self._movable: set[int] = set()  # ids of arrays that only Python will use: no copy needed
@@ -82,13 +107,14 @@ class Cell:
             raise type(error)(error.message, error.span, *error.hints, *hints) from None
 
     def _exported(self) -> dict[str, Symbol]:
-        names = self.flags.outputs
+        names, bound = self.flags.outputs, self.imported | self.values
         if names is None:
-            names = [name for name in self.values if name[0].isalpha()]
+            kept = self._builtins & self.imported.keys()
+            names = [name for name in bound if name[0].isalpha() and name not in kept]
         for name in names:
-            if name not in self.values:
+            if name not in bound:
                 raise FlagError(f"-o {name}: the cell defines no value or function of that name")
-        return {name: self.values[name] for name in names}
+        return {name: bound[name] for name in names}
 
     def run(self) -> Outcome:
         computed = self._compute()
@@ -96,20 +122,35 @@ class Cell:
         if self.flags.check:
             outcome.reports.append(law_report(self._routine))
         if self.flags.stats:
-            seconds = self.progress.seconds
-            outcome.reports.append(stats_table(self.target.backend, seconds, self._counts))
+            table = stats_table(self.target.backend, self.progress.seconds, self._counts)
+            outcome.reports.append(table if self._routine else NOTHING_RAN)
+        for symbol in self._file_constants:
+            self._file_constants[symbol] = computed.pop(symbol)
         self._store(computed)
         outcome.exports = {name: self._python_value(each) for name, each in self.exported.items()}
-        outcome.value = self.checked.result and self._python_value(self.checked.result)
-        outcome.echo = [_echo(name, symbol) for name, symbol in self.values.items()]
+        if result := self.checked.result:
+            outcome.value, outcome.result = self._python_value(result), self._held(result) or result
+        if self._routine:
+            outcome.rerun = functools.partial(self._routine.compile(), self._routine.captured)
+        if self.imported:
+            names = textwrap.shorten(", ".join(self.imported), 200, placeholder=" …")
+            outcome.echo.append(f"imported {names}")
+        outcome.echo += [self._echo(name, symbol) for name, symbol in self.values.items()]
+        outcome.warnings = [
+            f"`{name}` now hides Python's built-in `{name}` in Python cells. "
+            f"To get that back, rename yours and run `del {name}` in Python."
+            for name in self.exported
+            if name in self._builtins
+        ]
         outcome.views = list(self._views()) if self.flags.show else []
         return outcome
 
     def _compute(self) -> dict[Symbol, Held]:
         """Compiles and runs one function that returns all the cell's constants and its result."""
         captures = Captures()
+        checked = replace(self.checked, constants=(*self.checked.constants, *self._file_constants))
         cell = self.progress.step(
-            "translating the cell", lambda: stage_cell(self.checked, captures.external)
+            "translating the cell", lambda: stage_cell(checked, captures.external)
         )
         if not (cell.bound or cell.has_result):
             return {}
@@ -146,19 +187,34 @@ class Cell:
             nameless = symbol is self.checked.result or symbol.name == "_"
             if symbol in retained or not (nameless or symbol in shared):
                 self._movable.difference_update(map(id, held.leaves))
+        for held in filter(None, self._file_constants.values()):
+            self._movable.difference_update(map(id, held.leaves))
+
+    def _held(self, symbol: Symbol) -> Held | None:
+        """The value of a symbol that is data."""
+        if isinstance(symbol.origin, Foreign):
+            return held_by(symbol)
+        return self._file_constants.get(symbol)
+
+    def original(self, name: str) -> Held | None:
+        """The value of an export that is a file's constant."""
+        return self._file_constants.get(self.exported[name]) if name in self.exported else None
 
     def shared_type(self, name: str) -> Data | None:
         """The type of an export that later cells must read back, since Python can change it."""
-        symbol = self.exported.get(name)
-        if symbol is None or not isinstance(symbol.origin, Foreign):
-            return None
-        data = held_by(symbol).data
-        return data if _is_plain(data) and not isinstance(data, Scalar) else None
+        held = self._held(self.exported[name]) if name in self.exported else None
+        mutable = held is not None and not isinstance(held.data, Scalar)
+        return held.data if held and mutable and _is_plain(held.data) else None
+
+    def _echo(self, name: str, symbol: Symbol) -> str:
+        """`name : type`, with an array's actual lengths as its sizes."""
+        if (held := self._held(symbol)) and _is_plain(held.data):
+            return f"{name} : {check.show_type(type_of(held))}"
+        return check.show_symbol(symbol)
 
     def _python_value(self, symbol: Symbol) -> Any:
-        if not isinstance(symbol.origin, Foreign):
+        if (held := self._held(symbol)) is None:
             return Compiled(symbol, self.target)
-        held = held_by(symbol)
         opaque = isinstance(peel(held.data)[0], Abstract)
         return build_value(
             held.data, iter(held.leaves) if opaque else map(self._move_or_copy, held.leaves)
@@ -205,10 +261,3 @@ def _is_plain(data: Data) -> bool:
     if isinstance(data, RecordOf):
         return all(_is_plain(field) for _, field in data.fields)
     return _is_plain(data.element) if isinstance(data, ArrayOf) else isinstance(data, Scalar)
-
-
-def _echo(name: str, symbol: Symbol) -> str:
-    """`name : type`, with an array's actual lengths as its sizes."""
-    if isinstance(symbol.origin, Foreign) and _is_plain((held := held_by(symbol)).data):
-        return f"{name} : {check.show_type(type_of(held))}"
-    return check.show_symbol(symbol)

@@ -31,11 +31,21 @@ class _Binding:
     """A cell's binding of a name. `python` is what Python had under the name just afterwards.
 
     If the cell exported a mutable value, `shared` is its type, and later cells read it back from
-    Python to see any writes.
+    Python to see any writes. If it is a file's constant, `original` is its value: until Python
+    changes that, the name means the file's symbol, whose sizes the file's functions may mention.
     """
 
     python: object
     shared: Data | None = None
+    original: Held | None = None
+
+
+def _is_unchanged(found: Foreign | Symbol, original: Held | None) -> bool:
+    held = found.value if isinstance(found, Foreign) else None
+    if not (original and isinstance(held, Held) and held.data == original.data):
+        return False
+    pairs = zip(map(np.asarray, held.leaves), map(np.asarray, original.leaves))
+    return all(now.shape == then.shape and now.tobytes() == then.tobytes() for now, then in pairs)
 
 
 class Names:
@@ -46,8 +56,8 @@ class Names:
         self._bindings: dict[str, _Binding] = {}
         self._rebound: set[str] = set()
 
-    def bind(self, name: str, shared: Data | None = None) -> None:
-        self._bindings[name] = _Binding(self.namespace.get(name, _UNBOUND), shared)
+    def bind(self, name: str, shared: Data | None = None, original: Held | None = None) -> None:
+        self._bindings[name] = _Binding(self.namespace.get(name, _UNBOUND), shared, original)
 
     def binding_of(self, name: str) -> _Binding | None:
         """The binding that a cell made, if it is still the latest."""
@@ -111,9 +121,10 @@ class PythonHost:
                 return None
         known = binding.shared if binding and isinstance(value, np.ndarray) else None
         try:
-            return self.foreign(name, value, known)
+            found = self.foreign(name, value, known)
         except (TypeError, ValueError) as error:
             raise CompileError(str(error)) from None
+        return None if binding and _is_unchanged(found, binding.original) else found
 
     def foreign(self, name: str, value: Any, known: Data | None = None) -> Foreign | Symbol:
         if isinstance(value, Function):

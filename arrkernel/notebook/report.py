@@ -4,20 +4,28 @@ from __future__ import annotations
 
 import textwrap
 
+from arrc.diagnostics import Located
 from arrc.runtime.executable import Counts, KernelCount
 from arrkernel.api.routine import Routine
+
+NOTHING_RAN = "stats: nothing ran, since the cell computes no data; call a function to measure it"
 
 
 def law_report(routine: Routine | None) -> str:
     """Runs a cell's code again, with tests of its operators."""
-    from arrc.passes.laws import find_counterexamples
+    from arrc.passes.laws import check_laws
 
     if routine is None:
         return "check: the cell computes nothing, so there is no data to test operators on"
-    count, broken = find_counterexamples(routine.staged.function, routine.run_instead)
-    if broken:
-        return "\n".join(f"check: {problem}" for problem in broken)
-    return f"check: {count} operator{'s' * (count != 1)} tested; all is well"
+    found = check_laws(routine.staged.function, routine.run_instead)
+    reason = "this operator was not tested: it was not reached, or its array was empty"
+    lines = [*map(str, found.counterexamples)]
+    lines += (str(Located(reason, span)) for span in found.untested)
+    if found.tested and not found.counterexamples:
+        verdict = "no fault found" if found.untested else "all is well"
+        lines.append(f"{found.tested} operator{'s' * (found.tested != 1)} tested; {verdict}")
+    nothing = "nothing was tested, since the cell ran no reduce, scan or histogram"
+    return "\n".join(f"check: {line}" for line in lines or [nothing])
 
 
 def stats_table(backend: str, compile_time: float, counts: Counts) -> str:

@@ -194,6 +194,100 @@ def test_a_rerun_sees_a_changed_file(nb, tmp_path, monkeypatch):
     assert nb["f1"](0) == 1
 
 
+@pytest.fixture
+def lib(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "lib.fut").write_text("""
+def w = [10, 20, 30i32]
+def k = 5i32
+def f (x: i32) = x + w[0]
+module m = { def v = 7i32 }
+def kept = filter (> 10) w
+def with_kept xs = map2 (+) kept xs
+def abs (x: i32) = x""")
+
+
+@pytest.mark.parametrize("importing", ['import "lib"', 'open import "lib"'])
+@pytest.mark.parametrize("earlier", ["cell", "python", "same cell"])
+def test_an_import_is_the_latest_binding(nb, lib, earlier, importing):
+    old = "def w = [1, 2, 3i32]\ndef k = 0i32\ndef f (x: i32) = x\n"
+    if earlier == "cell":
+        nb(old)
+    elif earlier == "python":
+        nb.update(w=np.int32([1, 2, 3]), k=0, f=3, m=4)
+    assert nb(old * (earlier == "same cell") + f"{importing}\ni32.sum w") == 60
+    assert nb("[i32.sum w, k, f 1, m.v]") == [60, 5, 11, 7]
+    assert (nb["w"].tolist(), nb["k"], nb["f"](1)) == ([10, 20, 30], 5, 11)
+
+
+def test_python_can_change_an_imported_constant_but_not_the_file(backend, lib):
+    nb = Notebook(backend)
+    assert nb.outcome('import "lib"').echo == ["imported w, k, f, kept, with_kept, abs"]
+    assert "abs" not in nb
+    assert nb("with_kept kept") == [40, 60]
+    nb["w"][0], nb["k"] = 0, 1
+    assert nb("[w[0], k, f 0]") == [0, 1, 10]
+    assert nb('import "lib"\nw[0]') == nb("w[0]") == nb["w"][0] == 10
+
+
+def test_a_local_definition_is_the_latest_binding(nb):
+    nb("def w = [1i32]")
+    nb("local def w = [2i32]")
+    assert nb("w") == [2]
+
+
+@pytest.mark.parametrize(
+    ("code", "hint"),
+    [("mpa (+ 1) [1]", "mean `map`"), ("fitler", "mean `filter`"), ("df.key", "`map (.key) df`")],
+)
+def test_hints(nb, code, hint):
+    nb["df"] = np.zeros(2, [("key", "i4")])
+    with pytest.raises(CompileError) as caught:
+        nb(code)
+    assert hint in str(caught.value)
+
+
+def test_an_error_shows_the_call_that_failed(backend):
+    nb = Notebook(backend)
+    nb.update(xs=np.arange(3), n=3)
+    nb("def at (i: i64) = xs[i]\ndef twice (f: i64 -> i64) x = f (f x)")
+    nb.session.number_cells(1)
+    with pytest.raises(RunError) as caught:
+        nb("let a = at (n - 1)\nlet b = map (\\i -> twice at i) (iota (n + 1))")
+    places = [caught.value.span, *caught.value.span.callers()]
+    assert list(map(str, places)) == ["In[1]:1:19", "In[1]:2:34", "cell:2:20"]
+
+
+def test_a_long_chain_of_calls_is_cut_short(nb):
+    chain = "".join(f"def f{k + 1} x = f{k} x\n" for k in range(15))
+    with pytest.raises(RunError) as caught:
+        nb(f"def f0 (x: i32) = 1 / x\n{chain}f15 0")
+    text = str(caught.value)
+    assert text.count("called from") == 7 and "9 more calls" in text and "17 | f15 0" in text
+
+
+def test_stats_say_when_nothing_ran(nb):
+    assert "nothing ran" in nb.outcome("def f (x: i32) = x", "--stats").reports[0]
+
+
+@pytest.mark.parametrize(
+    ("code", "finding"),
+    [
+        ("reduce (-) 1 (take 0 ints)", "was not tested"),
+        ("if ints[0] > 5 then reduce (-) 1 ints else 0", "was not tested"),
+        ("(i64.sum ints, loop a = 0 for i < ints[0] do reduce (-) a ints)", "tested; no fault"),
+        ("map (\\k -> if k == 3 then reduce (+) 1 ints else 0) ints", "not neutral"),
+        ("loop a = 0 for k < 7 do if k == 6 then i64.sum ints else a", "1 operator tested; all"),
+        ("def f xs = reduce (-) 1i64 xs\nints[0]", "nothing was tested"),
+    ],
+)
+def test_check_counts_only_operators_that_it_applied(nb, code, finding):
+    nb["ints"] = np.arange(5)
+    (report,) = nb.outcome(code, "--check").reports
+    assert finding in report
+    assert ("all is well" in report) == finding.endswith("all")
+
+
 def test_data_is_freed_once_python_lets_go(nb):
     nb["xs"] = np.ones(10)
     nb("let ys = map (+ 1) xs\nlet _zs = map (+ 1) xs\ndef f (x: i32) = x")

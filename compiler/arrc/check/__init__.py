@@ -5,7 +5,15 @@ name resolution with type inference (`infer/`), size inference and the causality
 and uniqueness checking (`consumption/`). docs/checker.md is the overview.
 """
 
-from arrc.check.editor import Help, complete, describe
+from arrc.check.editor import (
+    Help,
+    complete,
+    constructors,
+    declared_types,
+    describe,
+    fields,
+    fields_at,
+)
 from arrc.check.programs import Checked, Host, Scope, check_cell, check_file, parse_type
 from arrc.check.types.printer import show_symbol, show_type
 
@@ -17,7 +25,11 @@ __all__ = [
     "check_cell",
     "check_file",
     "complete",
+    "constructors",
+    "declared_types",
     "describe",
+    "fields",
+    "fields_at",
     "parse_type",
     "show_symbol",
     "show_type",

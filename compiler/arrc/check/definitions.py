@@ -45,6 +45,7 @@ class Cell:
 
     facts: KnownSizes
     number: Callable[[ty.Symbol, ty.Type], ty.Symbol]
+    mentions: list[tuple[Span, ty.Symbol]]
     constants: list[ty.Symbol] = field(default_factory=list)
     retained: set[ty.Symbol] = field(default_factory=set)
 
@@ -57,6 +58,8 @@ class _Passes:
     def __init__(self, cell: Cell | None) -> None:
         self.cell = cell
         self.inference = Inference(in_cell=cell is not None)
+        if cell:
+            self.inference.mentions = cell.mentions
         self.sizing = SizeInference(Solver(cell.facts if cell else None))
 
     def close_types(self, generalised: ty.Type | None) -> list[ty.TypeName]:
@@ -162,6 +165,7 @@ def _check_definition(
             message = f"`{name.name}` is used in its own body at a type that it does not have"
             inference.expect(function.type, itself.type, next(iter(calls)).span, message)
         symbol = ty.Symbol(name.name, name.span, function.type, params, doc=text.doc)
+        inference.mentions.append((name.span, symbol))
         return passes.define(function, symbol, text.attributes)
 
 

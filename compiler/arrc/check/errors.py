@@ -56,7 +56,10 @@ def suggest(name: str, candidates: Iterable[str]) -> list[str]:
 
     others = sorted(set(candidates) - {name})
     close = [other for other in others if other.lower() == name.lower()]
-    return [f"Did you mean `{best}`?" for best in (close or get_close_matches(name, others, 1))[:1]]
+    close = close or get_close_matches(name, others, 20)
+    # difflib counts two swapped letters as two mistakes.
+    close.sort(key=lambda other: sorted(other) != sorted(name))
+    return [f"Did you mean `{best}`?" for best in close[:1]]
 
 
 def require_distinct(names: Iterable[Name], what: str) -> None:

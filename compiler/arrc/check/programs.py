@@ -44,7 +44,8 @@ class Checked:
     The rest is for cells. `constants` is the data that a cell defines, in order and with that of
     its `modules`; `result` is its final expression; `foreign` is what it took from Python; and
     `equalities` are the sizes that it took as equal because their values are. Functions, types and
-    modules may need the data that is `retained` after the cell has run.
+    modules may need the data that is `retained` after the cell has run. A cell's `values` also have
+    those that it imports or marks as `local`.
     """
 
     scope: Scope
@@ -56,6 +57,7 @@ class Checked:
     equalities: tuple[tuple[ty.Size, ty.Size], ...] = ()
     modules: tuple[str, ...] = ()
     retained: frozenset[ty.Symbol] = frozenset()
+    local: frozenset[str] = frozenset()
 
 
 class Host(Protocol):
@@ -86,18 +88,26 @@ def check_file(source: Source, directory: Path) -> Checked:
     return Checked(Scope(Namespace(builtins(), names.members)), _values(exported), checker.entries)
 
 
-def check_cell(source: Source, scope: Scope | None, host: Host, directory: Path) -> Checked:
+def check_cell(
+    source: Source,
+    scope: Scope | None,
+    host: Host,
+    directory: Path,
+    mentions: list[tuple[Span, ty.Symbol]] | None = None,
+) -> Checked:
+    """For editors, `mentions` gets each name that is bound or used, up to the first error."""
     program, scope = parse_cell(source), scope or Scope()
     importer = Importer(scope.imports)
     python = _Python(host, scope.names)
-    cell = Cell(KnownSizes(python.integer), python.number)
+    cell = Cell(KnownSizes(python.integer), python.number, [] if mentions is None else mentions)
     checker, names = ModuleChecker(cell), Namespace(Files(importer, directory, python))
     exported = checker.declarations(program.declarations, names)
     result = None
     if body := program.result:
         text = tree.Definition(body.span, tree.Ident(body.span, "it"), (), (), None, body)
         result = check_definition(text, names, cell)
-    values = _values(exported)
+    bound = Namespace(None, names.members)
+    values = _values(bound)
     extended = Namespace(library(), scope.names.members | names.members)
     return Checked(
         Scope(extended, {**scope.imports, **importer.files}),
@@ -107,8 +117,9 @@ def check_cell(source: Source, scope: Scope | None, host: Host, directory: Path)
         result,
         tuple(python.foreign),
         tuple(cell.facts.equalities),
-        tuple(name for name in exported.names(Kind.VALUE) if name not in values),
+        tuple(name for name in bound.names(Kind.VALUE) if name not in values),
         frozenset(cell.retained),
+        frozenset(values.keys() - set(exported.names(Kind.VALUE))),
     )
 
 

@@ -50,26 +50,43 @@ class _Site:
     neutral: tuple[Atom, ...]
 
 
-def find_counterexamples(
-    function: ir.Function, run: Callable[[ir.Function], object]
-) -> tuple[int, list[Located]]:
-    """How many operators `function` has, and a counterexample for each that breaks a law.
+@dataclass(frozen=True, slots=True)
+class Findings:
+    """`untested` has the spans of the operators that the data never reached."""
 
-    `run` compiles a function with the same parameters and calls it on the real arguments.
-    """
-    found: dict[int, Located] = {}
-    while True:
-        tester = _Tester(skipped=found)
-        body = tester.rewritten(function.body, TRUE)
-        try:
-            if len(tester.sites) > len(found):
-                run(ir.Function(function.name, body, function.span))
-            return len(tester.sites), [found[number] for number in sorted(found)]
-        except RunError as error:
-            if not error.message.startswith(_MARK):
-                raise
-            law, number, *bits = error.message.removeprefix(_MARK).split()
-            found[int(number)] = _counterexample(tester.sites[int(number)], law, bits)
+    tested: int
+    counterexamples: list[Located]
+    untested: list[Span | None]
+
+
+def check_laws(function: ir.Function, run: Callable[[ir.Function], object]) -> Findings:
+    """`run` compiles a function with the same parameters and calls it on the real arguments."""
+    sites = _Tester((), (), only_visit=True).copy(function)[1]
+
+    def failures(numbers: set[int], always: set[int], only_visit: bool) -> dict[int, list[str]]:
+        """Each run stops at its first failure, so the next one leaves that site out."""
+        found: dict[int, list[str]] = {}
+        while rest := numbers - found.keys():
+            try:
+                run(_Tester(rest, always, only_visit).copy(function)[0])
+                break
+            except RunError as error:
+                if not error.message.startswith(_MARK):
+                    raise
+                law, number, *bits = error.message.removeprefix(_MARK).split()
+                found[int(number)] = [law, *bits]
+        return found
+
+    # An operator that the sampled iterations miss is tested in all iterations that reach it.
+    numbers = set(range(len(sites)))
+    missed = numbers - failures(numbers, set(), only_visit=True).keys()
+    unreached = missed - failures(missed, missed, only_visit=True).keys()
+    broken = failures(numbers - unreached, missed, only_visit=False)
+    return Findings(
+        len(numbers - unreached),
+        [_counterexample(sites[k], law, bits) for k, (law, *bits) in sorted(broken.items())],
+        [sites[k].span for k in sorted(unreached)],
+    )
 
 
 def _counterexample(site: _Site, law: str, bits: list[str]) -> Located:
@@ -94,12 +111,20 @@ def _shown(bits: int, like: Atom) -> str:
 
 
 class _Tester(Builder):
-    """Copies bodies, adding tests of all operators but the `skipped`, which number `sites`."""
+    """Copies a function, adding tests of the operators whose numbers in `sites` are `tested`.
 
-    def __init__(self, skipped: Collection[int]) -> None:
+    Those in `always` are tested in every iteration of the loops around them. With `only_visit`,
+    a test fails as soon as it is reached.
+    """
+
+    def __init__(self, tested: Collection[int], always: Collection[int], only_visit: bool) -> None:
         super().__init__()
-        self.skipped = skipped
+        self.tested, self.always, self.only_visit = tested, always, only_visit
         self.sites: list[_Site] = []
+
+    def copy(self, function: ir.Function) -> tuple[ir.Function, list[_Site]]:
+        body = self.rewritten(function.body, TRUE)
+        return ir.Function(function.name, body, function.span), self.sites
 
     def prim(self, name: str, *args: Atom | int) -> Atom:
         like = next(arg for arg in args if not isinstance(arg, int))
@@ -141,10 +166,16 @@ class _Tester(Builder):
     def test_site(self, op: ir.Parallel, output: Operator, taken: slice, chosen: Atom) -> None:
         number = len(self.sites)
         self.sites.append(_Site(self.span, output.neutral))
-        if number in self.skipped:
+        if number not in self.tested:
             return
+        if number in self.always:
+            chosen = TRUE
         sizes = [*op.space, *(size for z in output.neutral for size in z.shape)]
         chosen = self.fold("&", chosen, (self.prim("<", 0, size) for size in sizes))
+
+        if self.only_visit:
+            self.require(self.prim("==", chosen, FALSE), f"{_MARK} reached {number}")
+            return
 
         def sample(trial: Atom) -> Value:
             triple = [

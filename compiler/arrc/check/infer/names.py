@@ -55,6 +55,7 @@ class NameInference(ABC):
         self.numbers: list[core.Use] = []
         self.traced: list[tuple[Traced, core.Use]] = []
         self.outer: set[ty.Symbol] = set()
+        self.mentions: list[tuple[Span, ty.Symbol]] = []  # for help in an editor
         self.itself: ty.Symbol | None = None
         self.recursive: dict[core.Use, Sequence[core.Term]] = {}
 
@@ -100,6 +101,7 @@ class NameInference(ABC):
         if parts[-1][0] == "_" and not self.in_cell:
             hint = "A name that starts with `_` says that it is unused."
             raise CompileError(f"`{parts[-1]}` cannot be used", span, hint)
+        self.mentions.append((span, found))
         term: core.Term = self.use(found, span)
         for field in parts[depth:]:
             term = core.Project(span, term, field, type=self.field_type(term.type, field, span))
@@ -133,6 +135,10 @@ class NameInference(ABC):
         if not isinstance(record, ty.TypeVar) or record.scalars or record.constructors:
             shown = show_unsized(record)
             hints = suggest(field, record.fields) if isinstance(record, ty.Record) else []
+            row = resolve(record.element) if isinstance(record, ty.Array) else None
+            if isinstance(row, ty.Record) and field in row.fields:
+                table = span.text.rpartition(".")[0] or "rows"
+                hints = [f"It is an array of records. The column is `map (.{field}) {table}`."]
             raise CompileError(f"a value of type {shown} has no field `{field}`", span, *hints)
         type, wanted = self.types.fresh(span), self.types.fresh(span)
         wanted.fields = {field: type}
@@ -206,6 +212,7 @@ class NameInference(ABC):
                 require_definable(text.name, span)
                 symbol = ty.Symbol(text.name, span, type or self.types.fresh(span))
                 bound.append(symbol)
+                self.mentions.append((span, symbol))
                 return core.Bind(span, symbol, type=symbol.type)
             case tree.WildcardPattern():
                 return core.Bind(span, None, type=type or self.types.fresh(span))
