@@ -39,5 +39,12 @@ def test_examples():
     program = arrkernel.compile("\n".join(examples), backend="interp")
     assert program.distance([3, 0], [0, 4]) == 5
     assert program.dot_positives([1, -1, 2], [-5, 3, 4]) == 11
+    assert program.horner([1, 2, 3], 10) == 321
+    assert [part.tolist() for part in program.divisors([4, 3])] == [[3, 2], [1, 2, 4, 1, 3]]
     assert program.fibonacci(7).tolist() == [0, 1, 1, 2, 3, 5, 8]
     assert program.area(arrkernel.Variant("box", {"x": 2, "y": 3})) == 6
+
+
+def test_maximum_skips_nan(backend):
+    program = arrkernel.compile("def main xs = (f64.maximum xs, f64.minimum xs)", backend)
+    assert program.main([np.nan, 1, np.nan, 2, np.nan]) == (2, 1)
