@@ -15,7 +15,9 @@ SHAPES = [(0, 5), (5, 0), (1, 1), (700, 3), (300, 37), (37, 300), (3, 20_001), (
 
 @cache
 def load(backend):
-    return arrkernel.load(Path(__file__).with_name("kernels.fut"), backend=backend)
+    """Entry points are compiled at once, but other functions only if a test calls them."""
+    source = Path(__file__).with_name("kernels.fut").read_text()
+    return arrkernel.compile(source.replace("\nentry ", "\ndef "), backend=backend)
 
 
 @pytest.fixture
