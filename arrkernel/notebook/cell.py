@@ -21,7 +21,7 @@ from arrc.ir.nodes import Body
 from arrc.ir.types import Scalar
 from arrc.runtime.executable import Counts
 from arrc.stage import is_first_order, is_polymorphic, stage_cell
-from arrc.stage.signature import Abstract, ArrayOf, Data, RecordOf, take_leaves
+from arrc.stage.signature import Abstract, ArrayOf, ComplexOf, Data, RecordOf, take_leaves
 from arrc.values.held import Held, held_by, settle, type_of
 from arrc.values.kinds import peel
 from arrc.values.results import build_value
@@ -203,7 +203,7 @@ class Cell:
     def shared_type(self, name: str) -> Data | None:
         """The type of an export that later cells must read back, since Python can change it."""
         held = self._held(self.exported[name]) if name in self.exported else None
-        mutable = held is not None and not isinstance(held.data, Scalar)
+        mutable = held is not None and not isinstance(held.data, Scalar | ComplexOf)
         return held.data if held and mutable and _is_plain(held.data) else None
 
     def _echo(self, name: str, symbol: Symbol) -> str:
@@ -260,4 +260,6 @@ def _is_plain(data: Data) -> bool:
     """Whether the type can be read back from a Python value: it has no sum or abstract type."""
     if isinstance(data, RecordOf):
         return all(_is_plain(field) for _, field in data.fields)
-    return _is_plain(data.element) if isinstance(data, ArrayOf) else isinstance(data, Scalar)
+    if isinstance(data, ArrayOf):
+        return _is_plain(data.element)
+    return isinstance(data, Scalar | ComplexOf)

@@ -27,6 +27,7 @@ def main():
     add("--backends", default="cpu,cuda-emu", help="also cuda, cpu-passes and gpu-passes")
     add("--shrink", type=float, default=60, help="seconds to spend on each new kind of fault")
     add("--sabotage", choices=SABOTAGES, help="break this, and stop at the first fault")
+    add("--library", action="store_true", help="call the standard library too")
     options = parser.parse_args()
     share = partial(
         run,
@@ -36,6 +37,7 @@ def main():
         shrink_seconds=options.shrink,
         show=partial(print, flush=True),
         sabotage=SABOTAGES.get(options.sabotage),
+        library=options.library,
     )
     with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(options.jobs) as pool:
         environ["ARR_CACHE_DIR"] = cache

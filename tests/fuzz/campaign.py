@@ -22,11 +22,11 @@ PATIENCE = 30  # Seconds of CPU time for one case, past which it hangs.
 BATCH = 200
 
 
-def generate(seed):
+def generate(seed, library=False):
     """Cases without end, but for the near repeats that Hypothesis is fond of trying."""
     seen = set()
     for number in itertools.count():
-        for case in _batch(seed * 2**32 + number):
+        for case in _batch(seed * 2**32 + number, library):
             skeleton = re.sub(r"[a-z]?\d+|bool", "", case.source)
             lines = {line for line in skeleton.splitlines()[1:-1] if len(line) > 40}
             if 2 * len(lines - seen) > max(len(lines), 2):
@@ -34,7 +34,7 @@ def generate(seed):
                 yield case
 
 
-def _batch(seed):
+def _batch(seed, library):
     @hypothesis.seed(seed)
     @hypothesis.settings(
         max_examples=BATCH,
@@ -43,7 +43,7 @@ def _batch(seed):
         database=None,
         deadline=None,
     )
-    @hypothesis.given(cases(OPTIONAL))
+    @hypothesis.given(cases(OPTIONAL, library=library))
     def collect(case):
         batch.append(case)
 
@@ -133,7 +133,9 @@ def report(sandbox, case, fault, seconds):
     return f"{fault.subject}{disabled}: {fault.kind}\n{case.source}{fault.detail}\n"
 
 
-def run(seed, backends, programs, seconds, shrink_seconds=60, show=print, sabotage=None):
+def run(
+    seed, backends, programs, seconds, shrink_seconds=60, show=print, sabotage=None, library=False
+):
     """Stops after `programs` or `seconds`, and shows the first fault of each kind. Gives counts.
 
     A `sabotage` breaks the compiler first, and then the first fault ends the run.
@@ -141,7 +143,7 @@ def run(seed, backends, programs, seconds, shrink_seconds=60, show=print, sabota
     deadline, counts, known = time.monotonic() + seconds, Counter(), set()
     sandbox = Sandbox(sabotage)
     try:
-        for case in generate(seed):
+        for case in generate(seed, library):
             if (
                 counts["programs"] >= programs
                 or time.monotonic() > deadline

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from hypothesis import strategies as st
 
-from fuzz import arrays, statements
+from fuzz import arrays, statements, stdlib
 from fuzz.marks import mark, plain
 from fuzz.writer import ELEMENTS, FLOAT_LIMIT, FLOATS, STATEMENTS, Type, Writer
 
@@ -85,13 +85,15 @@ def _results(w, params, risks):
 
 
 @st.composite
-def cases(draw, passes=(), bounds=BOUNDS):
+def cases(draw, passes=(), bounds=BOUNDS, library=False):
     """`passes` are those that may be disabled."""
     largest = dict(zip("nmk", draw(st.sampled_from(bounds))))
     elements = [*draw(st.lists(st.sampled_from(ELEMENTS), min_size=2, max_size=3)), "i32", "i64"]
     volume = math.prod(largest.values())
     w = Writer(draw, elements, largest, max(400, volume * (3 if volume < 5000 else 1)), arrays.leaf)
     helper = _helper(w) if w.chance(20) else ""
+    if library:
+        w.library, helper = stdlib.RULES, f'import "/stdlib"\n{helper}'
     binders, types = _parameters(w)
     params, risks = list(w.variables), []
     for _ in range(2 + w.below(7 if volume < 2000 else 3)):

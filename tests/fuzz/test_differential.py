@@ -39,3 +39,9 @@ def test_shrinking_keeps_only_what_the_failure_needs():
     total = mark(f"({mark('fine', '0')} + {mark('bug', '0')})", "0")
     marked = f"({mark('let a = 1 ')}in {total})"
     assert plain(shrink(marked, lambda text: "bug" in text)) == "(bug)"
+
+
+def test_programs_that_call_the_library_agree_too():
+    reports = []
+    run(1, ["cpu", "cuda-emu"], 3, math.inf, 20, reports.append, library=True)
+    assert not reports, "\n".join(reports)

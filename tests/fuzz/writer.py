@@ -79,6 +79,7 @@ class Writer:
         self.bounds = {"0": 0, "1": 1, "2": 2, "3": 3} | bounds
         self.sizes = [*bounds] * 3 + ["0", "1", "2", "3"]
         self.variables, self.consumed, self.lines, self.functions = [], set(), [], []
+        self.library = None  # rules for calls of the standard library, if they are wanted
         self.repeats, self.fuel, self.names, self.in_parallel = 1, 0, 0, False
 
     def below(self, count):
@@ -168,7 +169,7 @@ class Writer:
         if self.fuel > 0 and self.chance(70):
             self.fuel -= 1
             rules = SCALARS if not type.shape else FRESH_ARRAYS if fresh else FRESH_ARRAYS + ARRAYS
-            text = self.apply(rules, type)
+            text = self.apply(self.library if self.library and self.chance(20) else rules, type)
         return mark(text or self.leaf(self, type, fresh), type.simplest)
 
     def values(self, types):
