@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import arrkernel
 from arrc import prelude
@@ -34,3 +35,12 @@ def test_examples(source, subtests):
 
 def test_the_reference_page_is_current():
     assert PAGE.read_text(encoding="utf-8") == page(), "run python tests/library/reference.py"
+
+
+def test_the_guide():
+    guide = PAGE.with_name("library.md").read_text(encoding="utf-8")
+    program = arrkernel.compile(guide.split("```futhark")[1].split("```")[0], "interp")
+    assert program.standardise([1, 5]).tolist() == [-1, 1]
+    assert program.walks(2, 3).shape == (2, 3)
+    assert (program.escapes(1j), program.escapes(1)) == (100, 2)
+    assert program.residual(scipy.sparse.eye_array(2), [3, 4], [0, 0]) == 5

@@ -21,6 +21,7 @@ DATA = {
     "mat": np.arange(12.0).reshape(2, 6),
 }
 HEADER = """
+    import "/stdlib"
     def f (i: i64) (j: i64) = f64.i64 (10 * i + j)
     def idiom [k] (a: i64) (b: i64) (n: i64) (m: i64)
               (xs: [k]f64) (ys: [k]f64) (ks: [k]i64) (mat: [][k]f64) =
