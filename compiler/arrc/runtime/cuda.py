@@ -13,9 +13,9 @@ from __future__ import annotations
 import ctypes
 import os
 import re
-import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from cuda.bindings import nvjitlink
@@ -28,6 +28,7 @@ from arrc.codegen.gpu.nvvm import Cuda, nvvm_text
 from arrc.codegen.llvm import Module
 from arrc.codegen.records import Status
 from arrc.diagnostics import BackendError, RunError
+from arrc.runtime import background
 from arrc.runtime.cache import cached
 from arrc.runtime.cuda_driver import OLDEST_CAPABILITY, cuda_version
 from arrc.runtime.device import Device
@@ -159,13 +160,28 @@ class Gpu(Device):
     def _allocate(self, size: int) -> Buffer:
         if size > self._capacity:
             raise MemoryError
-        try:
-            memory = self._context.memalloc(size)
-        except CudaAPIError as error:
-            if error.code == _OUT_OF_MEMORY:
-                raise MemoryError from error
-            raise RunError(f"the device failed: {self.describe_error(error.code)}") from None
-        return Buffer(memory.device_pointer_value, size, memory)
+        for _ in range(2):
+            try:
+                owners = [self._context.memalloc(size)]
+            except CudaAPIError as error:
+                if error.code != _OUT_OF_MEMORY:
+                    problem = self.describe_error(error.code)
+                    raise RunError(f"the device failed: {problem}") from None
+                background.run(lambda: None)  # Waits for the buffers that are still being freed.
+            else:
+                buffer = Buffer(owners[0].device_pointer_value, size, None)
+                self._after_death(buffer, owners.clear)
+                return buffer
+        raise MemoryError
+
+    def _after_death(self, owner: object, release: Callable[[], object]) -> None:
+        """Numba's finalisers are Python code, in which a Ctrl-C would be lost."""
+
+        def release_in_context() -> None:
+            with self.active():
+                release()
+
+        background.after_death(owner, release_in_context)
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -180,15 +196,20 @@ class Gpu(Device):
     def load(self, module: Module, kernels: list[str]) -> tuple[list[int], object]:
         if not kernels:
             return [], None
-        image = self._target.build(module)
+        image = background.run(lambda: self._target.build(module))
         try:
             loaded = self._context.create_module_image(image)
-            functions = _Functions(loaded.get_function(name) for name in kernels)
+            functions = [loaded.get_function(name) for name in kernels]
         except Exception as error:  # `cuda.core` has no public class for these in all versions.
             self.drain()  # An earlier, sticky error is the better explanation.
             raise BackendError(f"the driver could not load the kernels: {error}") from error
-        weakref.finalize(functions, self._context.modules.pop, loaded.handle, None).atexit = False
-        return [int(function.handle) for function in functions], functions
+        handles, owner = [int(function.handle) for function in functions], _Loaded()
+        self._after_death(owner, partial(self._unload, loaded.handle, functions))
+        return handles, owner
+
+    def _unload(self, module_handle: object, functions: list[Any]) -> None:
+        functions.clear()
+        self._context.modules.pop(module_handle, None)
 
     def copy(self, target: int, source: int, size: int) -> None:
         if size:
@@ -222,5 +243,5 @@ class Gpu(Device):
         return f"{problem}, from a kernel of any library; CUDA works again only if Python restarts"
 
 
-class _Functions(list[Any]):
-    """Loaded kernels, whose module is unloaded with this list."""
+class _Loaded:
+    """Stands for loaded kernels, whose module is unloaded after this object dies."""
