@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from arrc.diagnostics import BackendError
 from arrc.ir.nodes import Function
+from arrc.passes.differentiate import differentiate
 from arrc.passes.pipeline import optimise
 from arrc.runtime import cuda_driver
 from arrc.runtime.executable import Executable
@@ -83,7 +84,7 @@ def build(function: Function, backend: str, disable: Collection[str] = ()) -> Ex
         if backend == "interp":
             from arrc.runtime.interpreter import Interpreted
 
-            return Interpreted(function)
+            return Interpreted(differentiate(function))
         if backend == "cpu":
             from arrc.runtime.cpu import CpuFunction
 

@@ -146,7 +146,7 @@ def test_recursion_is_typed_and_left_for_staging_to_refuse():
     assert check(text).values["f"].origin.recursion.text == "f"
 
 
-def test_intrinsics_are_unsupported():
+def test_the_other_intrinsics_are_unsupported():
     with pytest.raises(Unsupported):
         check("def v = intrinsics.add32 1 2")
 

@@ -158,7 +158,6 @@ def test_trace_prints(capsys):
 @pytest.mark.parametrize(
     ("text", "culprit"),
     [
-        ("def f (x: f32) = jvp f32.sin x 1", "jvp"),
         ("def f (n: i32) : i32 = if n < 2 then 1 else n * f (n - 1)", "f"),
     ],
 )

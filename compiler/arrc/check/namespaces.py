@@ -95,11 +95,11 @@ class Namespace:
         if found is not None:
             return found
         hints = suggest(name, self.names(kind))
+        if tuple(module) == ("intrinsics",):
+            raise Unsupported(f"`intrinsics.{name}` is not implemented", span, *hints)
         if module:
             message = f"module `{'.'.join(module)}` has no {kind} `{name}`"
             raise CompileError(message, span, *hints)
-        if (kind, name) == (Kind.VALUE, "intrinsics"):
-            raise Unsupported("the module `intrinsics` is not implemented", span)
         raise CompileError(f"unknown {kind} `{name}`", span, *(self._advice(kind, name) or hints))
 
     def why_missing(self, key: Key) -> str | None:

@@ -287,6 +287,8 @@ class Emitter(ABC):
                 raise AssertionError(f"{type(op).__name__} is no expression")
             case ir.Iota() | ir.Replicate() | ir.Concat() | ir.Copy() | ir.Literal() | ir.Blank():
                 raise AssertionError(f"`allocate` should have lowered {type(op).__name__}")
+            case ir.Derivative() | ir.CustomAdjoint():
+                raise AssertionError(f"`differentiate` should have removed {type(op).__name__}")
             case _:
                 assert_never(op)
 

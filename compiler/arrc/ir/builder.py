@@ -64,7 +64,9 @@ def result_types(op: ir.Op) -> tuple[Type, ...]:
             return (Array(op.element, op.shape),)
         case ir.Alloc():
             return (MEMORY,)
-        case ir.If() | ir.Loop() | ir.Parallel():
+        case ir.CustomAdjoint(values):
+            return tuple(value.type for value in values)
+        case ir.If() | ir.Loop() | ir.Parallel() | ir.Derivative():
             raise TypeError(f"{type(op).__name__} has a method of its own in Builder")
         case _:
             assert_never(op)
@@ -219,6 +221,28 @@ class Builder:
         """Arrays of `build(*index)`, whose rows have sizes that are known outside it."""
         body = self.body([Var(I64) for _ in space], build)
         return self.parallel(space, body, [ir.Map()] * len(body.results))
+
+    def derivative(
+        self, body: ir.Body, point: Sequence[Atom], seeds: Sequence[Atom], reverse: bool
+    ) -> tuple[tuple[Var, ...], tuple[Var, ...]]:
+        """A `Derivative`: the body's results, and the derivative.
+
+        In forward mode, sizes that only the body can compute become extra results.
+        """
+        count, hidden = len(body.results), dict[Atom, Var]()
+
+        def size(inner: Atom) -> Atom:
+            known = self.hoist_sizes(body, [inner])
+            return known[0] if known else hidden.setdefault(inner, Var(I64))
+
+        shapes = [r.shape for r in seeds] if reverse else []
+        shapes = shapes or [tuple(map(size, result.shape)) for result in body.results]
+        values = [Var(array_of(r.scalar, shape)) for r, shape in zip(body.results, shapes)]
+        values += hidden.values()
+        derivative = [Var(like.type) for like in (point if reverse else values)]
+        body = ir.Body(body.params, body.statements, (*body.results, *hidden))
+        self.add([*values, *derivative], ir.Derivative(body, tuple(point), tuple(seeds), reverse))
+        return tuple(values[:count]), tuple(derivative if reverse else derivative[:count])
 
     def hoist_sizes(self, body: ir.Body, shape: Sequence[Atom]) -> tuple[Atom, ...] | None:
         """Recomputes here a shape that `body` computes by arithmetic on outer values alone."""

@@ -165,11 +165,15 @@ class Index(Node):
 
 @dataclass(frozen=True, slots=True)
 class Update(Node):
-    """`array` with that element or view overwritten by `value`, which does not alias it."""
+    """`array` with that element or view overwritten by `value`, which does not alias it.
+
+    With `combine`, one element becomes `combine(element, value)`: see `Accumulator`.
+    """
 
     array: Var
     subscripts: tuple[Subscript, ...]
     value: Atom
+    combine: Prim | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -415,6 +419,18 @@ class InPlace(Node):
     gives = takes
 
 
+@dataclass(frozen=True, slots=True)
+class Accumulator(InPlace):
+    """The body updates single elements of `into`, at any depth, and returns what it updated.
+
+    With `combine`, which commutes, every `Update` has that operator and none is lost. Without it,
+    points that write one element write the same value. A point reads only what no other writes.
+    After the `accumulate` pass only a GPU's kernels have a `combine`, as atomic operations.
+    """
+
+    combine: Prim | None = None
+
+
 Output: TypeAlias = Map | Reduce | Scan | Filter | Scatter | Hist | InPlace
 
 
@@ -472,6 +488,36 @@ class Channel:
         return [result for result in self.results if result.is_array]
 
 
+# Derivatives. The first pass, `differentiate`, removes both.
+
+
+@dataclass(frozen=True, slots=True)
+class Derivative(Node):
+    """The results of `body` at `point`, and then a derivative there.
+
+    In forward mode, `seeds` has a tangent for each parameter, and the derivative one for each
+    result. In `reverse` mode, `seeds` has an adjoint for each result, and the derivative one for
+    each parameter.
+    """
+
+    body: Body
+    point: tuple[Atom, ...]
+    seeds: tuple[Atom, ...]
+    reverse: bool
+
+
+@dataclass(frozen=True, slots=True)
+class CustomAdjoint(Node):
+    """Gives `values`, which were computed from `inputs`.
+
+    Reverse mode takes the inputs' adjoints from `rule`, a function of the values' adjoints.
+    """
+
+    values: tuple[Atom, ...]
+    inputs: tuple[Atom, ...]
+    rule: Body
+
+
 Op: TypeAlias = (
     Same
     | Apply
@@ -494,6 +540,8 @@ Op: TypeAlias = (
     | If
     | Loop
     | Parallel
+    | Derivative
+    | CustomAdjoint
 )
 
 

@@ -126,8 +126,9 @@ class Printer:
                 return f"trace {json.dumps(label)} {self.atom(value)}"
             case ir.Index(array, subscripts):
                 return self.name(array) + self.subscripts(subscripts)
-            case ir.Update(array, subscripts, value):
-                return f"{self.name(array)} with {self.subscripts(subscripts)} = {self.atom(value)}"
+            case ir.Update(array, subscripts, value, combine):
+                change = f"{combine.name if combine else ''}= {self.atom(value)}"
+                return f"{self.name(array)} with {self.subscripts(subscripts)} {change}"
             case ir.Transpose(array, order):
                 return f"transpose {self.name(array)} to {order}"
             case ir.Reshape(array):
@@ -159,6 +160,12 @@ class Printer:
                 axes = (f"{self.name(i)} < {self.atom(n)}" for i, n in zip(body.params, space))
                 kind = "sequential" if op.sequential else "simd" if op.simd else "parallel"
                 return f"{kind} ({', '.join(axes)})"
+            case ir.Derivative(body, point, seeds, reverse):
+                at = f"({self.binders(body.params)}) at {self.atoms(point)}"
+                return f"{'vjp' if reverse else 'jvp'} {at} of {self.atoms(seeds)}"
+            case ir.CustomAdjoint(values, inputs, rule):
+                adjoints = f"with_vjp to {self.atoms(inputs)} by \\{self.atoms(rule.params)}"
+                return f"{self.atoms(values)} {adjoints}"
             case _:
                 assert_never(op)
 

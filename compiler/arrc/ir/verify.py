@@ -111,6 +111,14 @@ class _Checker:
                 if isinstance(op, ir.Update):
                     part = _shaped(array.scalar, len(ir.indexed_shape(array, subscripts)))
                     self.agree(_outlines([op.value]), [part], "written value")
+            case ir.Derivative(body, point, seeds, reverse):
+                inputs, outputs = _outlines(body.params), _outlines(body.results)
+                self.agree(_outlines(point), inputs, "point")
+                self.agree(_outlines(seeds), outputs if reverse else inputs, "seeds")
+                self.agree(results, outputs + (inputs if reverse else outputs), "results")
+            case ir.CustomAdjoint(values, given, rule):
+                self.agree(_outlines(rule.params), _outlines(values), "a rule's parameters")
+                self.agree(_outlines(rule.results), _outlines(given), "a rule's results")
             case ir.Concat(items) | ir.Literal(items):
                 self.agree(_outlines(items), _outlines(items[:1]) * len(items), "items")
             case ir.Same() | ir.Trace() | ir.Transpose() | ir.Reshape() | ir.Iota() | ir.Copy():
@@ -119,7 +127,7 @@ class _Checker:
                 pass
             case _:
                 assert_never(op)
-        if not isinstance(op, (ir.If, ir.Loop, ir.Parallel)):
+        if not isinstance(op, (ir.If, ir.Loop, ir.Parallel, ir.Derivative)):
             self.agree(results, [_outline(type) for type in result_types(op)], "results")
 
     def parallel(self, op: ir.Parallel, results: tuple[Var, ...]) -> None:

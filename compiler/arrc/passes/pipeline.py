@@ -10,6 +10,8 @@ from functools import partial
 from arrc.ir.analysis.aliases import check_consumption
 from arrc.ir.nodes import Function
 from arrc.ir.verify import MalformedIR, verify
+from arrc.passes.accumulate import accumulate
+from arrc.passes.differentiate import differentiate
 from arrc.passes.fuse import fuse
 from arrc.passes.kernels import kernels
 from arrc.passes.memory.allocate import allocate
@@ -37,7 +39,9 @@ class Pass:
 
 def passes(gpu: bool) -> list[Pass]:
     return [
+        Pass("differentiate", differentiate, instead=None),
         Pass("simplify", simplify),
+        Pass("accumulate", partial(accumulate, gpu=gpu), instead=None),
         Pass("fuse", fuse),
         Pass("unswitch", unswitch),
         Pass("simplify", simplify),

@@ -109,29 +109,70 @@ val unflatten 't [n] [m] : (xs: [n * m]t) -> [n][m]t
 -- | Swaps the two outer dimensions. Nothing is copied.
 val transpose [n] [m] 't : (a: [n][m]t) -> [m][n]t
 
--- | Forward-mode derivative of `f` at `x` in the direction `x'`. Not implemented.
-val jvp 'a 'b : (f: a -> b) -> (x: a) -> (x': a) -> b
-
--- | `f x` together with `jvp f x x'`. Not implemented.
+-- | `f x` together with `jvp f x x'`.
 val jvp2 'a 'b : (f: a -> b) -> (x: a) -> (x': a) -> (b, b)
 
--- | Reverse-mode derivative of `f` at `x` for the adjoint `y'`. Not implemented.
-val vjp 'a 'b : (f: a -> b) -> (x: a) -> (y': b) -> a
-
--- | `f x` together with `vjp f x y'`. Not implemented.
+-- | `f x` together with `vjp f x y'`.
 val vjp2 'a 'b : (f: a -> b) -> (x: a) -> (y': b) -> (b, a)
 
--- | `jvp` in several directions at once. Not implemented.
-val jmp 'a 'b [n] : (f: a -> b) -> (x: a) -> (x': [n]a) -> [n]b
+-- | `f x`, with a derivative of your own for reverse mode: `f' y y'` gives the adjoint of `x` from
+-- the result `y` and its adjoint `y'`. What `f` uses besides `x` gets no adjoint.
+val with_vjp 'a 'b : (f: a -> b) -> (f': b -> b -> a) -> (x: a) -> b
 
--- | `f x` together with `jmp f x x'`. Not implemented.
-val jmp2 'a 'b [n] : (f: a -> b) -> (x: a) -> (x': [n]a) -> (b, [n]b)
+-- | Operations that Futhark's compiler offers to libraries: accumulators and flat slices.
+module intrinsics : {
+  -- | An array that can only be written, from anywhere inside a parallel operation.
+  type~ acc 't
 
--- | `vjp` for several adjoints at once. Not implemented.
-val mjp 'a 'b [n] : (f: a -> b) -> (x: a) -> (y': [n]b) -> [n]a
+  -- | Writes `value` to position `i`, or combines it with what is there. A position out of bounds
+  -- is skipped.
+  val acc_write [k] 'a : (target: *acc ([k]a)) -> (i: i64) -> (value: a) -> *acc ([k]a)
 
--- | `f x` together with `mjp f x y'`. Not implemented.
-val mjp2 'a 'b [n] : (f: a -> b) -> (x: a) -> (y': [n]b) -> (b, [n]a)
+  -- | Like `scatter`, but `f` makes any number of writes for each element of `xs`.
+  val scatter_stream [k] [n] 'a 'b :
+    (dest: *[k]a) -> (f: *acc ([k]a) -> b -> acc ([k]a)) -> (xs: [n]b) -> *[k]a
+
+  -- | Like `reduce_by_index`, but `f` makes any number of writes for each element of `xs`.
+  val hist_stream [k] [n] 'a 'b :
+    (dest: *[k]a) -> (op: a -> a -> a) -> (neutral: a)
+    -> (f: *acc ([k]a) -> b -> acc ([k]a)) -> (xs: [n]b) -> *[k]a
+
+  -- | The elements of `xs` at `offset + i1 * s1 + i2 * s2`.
+  val flat_index_2d [n] 'a :
+    (xs: [n]a) -> (offset: i64)
+    -> (n1: i64) -> (s1: i64)
+    -> (n2: i64) -> (s2: i64) -> [][]a
+
+  -- | `xs`, which is consumed, with the elements that `flat_index_2d` would give replaced.
+  val flat_update_2d [n] [n1] [n2] 'a :
+    (xs: *[n]a) -> (offset: i64) -> (s1: i64) -> (s2: i64)
+    -> (values: [n1][n2]a) -> *[n]a
+
+  -- | The elements of `xs` at `offset + i1 * s1 + i2 * s2 + i3 * s3`.
+  val flat_index_3d [n] 'a :
+    (xs: [n]a) -> (offset: i64)
+    -> (n1: i64) -> (s1: i64)
+    -> (n2: i64) -> (s2: i64)
+    -> (n3: i64) -> (s3: i64) -> [][][]a
+
+  -- | `xs`, which is consumed, with the elements that `flat_index_3d` would give replaced.
+  val flat_update_3d [n] [n1] [n2] [n3] 'a :
+    (xs: *[n]a) -> (offset: i64) -> (s1: i64) -> (s2: i64) -> (s3: i64)
+    -> (values: [n1][n2][n3]a) -> *[n]a
+
+  -- | The elements of `xs` at `offset + i1 * s1 + i2 * s2 + i3 * s3 + i4 * s4`.
+  val flat_index_4d [n] 'a :
+    (xs: [n]a) -> (offset: i64)
+    -> (n1: i64) -> (s1: i64)
+    -> (n2: i64) -> (s2: i64)
+    -> (n3: i64) -> (s3: i64)
+    -> (n4: i64) -> (s4: i64) -> [][][][]a
+
+  -- | `xs`, which is consumed, with the elements that `flat_index_4d` would give replaced.
+  val flat_update_4d [n] [n1] [n2] [n3] [n4] 'a :
+    (xs: *[n]a) -> (offset: i64) -> (s1: i64) -> (s2: i64) -> (s3: i64) -> (s4: i64)
+    -> (values: [n1][n2][n3][n4]a) -> *[n]a
+}
 
 -- | Conversions to truth values: zero is `false` and any other number `true`.
 module bool : from_prim with t = bool

@@ -50,11 +50,32 @@ def opaque 't (value: t) : t = #[opaque] value
 -- | Returns its argument. It is a breakpoint in Futhark's own interpreter.
 def break 't (x: t) : t = x
 
--- | `f x`. The derivative `f'` is unused, since differentiation is not implemented.
-def with_vjp 'a 'b (f: a -> b) (_f': b -> b -> a) (x: a) : b = f x
+-- Derivatives
 
--- | The second part of `f x`. The first is a tape for the derivative `f'`, which is unused.
-def with_vjp_tape 'a 'b 'c (f: a -> (c, b)) (_f': (c, b) -> a) (x: a) : b = (f x).1
+-- | Forward mode: how `f x` changes as `x` moves in the direction `x'`. `jvp f x 1` is the slope of
+-- a function of one number.
+def jvp 'a 'b (f: a -> b) (x: a) (x': a) : b = (jvp2 f x x').1
+
+-- | Reverse mode: how the parts of `f x`, weighted by `y'`, change with each part of `x`.
+-- `vjp f x 1` is the gradient of a function that gives one number.
+def vjp 'a 'b (f: a -> b) (x: a) (y': b) : a = (vjp2 f x y').1
+
+-- | `jvp` in several directions at once.
+def jmp 'a 'b [n] (f: a -> b) (x: a) (x': [n]a) : [n]b = map (jvp f x) x'
+
+-- | `f x` together with `jmp f x x'`.
+def jmp2 'a 'b [n] (f: a -> b) (x: a) (x': [n]a) : (b, [n]b) = (f x, jmp f x x')
+
+-- | `vjp` for several adjoints at once.
+def mjp 'a 'b [n] (f: a -> b) (x: a) (y': [n]b) : [n]a = map (vjp f x) y'
+
+-- | `f x` together with `mjp f x y'`.
+def mjp2 'a 'b [n] (f: a -> b) (x: a) (y': [n]b) : (b, [n]a) = (f x, mjp f x y')
+
+-- | The second part of `f x`, with a derivative of your own for reverse mode: `f'` gets the first
+-- part of `f x` and the adjoint of the second, and gives the adjoint of `x`.
+def with_vjp_tape 'a 'b 'c (f: a -> (c, b)) (f': (c, b) -> a) (x: a) : b =
+  (with_vjp f (\y y' -> f' (y.0, y'.1)) x).1
 
 -- Scalars
 

@@ -14,6 +14,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from operator import ge, itemgetter
 from typing import Any, TypeAlias, assert_never
 
@@ -23,7 +24,7 @@ from numpy.typing import NDArray
 from arrc.diagnostics import RunError
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.effects import bounds_message
-from arrc.ir.prims import DomainError
+from arrc.ir.prims import DomainError, Prim
 from arrc.ir.types import U8, Atom, Const, Scalar, Var
 from arrc.ir.verify import MalformedIR
 from arrc.runtime.executable import Counts, bind_sizes
@@ -180,6 +181,11 @@ class _Code:
             case ir.Index(array, subscripts) if not statement.results[0].is_array:
                 positions = (ir.position(s) for s in subscripts if not isinstance(s, ir.Slice))
                 return self.applied(_element, array, *positions)
+            case ir.Update(array, subscripts, value, combine) if combine:
+                positions = (ir.position(s) for s in subscripts if not isinstance(s, ir.Slice))
+                return self.applied(
+                    partial(_combine, combine, value.scalar), array, value, *positions
+                )
             case ir.Index() | ir.Update():
                 return self.access(op)
             case ir.Transpose(array, order):
@@ -212,6 +218,8 @@ class _Code:
                 return self.loop(op)
             case ir.Parallel():
                 return self.parallel(op, statement.results)
+            case ir.Derivative() | ir.CustomAdjoint():
+                raise MalformedIR("the pass `differentiate` has not run")
             case _:
                 assert_never(op)
 
@@ -488,6 +496,11 @@ def _store(array: NDArray[Any], key: tuple[Any, ...], value: Any) -> None:
     if isinstance(value, np.ndarray):
         _require_shape(value, array[key].shape)
     array[key] = value
+
+
+def _combine(prim: Prim, t: Scalar, array: NDArray[Any], value: Any, *point: int) -> NDArray[Any]:
+    array[point] = prim.evaluate(t, t, _element(array, *point), value)
+    return array
 
 
 def _store_rows(array: NDArray[Any], *rows: Any) -> None:

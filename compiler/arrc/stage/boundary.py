@@ -10,13 +10,13 @@ from arrc.check.types import nodes as t
 from arrc.diagnostics import CompileError, Span
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
+from arrc.ir.insert_copies import with_copies
 from arrc.ir.prims import EQ, LE
 from arrc.ir.types import I64, ZERO, Atom, Const, Scalar, Var, array_of
 from arrc.stage import complex
 from arrc.stage.emitter import Emitter
 from arrc.stage.evaluator import Evaluator
 from arrc.stage.frames import Frame
-from arrc.stage.insert_copies import with_copies
 from arrc.stage.signature import Captured, Data, Parameter, Staged
 from arrc.stage.typed import Shape, data_of, make_value, type_of
 from arrc.stage.values import Function, Value, label, leaves

@@ -21,6 +21,7 @@ from arrc.diagnostics import Unsupported
 from arrc.ir import nodes as ir
 from arrc.ir.types import FALSE, I64, TRUE, ZERO, Atom, Const, Scalar, Var
 from arrc.stage import control, generic, soacs, subscripts
+from arrc.stage.derivatives import checkpoint_last_loop
 from arrc.stage.emitter import Emitter
 from arrc.stage.frames import Deferred, Frame, Generic, measure
 from arrc.stage.intrinsics import intrinsic
@@ -366,6 +367,8 @@ class Evaluator:
         if attribute.name == "param" and isinstance(value, (Var, Const)) and value.type is I64:
             tuned = self.tuning.get(argument)
             return Const(I64, tuned) if tuned else value
+        if attribute.name == "stripmine" and isinstance(term.body, core.Loop):
+            checkpoint_last_loop(e, int(argument) if argument.isdigit() else 2)
         if attribute.name == "opaque":
             return map_leaves(lambda leaf: e.emit(ir.Same(leaf, opaque=True)), value)
         if attribute.name == "trace":

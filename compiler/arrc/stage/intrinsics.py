@@ -6,11 +6,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Protocol
 
-from arrc.diagnostics import Unsupported
 from arrc.ir import nodes as ir
 from arrc.ir.prims import MUL, MUL_HI, NOT, PRIMS
 from arrc.ir.types import ZERO, Atom, Scalar, as_var
-from arrc.stage import complex, generic, scalars, soacs
+from arrc.stage import accumulators, complex, derivatives, flat_slices, generic, scalars, soacs
 from arrc.stage.emitter import Emitter
 from arrc.stage.values import (
     Function,
@@ -50,7 +49,7 @@ def intrinsic(e: Emitter, name: str, instance: Instance) -> Value:
         return generic.member(e, instance.number(), member)
     if dot:
         return scalars.member(e, Scalar(module), member)
-    raise Unsupported(f"`{name}` needs automatic differentiation, which is not implemented", e.span)
+    raise AssertionError(f"the intrinsic `{name}` has no implementation")
 
 
 def _map(e: Emitter, instance: Instance, function: Value, array: Value) -> Value:
@@ -138,4 +137,12 @@ _PLAIN: dict[str, tuple[int, Callable[..., Value]]] = {
     "++": (2, _concat),
     "flatten": (1, _flatten),
     "transpose": (1, _transpose),
+    "jvp2": (3, partial(derivatives.derivative, reverse=False)),
+    "vjp2": (3, partial(derivatives.derivative, reverse=True)),
+    "with_vjp": (3, derivatives.with_vjp),
+    "intrinsics.scatter_stream": (3, accumulators.scatter_stream),
+    "intrinsics.hist_stream": (5, accumulators.hist_stream),
+    "intrinsics.acc_write": (3, accumulators.write),
+    **{f"intrinsics.flat_index_{n}d": (2 + 2 * n, flat_slices.index) for n in (2, 3, 4)},
+    **{f"intrinsics.flat_update_{n}d": (3 + n, flat_slices.update) for n in (2, 3, 4)},
 }

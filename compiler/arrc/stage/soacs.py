@@ -72,20 +72,20 @@ def _sizes_outside(
     return {size: e.clamped_size(outer) for size, outer in found.items()}
 
 
-def _operator(e: Emitter, function: Value, neutral: Value) -> ir.Body:
+def operator(e: Emitter, function: Value, neutral: Value) -> ir.Body:
     left, right = (map_leaves(lambda leaf: Var(leaf.type), neutral) for _ in "lr")
     params = map(as_var, leaves(left, right))
     return e.capture(lambda: call(function, left, right), *params)[0]
 
 
 def reduce(e: Emitter, op: Value, neutral: Value, array: Value, commutative: bool = False) -> Value:
-    output = ir.Reduce(_operator(e, op, neutral), tuple(leaves(neutral)), commutative)
+    output = ir.Reduce(operator(e, op, neutral), tuple(leaves(neutral)), commutative)
     body, _ = _body(e, lambda i: row(e, array, i))
     return rebuild(neutral, _parallel(e, length(array), body, [output]))
 
 
 def scan(e: Emitter, op: Value, neutral: Value, array: Value) -> Value:
-    output = ir.Scan(_operator(e, op, neutral), tuple(leaves(neutral)))
+    output = ir.Scan(operator(e, op, neutral), tuple(leaves(neutral)))
     body, _ = _body(e, lambda i: row(e, array, i))
     return rebuild(neutral, _parallel(e, length(array), body, [output]))
 
@@ -104,7 +104,7 @@ def histogram(
     e: Emitter, bins: Value, op: Value, neutral: Value, positions: Value, values: Value
 ) -> Value:
     into, rank = tuple(map(as_var, leaves(bins))), len(leaves(positions))
-    output = ir.Hist(_operator(e, op, neutral), tuple(leaves(neutral)), into, rank)
+    output = ir.Hist(operator(e, op, neutral), tuple(leaves(neutral)), into, rank)
     body, _ = _body(e, lambda i: row(e, tuple_of((positions, values)), i))
     return rebuild(bins, _parallel(e, length(values), body, [output]))
 

@@ -9,10 +9,10 @@ from typing import Any
 from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
+from arrc.ir.insert_copies import with_copies
 from arrc.ir.traverse import map_bodies
 from arrc.ir.types import BOOL, I64, Atom, Scalar, Var, array_of, as_var
 from arrc.stage import splice, trees
-from arrc.stage.insert_copies import with_copies
 from arrc.stage.signature import ArrayOf, Data, Parameter, RecordOf, Staged
 from arrc.tracing import GRAPH, holds_traced
 from arrc.tracing.assumptions import Assumptions, Guard

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from arrc.codegen.emitter import Emitter, report
+from arrc.codegen.emitter import Emitter, Held, report
 from arrc.codegen.gpu.access_patterns import has_output, prefetchable_reads
 from arrc.codegen.gpu.atomics import Atomics
 from arrc.codegen.gpu.machine import Machine
@@ -20,6 +20,7 @@ from arrc.codegen.serial import finish, if_inside, run_serially
 from arrc.codegen.strided import Buffer, View
 from arrc.codegen.unit import Unit
 from arrc.ir import nodes as ir
+from arrc.ir.accumulators import operator_of
 from arrc.ir.analysis.effects import may_stop
 from arrc.ir.types import Const
 
@@ -118,6 +119,17 @@ class Thread(DeviceCode):
         with if_inside(self, output, position):
             cells = [self.view(array).at(self.code, *position).data for array in output.into]
             self.atomics.combine(output, cells, values[output.rank :])
+
+    def expression(self, statement: ir.Statement) -> Held:
+        """An update with an operator is atomic, and is made by one of the lanes in lockstep."""
+        op = statement.op
+        if not (isinstance(op, ir.Update) and op.combine):
+            return super().expression(statement)
+        cell = self.subscript(self.view(op.array), op.subscripts, statement.span)
+        output = ir.Hist(operator_of(op.combine, op.array.scalar), (), (op.array,))
+        with self.code.when(self.subwarp.lane.eq(0)):
+            self.atomics.combine(output, [cell.data], [self.value(op.value)])
+        return self.view(op.array)
 
     def any_lane(self, condition: Value) -> Value:
         return self.subwarp.any(condition)

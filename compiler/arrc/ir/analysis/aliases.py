@@ -37,6 +37,10 @@ class Aliases:
         self._consumes: dict[ir.Statement, Origins] = {}
         self._body(body)
 
+    def include(self, body: ir.Body) -> None:
+        """Also analyses a body that has been rewritten since."""
+        self._body(body)
+
     def origins(self, atom: Atom) -> Origins:
         """A loop's parameter is its own origin; the loop's results know what flowed into it."""
         if not (isinstance(atom, Var) and atom.is_array):

@@ -36,6 +36,8 @@ def cost(op: ir.Op) -> int:
             return 1
         case ir.Iota() | ir.Replicate() | ir.Concat() | ir.Copy() | ir.Literal() | ir.Blank():
             return 1
+        case ir.Derivative() | ir.CustomAdjoint():
+            return 1
         case _:
             assert_never(op)
 

@@ -67,6 +67,8 @@ def effects(op: ir.Op) -> int:
             return Effect.LOOPS | Effect.OVERWRITES * any(output.into for output in op.outputs)
         case ir.Iota() | ir.Replicate() | ir.Concat() | ir.Copy():
             return Effect.ALLOCATES | Effect.LOOPS
+        case ir.Derivative() | ir.CustomAdjoint():
+            return Effect.ALLOCATES | Effect.LOOPS
         case ir.Literal() | ir.Blank() | ir.Alloc():
             return Effect.ALLOCATES
         case _:

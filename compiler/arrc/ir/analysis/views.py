@@ -49,6 +49,8 @@ def sharing(statement: ir.Statement) -> list[Sharing]:
             return []
         case ir.Constant() | ir.Blank() | ir.Alloc() | ir.Call():
             return []
+        case ir.Derivative() | ir.CustomAdjoint():
+            return []  # The copies that this takes are inserted when the node is removed.
         case _:
             assert_never(op)
 

@@ -42,7 +42,7 @@ def without_rows(
     op = statement.op
     assert isinstance(op, ir.Parallel)
     channels = [part for channel in op.channels(statement.results) for part in _by_shape(channel)]
-    outputs = {c: _on_scalars(c.output, fills) for c in channels if takes_rows(c)}
+    outputs = {c: on_scalars(c.output, fills) for c in channels if takes_rows(c)}
     stubborn = (channel.output for channel, output in outputs.items() if output is None)
     if op.sequential or not all(isinstance(output, in_rounds) for output in stubborn):
         to_loop(builder, statement, op)
@@ -107,7 +107,7 @@ def _components(channel: ir.Channel, output: Combining, group: list[int]) -> ir.
     )
 
 
-def _on_scalars(output: ir.Output, fills: Fills) -> ir.Output | None:
+def on_scalars(output: ir.Output, fills: Fills) -> ir.Output | None:
     """The output with the operator that its own applies to each position of its rows."""
     if not isinstance(output, Combining):
         return output

@@ -8,6 +8,7 @@ elimination and sinking. The rules are in `algebra`, `bounds`, `indexing`, `cont
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from functools import cache
 
 from arrc.ir.nodes import Function
@@ -35,9 +36,11 @@ ALL_RULES: tuple[Rule, ...] = (
 )
 
 
-def simplify(function: Function, keep_kernels: bool = False) -> Function:
+def simplify(
+    function: Function, keep_kernels: bool = False, without: Collection[Rule] = ()
+) -> Function:
     """With `keep_kernels`, no parallel operation is made, moved or turned into other code."""
-    rules = SCALAR_RULES if keep_kernels else ALL_RULES
+    rules = [rule for rule in (SCALAR_RULES if keep_kernels else ALL_RULES) if rule not in without]
 
     @cache
     def to_fixed_point(current: Function) -> Function:

@@ -16,7 +16,7 @@ from typing import TypeVar
 
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.effects import has_effects, is_effect
-from arrc.ir.traverse import bodies_of, parts
+from arrc.ir.traverse import bodies_of, free_vars, parts
 from arrc.ir.types import Atom, Var
 from arrc.passes.remarks import remark
 from arrc.passes.simplify.sinking import elide_copies, sink
@@ -62,7 +62,7 @@ class _Marker:
                 if not results and has_effects(*bodies_of(op)):
                     effects.append(statement)
             else:
-                self.edges[statement] = parts(op)
+                self.edges[statement] = [*free_vars(statement)] if bodies_of(op) else parts(op)
                 if is_effect(op) or not results:
                     effects.append(statement)
         return effects

@@ -171,7 +171,7 @@ def index_concat(op: ir.Index, ctx: Context) -> Rewrite:
 def read_what_was_written(op: ir.Index, ctx: Context) -> Rewrite:
     made = ctx.definition(op.array)
     if isinstance(made, ir.Update) and _element(op) and made.subscripts == op.subscripts:
-        return made.value
+        return None if made.combine else made.value
     return None
 
 

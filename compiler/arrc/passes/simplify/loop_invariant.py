@@ -52,7 +52,7 @@ def hoist_invariant_work(op: ir.Loop | ir.Parallel, ctx: Context) -> Rewrite:
     """Unless it is harmless, the work is done only if the body will run at least once."""
     if not any(_is_heavy(statement.op) for statement in op.body.statements):
         return None
-    invariant = _invariant(op.body)
+    invariant = _invariant(op)
     moved = [s for s in invariant if _is_heavy(s.op) and s.results and ctx.is_stable(*s.results)]
     if not moved:
         return None
@@ -88,10 +88,12 @@ def _is_step(op: ir.Op) -> bool:
     return isinstance(op, ir.Apply) and op.prim.cost == 1
 
 
-def _invariant(body: ir.Body) -> list[ir.Statement]:
+def _invariant(op: ir.Loop | ir.Parallel) -> list[ir.Statement]:
     """What is the same in every iteration, and cannot rely on an assertion that is not."""
-    varying, found = set(body.params), []
-    for statement in body.statements:
+    varying, found = set(op.body.params), []
+    if isinstance(op, ir.Parallel):
+        varying.update(array for output in op.outputs for array in output.into)
+    for statement in op.body.statements:
         if varying.isdisjoint(free_vars(statement)) and not prints(statement):
             found.append(statement)
         elif isinstance(statement.op, ir.Assert):

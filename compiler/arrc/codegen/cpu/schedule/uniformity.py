@@ -148,6 +148,8 @@ class Uniformity:
                 pass
             case ir.Iota() | ir.Replicate() | ir.Concat() | ir.Copy() | ir.Literal() | ir.Blank():
                 raise AssertionError("`allocate` should have lowered this")
+            case ir.Derivative() | ir.CustomAdjoint():
+                raise AssertionError("`differentiate` should have removed this")
             case unknown:
                 assert_never(unknown)
 

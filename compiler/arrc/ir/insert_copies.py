@@ -3,9 +3,9 @@
     ys = xs with [0] = 1               t = copy xs; ys = t with [0] = 1
     z = xs[0]                  ->      z = xs[0]
 
-Staging treats every array as a value, and lets `zip` and the like return aliases. So an array may
-be overwritten although it is an argument, constant data, or still needed under another name. Only
-there is it copied first; what the type system calls an update in place stays one.
+The front ends and `differentiate` treat every array as a value, and let `zip` and the like return
+aliases. So an array may be overwritten although it is an argument, constant data, or still needed.
+Only there is it copied first; what the type system calls an update in place stays one.
 """
 
 from __future__ import annotations
@@ -15,9 +15,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from arrc.ir import nodes as ir
-from arrc.ir.analysis.aliases import NONE, Aliases, Origins
+from arrc.ir.analysis.aliases import Aliases, Origins
 from arrc.ir.builder import Builder
-from arrc.ir.traverse import bodies_of, map_bodies, walk
+from arrc.ir.traverse import Substitution, bodies_of, free_vars, map_bodies, walk
 from arrc.ir.types import Atom, Var, as_var
 
 # Whether an origin must keep its contents.
@@ -83,16 +83,18 @@ class _Copier(Builder):
     def operation(self, statement: ir.Statement, needed: Needed) -> ir.Op:
         self.span, op = statement.span, statement.op
         match op:
-            case ir.Update(array, subscripts, value):
+            case ir.Update(array, _, value):
                 target = as_var(self.owned(array, needed))
                 written = self.owned(value, self.aliases.origins(target).__contains__)
-                return ir.Update(target, subscripts, written)
+                return replace(op, array=target, value=written)
             case ir.If():
                 return self.conditional(statement, needed)
             case ir.Loop():
                 return self.iteration(op, needed)
             case ir.Parallel():
                 return self.combinator(op, needed)
+            case ir.Derivative() | ir.CustomAdjoint():
+                return self.lambdas(op, self.aliases.reads(statement))
             case _:
                 return op
 
@@ -114,12 +116,22 @@ class _Copier(Builder):
         return replace(op, initial=initial, body=body)
 
     def combinator(self, op: ir.Parallel, needed: Needed) -> ir.Op:
-        outer = NONE.union(*map(self.aliases.reads, bodies_of(op)))
+        lent = {output.into[0] for output in op.outputs if isinstance(output, ir.InPlace)}
+        outer = self.aliases.origins_of(v for b in bodies_of(op) for v in free_vars(b) - lent)
         targets = [array for output in op.outputs for array in output.into]
         owned = map(as_var, self.exclusive(targets, lambda o: o in outer or needed(o)))
         outputs = tuple(replace(o, into=tuple(next(owned) for _ in o.into)) for o in op.outputs)
+        copies = {old: new for a, b in zip(op.outputs, outputs) for old, new in zip(a.into, b.into)}
+        copies = {old: new for old, new in copies.items() if old in lent and new is not old}
+        body = Substitution(copies).body(op.body) if copies else op.body
+        if copies:
+            self.aliases.include(body)
+        return self.lambdas(replace(op, body=body, outputs=outputs), outer)
+
+    def lambdas(self, op: ir.Op, outer: Origins) -> ir.Op:
+        """`op` with bodies that overwrite neither their parameters nor the `outer` arrays."""
         return map_bodies(
-            ir.Statement((), replace(op, outputs=outputs)),
+            ir.Statement((), op),
             lambda body: self.rewrite(body, self.borrowed(outer.union(body.params))),
         ).op
 
