@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+import IPython
 import pytest
 
 manager = pytest.importorskip("jupyter_client.manager")
@@ -63,7 +64,9 @@ class Frontend:
         reply = self.client.execute_interactive(
             cell, output_hook=receive, stop_on_error=False, timeout=TIMEOUT
         )
-        assert reply["content"]["status"] == ("ok" if shown.error is None else "error")
+        # IPython 7's `%time` shows any exception itself, and then reports success.
+        swallowed = IPython.version_info < (8,) and re.match(r"%%?time\b", cell)
+        assert reply["content"]["status"] == ("ok" if shown.error is None or swallowed else "error")
         shown.count = reply["content"]["execution_count"]
         for payload in reply["content"].get("payload", ()):
             shown.page = payload["data"]["text/plain"]
