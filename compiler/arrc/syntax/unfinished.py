@@ -11,7 +11,7 @@ from arrc.syntax.parser import parse_cell
 
 # Each is tried in turn at the end of the text, and the first that the parser takes is kept.
 _CONTINUATIONS = (")", "]", "}", "else ???", "then ???", "do ???", "in ???", "-> ???", "= ???")
-_LAST_RESORTS = ("???", "case _ -> ???")
+_LAST_RESORTS = ("case _ -> ???", "???")
 MAX_STEPS = 12
 
 
