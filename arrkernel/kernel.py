@@ -28,7 +28,7 @@ def kernel_spec(python: str) -> dict[str, Any]:
 def as_ipython(cell: str) -> str:
     """The IPython cell that does what this cell of the `arr` kernel means."""
     if _PYTHON.match(cell):
-        return _PYTHON.sub(r"\1#", cell)
+        return _PYTHON.sub(r"\1# %%python", cell)
     if wrapper := WRAPPER.match(cell):
         body = cell[wrapper.end() :]
         if wrapper["magic"] == "timeit" and _is_futhark(body):

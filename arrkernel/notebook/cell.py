@@ -8,7 +8,7 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,20 +17,18 @@ from arrc.check.core import Foreign
 from arrc.check.definitions import is_data
 from arrc.check.types.nodes import Symbol
 from arrc.diagnostics import CompileError, Source
-from arrc.ir.nodes import Body
 from arrc.ir.types import Scalar
-from arrc.runtime.executable import Counts
-from arrc.stage import is_first_order, is_polymorphic, stage_cell
-from arrc.stage.signature import Abstract, ArrayOf, ComplexOf, Data, RecordOf, take_leaves
+from arrc.stage import is_first_order, is_polymorphic
+from arrc.stage.signature import Abstract, ArrayOf, ComplexOf, Data, RecordOf
 from arrc.values.held import Held, held_by, settle, type_of
 from arrc.values.kinds import peel
 from arrc.values.results import build_value
-from arrkernel.api.compile_cache import build_or_reuse
 from arrkernel.api.device_arrays import copy_leaf
 from arrkernel.api.display import View, view_of
-from arrkernel.api.program import Captures, Compiled
+from arrkernel.api.program import Compiled
 from arrkernel.api.progress import Progress
 from arrkernel.api.routine import Routine, Target
+from arrkernel.notebook.evaluate import evaluate, evaluate_constants
 from arrkernel.notebook.flags import FlagError, Flags
 from arrkernel.notebook.names import PythonHost
 from arrkernel.notebook.report import NOTHING_RAN, law_report, stats_table
@@ -80,17 +78,8 @@ class Cell:
                 self.imported[name] = symbol
         self._builtins = {name for name in vars(builtins) if not host.has(name)}
         self.exported = self._exported()
-        # A file's constants are computed for Python alone. Its functions keep their definitions,
-        # which the optimiser can fold.
-        self._file_constants: dict[Symbol, Held | None] = dict.fromkeys(
-            symbol
-            for symbol in self.exported.values()
-            if is_data(symbol)
-            and not isinstance(symbol.origin, Foreign)
-            and symbol not in self.checked.constants
-        )
+        self._file_constants: dict[Symbol, Held] = {}
         self._routine: Routine | None = None
-        self._counts = Counts()
         self._movable: set[int] = set()  # ids of arrays that only Python will use: no copy needed
 
     def _check(self, scope: check.Scope | None, host: PythonHost) -> check.Checked:
@@ -117,16 +106,16 @@ class Cell:
         return {name: bound[name] for name in names}
 
     def run(self) -> Outcome:
-        computed = self._compute()
+        evaluated = evaluate(self.checked, self.target, self.progress, self.flags.stats)
+        self._routine = evaluated.routine
         outcome = Outcome()
         if self.flags.check:
             outcome.reports.append(law_report(self._routine))
         if self.flags.stats:
-            table = stats_table(self.target.backend, self.progress.seconds, self._counts)
+            table = stats_table(self.target.backend, self.progress.seconds, evaluated.counts)
             outcome.reports.append(table if self._routine else NOTHING_RAN)
-        for symbol in self._file_constants:
-            self._file_constants[symbol] = computed.pop(symbol)
-        self._store(computed)
+        self._store(evaluated.values)
+        outcome.warnings = self._compute_file_constants()
         outcome.exports = {name: self._python_value(each) for name, each in self.exported.items()}
         if result := self.checked.result:
             outcome.value, outcome.result = self._python_value(result), self._held(result) or result
@@ -136,8 +125,8 @@ class Cell:
             names = textwrap.shorten(", ".join(self.imported), 200, placeholder=" …")
             outcome.echo.append(f"imported {names}")
         outcome.echo += [self._echo(name, symbol) for name, symbol in self.values.items()]
-        outcome.warnings = [
-            f"`{name}` now hides Python's built-in `{name}` in Python cells. "
+        outcome.warnings += [
+            f"`{name}` now hides Python's built-in `{name}` in Python cells.\n"
             f"To get that back, rename yours and run `del {name}` in Python."
             for name in self.exported
             if name in self._builtins
@@ -145,31 +134,23 @@ class Cell:
         outcome.views = list(self._views()) if self.flags.show else []
         return outcome
 
-    def _compute(self) -> dict[Symbol, Held]:
-        """Compiles and runs one function that returns all the cell's constants and its result."""
-        captures = Captures()
-        checked = replace(self.checked, constants=(*self.checked.constants, *self._file_constants))
-        cell = self.progress.step(
-            "translating the cell", lambda: stage_cell(checked, captures.external)
-        )
-        if not (cell.bound or cell.has_result):
-            return {}
-        # An array with several names, as in any top-level pattern, is returned once.
-        function, body = cell.staged.function, cell.staged.function.body
-        distinct = tuple(dict.fromkeys(body.results))
-        function = replace(function, body=Body(body.params, body.statements, distinct))
-        staged = replace(cell.staged, function=function)
-        self._routine = Routine(staged, self.target, captures.leaves(staged), build_or_reuse)
-        executable = self._routine.compile(self.progress)
-        results, self._counts = executable(self._routine.captured, self.flags.stats)
+    def _compute_file_constants(self) -> list[str]:
+        """Computes them for Python alone, and returns a warning for each that fails.
 
-        leaves = map(dict(zip(distinct, results)).get, body.results)
-        symbols = filter(None, [*cell.bound, self.checked.result])
-        assert isinstance(staged.result, RecordOf)
-        return {
-            symbol: Held(data, take_leaves(data, leaves))
-            for symbol, (_, data) in zip(symbols, staged.result.fields)
-        }
+        Their symbols keep their definitions, which the optimiser can fold into the file's code.
+        """
+        symbols = dict.fromkeys(
+            symbol
+            for symbol in self.exported.values()
+            if is_data(symbol) and not isinstance(symbol.origin, Foreign)
+        )
+        warnings = []
+        for symbol, value in evaluate_constants(self.checked, list(symbols), self.target):
+            if isinstance(value, Held):
+                self._file_constants[symbol] = value
+            else:
+                warnings.append(f"`{symbol.name}` fails, so Python gets a function:\n{value}")
+        return warnings
 
     def _store(self, computed: dict[Symbol, Held]) -> None:
         """Stores values in the symbols. Closures get copies, so Python's writes miss them."""
@@ -187,8 +168,6 @@ class Cell:
             nameless = symbol is self.checked.result or symbol.name == "_"
             if symbol in retained or not (nameless or symbol in shared):
                 self._movable.difference_update(map(id, held.leaves))
-        for held in filter(None, self._file_constants.values()):
-            self._movable.difference_update(map(id, held.leaves))
 
     def _held(self, symbol: Symbol) -> Held | None:
         """The value of a symbol that is data."""

@@ -230,6 +230,21 @@ def test_python_can_change_an_imported_constant_but_not_the_file(backend, lib):
     assert nb('import "lib"\nw[0]') == nb("w[0]") == nb["w"][0] == 10
 
 
+def test_an_imported_constant_that_fails_leaves_the_file_usable(nb, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "draft.fut").write_text("def a = 1i32\ndef later : i32 = ???\ndef b = [a]")
+    outcome = nb.outcome('import "draft"', "--stats")
+    assert (nb["a"], nb["b"].tolist()) == (1, [1]) and "nothing ran" in outcome.reports[0]
+    assert len(outcome.warnings) == 1 and "`later`" in outcome.warnings[0]
+
+
+def test_an_opened_modules_constants_reach_python_as_values(nb):
+    nb["xs"] = np.arange(3)
+    nb("module m : { val ys : [3]i64 } = { def ys = sized 3 (map (+ 1) xs) }\nopen m")
+    nb["xs"][:], nb["ys"][0] = 9, 7
+    assert (nb("m.ys"), nb("ys")) == ([1, 2, 3], [7, 2, 3])
+
+
 def test_a_local_definition_is_the_latest_binding(nb):
     nb("def w = [1i32]")
     nb("local def w = [2i32]")
