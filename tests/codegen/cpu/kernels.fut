@@ -121,6 +121,20 @@ entry closest [n] [k] [m] (points: [n][k]f32) (centres: [m][k]f32) =
 entry all_pairs (points: [][2]f32) =
   map (\p -> f32.sum (map (\q -> f32.abs (p[0] - q[0]) * (p[1] - q[1])) points)) points
 
+entry two_layers [n] [k] [m] (xs: [n][k]i32) (weights: [m][k]i32) =
+  let dot a b = i32.sum (map2 (*) a b)
+  in map (\x -> let hidden = map (dot x) weights
+                let top = i32.maximum (map (\w -> dot w w - dot x w) weights)
+                in map (\column -> dot hidden column % 7 - top) (transpose weights)) xs
+
+entry recurrences [n] [m] (rows: [n][m]i32) =
+  map (\row -> loop r = copy row for i < m - 1 do r with [i + 1] = r[i + 1] - r[i] / 2) rows
+
+entry windows [n] [m] (image: [n][m]i32) =
+  let k = n % 3 + 1
+  in tabulate_2d (i64.max 0 (n - k + 1)) (i64.max 0 (m - k + 1)) (\i j ->
+       i32.sum (tabulate k (\a -> i32.sum (tabulate k (\b -> image[i + a, j + b] * image[a, b])))))
+
 -- Memory order
 
 entry joined_axes [n] [k] [m] (cube: [n][k][m]f32) (scales: [n]f32) =

@@ -37,6 +37,7 @@ HEAVIEST_JAMMED = 80  # A heavier body is bound by arithmetic, not by loads.
 TALLEST_JAM = 8  # With two vectors each, enough independent sums for two FMA units.
 OPERAND_REGISTERS = 4  # Left free of totals, for the loaded operands.
 GROUPS_PER_PANEL = 64  # With fewer groups of rows in a tile, packing would show.
+GROUPS_PER_STRIP = 8  # Of jammed rows inside a gang, whose totals then fit on the stack.
 CACHED_STRIP = 1024  # A packed panel of this length stays in the second-level cache.
 STREAMED_STRIP, STREAMED_ROW = 8, 4096  # The rows that a prefetcher follows, and a page of each.
 SHORTEST_CUT = 256  # A shorter part of an axis does not repay its partial results.

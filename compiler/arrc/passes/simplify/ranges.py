@@ -265,10 +265,15 @@ class Facts:
         return least <= low and high <= most
 
     def _exactly(self, var: Var, form: Linear) -> Linear:
-        if len(form.terms) > MAX_RELATIONS or not self._fits(form, var.scalar):
+        if len(form.terms) > MAX_RELATIONS:
             return self._symbol(var)
-        self._set(self._forms, var, form)
-        return form
+        if self._fits(form, var.scalar):
+            self._set(self._forms, var, form)
+            return form
+        own = self._symbol(var)
+        if self._interval(form)[0] >= _LIMITS[var.scalar][0]:
+            self._relate(form - own)  # It can only overflow upwards, which makes it smaller.
+        return own
 
     def _meaning(self, var: Var, op: ir.Apply) -> Linear:
         if op.prim is p.SELECT:
@@ -283,9 +288,6 @@ class Facts:
         operand = self.form(op.args[0])
         low, high = self._interval(operand)
         match op.prim:
-            case p.CONVERT if low >= 0 and not self._fits(operand, op.type):
-                self._relate(operand - (own := self._symbol(var)))
-                return own
             case p.CONVERT:
                 return self._exactly(var, operand)
             case p.NEG:

@@ -24,8 +24,10 @@ from arrc.ir.traverse import map_bodies, renamed
 from arrc.ir.types import I64, Const
 from arrc.passes.remarks import remark
 from arrc.passes.tile.costs import Costs
-from arrc.passes.tile.nests import Nest, as_tile, interchange, jam_height
+from arrc.passes.tile.jam import jam_height, jam_inner
+from arrc.passes.tile.nests import Nest, as_tile, interchange
 from arrc.passes.tile.packing import pack
+from arrc.passes.tile.privatise import privatise
 
 NEVER_CUT = 1 << 61
 
@@ -77,8 +79,13 @@ class Scheduler:
         if option.gang is None:
             return map_bodies(statement, self.body)
         remark("loop tiling" if option.nest else "vectorisation", statement.span)
+        remark("vectorisation", statement.span)
         op = replace(option.gang, simd=True)
+        if self.tiling and contains(op.body, ir.Loop, ir.Parallel):
+            uniformity = self.planner.uniformity(ir.Statement((), op))
+            op = replace(op, body=jam_inner(op.body, uniformity))
         if option.nest:
+            remark("loop tiling", statement.span)
             tile = as_tile(option.nest, op, *self._tile_sizes(statement, option.nest, option.lanes))
             op = replace(parallel_of(statement), tile=tile)
         return ir.Statement(statement.results, op, statement.span)
@@ -106,9 +113,10 @@ class Scheduler:
 
     def _vectorised(self, statement: ir.Statement) -> Option | None:
         uniformity = self.planner.uniformity(statement)
-        if uniformity.feasible and (packed := pack(statement, uniformity)) is not statement:
-            self.planner.layouts.note(parallel_of(packed).body)
-            statement, uniformity = packed, self.planner.uniformity(packed)
+        for rewrite in (privatise, pack) if self.tiling else ():
+            if uniformity.feasible and (new := rewrite(statement, uniformity)) is not statement:
+                self.planner.layouts.note(parallel_of(new).body)
+                statement, uniformity = new, self.planner.uniformity(new)
         if not uniformity.feasible:
             return None
         op = parallel_of(statement)

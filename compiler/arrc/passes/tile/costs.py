@@ -63,11 +63,11 @@ class Costs:
             whole = cost(op) / lanes + sum(self._lane(b, uniformity, lanes) for b in bodies_of(op))
             match op:
                 case ir.Parallel():
-                    kinds = [
-                        uniformity.kind(array) for output in op.outputs for array in output.into
-                    ]
-                    stores = tuning.LANE_COST * kinds.count(Kind.VARYING)
-                    total += self.points(op.space) * (whole + stores)
+                    total += self.points(op.space) * whole
+                    for output in op.outputs:
+                        stored = op.space[: -1 if isinstance(output, ir.Reduce) else None]
+                        scatters = [uniformity.kind(a) for a in output.into].count(Kind.VARYING)
+                        total += self.points(stored) * tuning.LANE_COST * scatters
                 case ir.Loop():
                     total += self.rounds(op.count) * whole * (2 if uniformity.diverges(op) else 1)
                 case ir.Index() if statement.results[0].is_array:

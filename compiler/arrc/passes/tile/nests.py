@@ -13,26 +13,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from arrc.codegen.cpu import tuning
 from arrc.codegen.cpu.schedule.plan import carries, parallel_of
-from arrc.codegen.cpu.target import target
 from arrc.ir import nodes as ir
-from arrc.ir.analysis.cost import weight
 from arrc.ir.builder import Builder
-from arrc.ir.prims import ADD, DIV, EQ, MAX, MIN, MUL, SELECT, SUB
-from arrc.ir.traverse import Substitution, bodies_of, free_vars, map_parts, walk
-from arrc.ir.types import BOOL, I64, ONE, ZERO, Atom, Const, Var
-
-
-@dataclass(frozen=True, slots=True)
-class Rows:
-    """The axis that a gang loops over, `height` rows at a time, in `groups` rounds."""
-
-    axis: int
-    height: int
-    first: Var
-    last: Var
-    groups: Var
+from arrc.ir.prims import ADD, EQ, MAX, MIN, MUL, SELECT, SUB
+from arrc.ir.traverse import Substitution
+from arrc.ir.types import BOOL, I64, ONE, ZERO, Atom, Const, Var, as_var
+from arrc.passes.tile.jam import Rows, over_rows, parts_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +59,7 @@ def interchange(statement: ir.Statement, axis: int, row_axis: int | None, height
     statements, rows = builder.statements, None
     if row_axis is not None:
         rows = Rows(row_axis, height, Var(I64), Var(I64), Var(I64))
-        statements = [_over_rows(statement, statements, point[row_axis], rows)]
+        statements = [over_rows(statement, statements, point[row_axis], rows)]
     body = ir.Body((point[axis],), tuple(statements), ())
     outer = ir.Statement((), ir.Parallel((op.space[axis],), body, ()), statement.span)
     other = {k: index for k, index in enumerate(point) if k not in (axis, row_axis)}
@@ -92,10 +79,6 @@ def as_tile(nest: Nest, inner: ir.Parallel, granules: Sequence[int], length: int
     counts = [builder.apply(SUB, stop, start) for start, stop in box]
     copy = Substitution(renaming=True)
 
-    def parts_of(count: Atom, length: int) -> Atom:
-        rounded = builder.apply(ADD, count, Const(I64, length - 1))
-        return builder.apply(DIV, rounded, Const(I64, length))
-
     def position(axis: int, offset: Atom) -> Atom:
         return builder.apply(ADD, box[axis][0], offset)
 
@@ -109,7 +92,9 @@ def as_tile(nest: Nest, inner: ir.Parallel, granules: Sequence[int], length: int
         if not nest.strip:
             return lanes()
         # At least one round, since even an empty reduction has a result.
-        return builder.loop((), strip, parts_of(builder.apply(MAX, counts[-1], ONE), length))
+        return builder.loop(
+            (), strip, parts_of(builder, builder.apply(MAX, counts[-1], ONE), length)
+        )
 
     def strip(number: Var) -> Sequence[Atom]:
         assert nest.strip is not None
@@ -128,8 +113,8 @@ def as_tile(nest: Nest, inner: ir.Parallel, granules: Sequence[int], length: int
     if rows := nest.rows:
         start, stop = box[rows.axis]
         copy.replacements[rows.first] = start
-        copy.replacements[rows.last] = builder.apply(SUB, stop, ONE)
-        copy.replacements[rows.groups] = parts_of(counts[rows.axis], rows.height)
+        copy.replacements[as_var(rows.last)] = builder.apply(SUB, stop, ONE)
+        copy.replacements[as_var(rows.groups)] = parts_of(builder, counts[rows.axis], rows.height)
     cover(list(nest.other))
     return ir.Tile(ir.Body(tuple(params), tuple(builder.statements), ()), tuple(granules))
 
@@ -166,79 +151,3 @@ def _within_strip(
         first = builder.branch(strip.opens, ir.Body((), (), output.neutral), resumed)
         output = replace(output, neutral=first)
     return replace(output, into=tuple(builder.index(array, *row, part) for array in arrays))
-
-
-def jam_height(op: ir.Parallel) -> int:
-    """How many rows' totals fit the registers, two each; 0 if the rows cannot be run in step."""
-    statements, kind = list(walk(op.body)), ir.Reduce if carries(op) else ir.Map
-    totals = [len(s.results) for s in statements if isinstance(s.op, (ir.Loop, ir.Parallel))]
-    totals += [len(op.body.results)] if carries(op) else []
-    if (
-        not any(totals)
-        or not all(isinstance(output, kind) for output in op.outputs)
-        or any(_writes(statement.op) for statement in statements)
-        or sum(map(weight, bodies_of(op))) > tuning.HEAVIEST_JAMMED
-    ):
-        return 0
-    return max(
-        1,
-        min(
-            tuning.TALLEST_JAM, (target().registers - tuning.OPERAND_REGISTERS) // (2 * max(totals))
-        ),
-    )
-
-
-def _writes(op: ir.Op) -> bool:
-    if isinstance(op, ir.Parallel):
-        return any(output.into for output in op.outputs)
-    return isinstance(op, (ir.Update, ir.Alloc))
-
-
-def _over_rows(
-    like: ir.Statement, statements: list[ir.Statement], index: Var, rows: Rows
-) -> ir.Statement:
-    """Rows past the last repeat it. They read before any writes, so they write the same again."""
-    builder, group = Builder(like.span), Var(I64)
-    top = builder.apply(ADD, rows.first, builder.apply(MUL, group, Const(I64, rows.height)))
-    positions = (builder.apply(ADD, top, Const(I64, k)) for k in range(rows.height))
-    copies = [
-        Substitution({index: builder.apply(MIN, p, rows.last)}, renaming=True) for p in positions
-    ]
-    _jam(builder, statements, copies, {index})
-    body = ir.Body((group,), tuple(builder.statements), ())
-    return ir.Statement((), ir.Parallel((rows.groups,), body, ()), like.span)
-
-
-def _jam(
-    builder: Builder,
-    statements: Sequence[ir.Statement],
-    copies: list[Substitution],
-    differing: set[Var],
-) -> None:
-    """Emits the statements for all copies in step: once if they agree, and their loops as one."""
-
-    def jammed(body: ir.Body, params: tuple[Var, ...]) -> ir.Body:
-        with builder.nested() as inner:
-            _jam(builder, body.statements, copies, differing)
-        return ir.Body(
-            params, tuple(inner), tuple(r for c in copies for r in c.atoms(body.results))
-        )
-
-    for statement in statements:
-        if differing.isdisjoint(free_vars(statement)):
-            builder.statements.append(statement)
-            continue
-        differing.update(statement.results)
-        op, builder.span = statement.op, statement.span
-        if isinstance(op, ir.Parallel) and differing.isdisjoint(op.space):
-            outputs = tuple(map_parts(o, c.atom, c.body) for c in copies for o in op.outputs)
-            op = replace(op, body=jammed(op.body, op.body.params), outputs=outputs)
-        elif isinstance(op, ir.Loop) and op.count is not None and op.count not in differing:
-            differing.update(op.state)
-            state = (var for copy in copies for var in copy.binders(op.state))
-            initial = tuple(atom for copy in copies for atom in copy.atoms(op.initial))
-            op = replace(op, initial=initial, body=jammed(op.body, (op.counter, *state)))
-        else:
-            builder.statements += [copy.statement(statement) for copy in copies]
-            continue
-        builder.add([result for copy in copies for result in copy.binders(statement.results)], op)

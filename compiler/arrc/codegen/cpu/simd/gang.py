@@ -21,6 +21,7 @@ from arrc.codegen.cpu.simd.extrema import onto_total
 from arrc.codegen.cpu.simd.lanes import Lanes, LaneValue, Ramp, is_uniform
 from arrc.codegen.emitter import NULL, Emitter, Held, Message, conjunction
 from arrc.codegen.llvm import Code, Slot, Value, vector
+from arrc.codegen.polling import UNPOLLED_ITERATIONS
 from arrc.codegen.scalars import register_type
 from arrc.codegen.strided import Buffer, View, row_major
 from arrc.diagnostics import Span
@@ -353,6 +354,19 @@ class Gang(Emitter):
                     else:
                         self.bind(channel.results, values)
         self.bind_destinations(statement, op)
+
+    @contextmanager
+    def along(self, op: ir.Parallel, axis: int) -> Iterator[Value]:
+        """An innermost loop polls once for each strip, since a poll in each round would show."""
+        code, iterations, size = self.code, self.unit.iterations, self.value(op.space[axis])
+        if iterations.per_index(op, axis) > 1 or not iterations.may_be_long(op, axis):
+            with super().along(op, axis) as index:
+                yield index
+            return
+        with code.count(0, size, UNPOLLED_ITERATIONS) as first:
+            self.poll()
+            with code.count(first, first + code.min(size - first, UNPOLLED_ITERATIONS)) as index:
+                yield index
 
     def _accept(self, channel: ir.Channel, point: Sequence[Value]) -> list[Value]:
         """Hands one point's values to an output, and gives what that carries to the next."""
