@@ -35,6 +35,15 @@ ENDLESS = {
     "twelve levels of 12": (nest([12] * 12), 0),
     "four levels of n": (nest(["n"] * 4), 2000),
     "one level of n": (nest(["n"]), 2**38),
+    "a histogram without an input array": (
+        "entry main (xs: []i64) n = hist (+) 0 (length xs) (map (% 7) (iota n)) (iota n)",
+        2**40,
+    ),
+    "a reduction that does not commute": (
+        "entry main xs n = map (\\x -> reduce (\\a b -> if b == 0 then a else b) 0i64"
+        " (tabulate n (^ x))) xs",
+        2**38,
+    ),
     "calls without loops": (CALL_TREE + "entry main (xs: []i64) (_: i64) = map f50 xs", 0),
 }
 SOURCE = """
@@ -82,7 +91,7 @@ def test_every_kind_of_long_work_polls(name, compiled_backend):
     main = arrkernel.compile(source, compiled_backend).main
     with pytest.raises(Timeout), timer(time_out, 0.02):
         main(np.arange(8), n)
-    assert main(np.arange(0), n).size == 0
+    assert main(np.arange(0), 1).size == 0
 
 
 def test_short_inner_loops_do_not_poll():

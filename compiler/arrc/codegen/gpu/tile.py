@@ -250,8 +250,12 @@ def tile_loop(
     stop: Value,
     step: Value,
     poll: Callable[[], None] = lambda: None,
+    end: str | None = None,
 ) -> Values:
-    """Runs a tile every `step` points of a segment, and gives every lane the total."""
+    """Runs a tile every `step` points of a segment, and gives every lane the total.
+
+    `poll` comes before each tile. It may jump to the label `end`, which skips the remaining tiles.
+    """
     code, monoid, subwarp = work.thread.code, work.monoid, work.subwarp
     total, ordered = Variables(code, monoid.neutral), is_ordered(work.op)
 
@@ -271,6 +275,8 @@ def tile_loop(
         start, step = rest.get(), subwarp.size
     with code.count(start, stop, step) as position:
         run(TileShape(), position, None if subwarp.is_single else stop)
+    if end:
+        code.place(end)
     if not ordered and monoid.types:
         return monoid.scan_lanes(subwarp, total.get())[1]
     return total.get()

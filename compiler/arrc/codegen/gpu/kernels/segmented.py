@@ -12,13 +12,16 @@ combines their totals (CUDA's "threadFenceReduction"), so that one launch is eno
 
 from __future__ import annotations
 
+from functools import partial
+
 from arrc.codegen.gpu import tuning
-from arrc.codegen.gpu.access_patterns import has_output, reads_rows
+from arrc.codegen.gpu.access_patterns import has_output, prefetchable_reads, reads_rows
 from arrc.codegen.gpu.arena import Arena
 from arrc.codegen.gpu.kernels.histogram import Histograms
 from arrc.codegen.gpu.launch import DeviceHost, Kernel
 from arrc.codegen.gpu.monoid import Values, Variables, is_ordered
 from arrc.codegen.gpu.subwarp import Subwarp
+from arrc.codegen.gpu.thread import Thread
 from arrc.codegen.gpu.tile import Work, tile_loop, tile_shape
 from arrc.codegen.gpu.tuning import BLOCK, WARP, WARPS
 from arrc.codegen.llvm import BIT, INT, WORD, Code, Value, ceil_div
@@ -91,11 +94,29 @@ def launch_segmented(host: DeviceHost, statement: ir.Statement, op: ir.Parallel)
                 bounds = part * share, code.min((part + 1) * share, length), tile
             else:
                 bounds = part * tile, length, per_segment * tile
-            total = tile_loop(work, shape, outer, *bounds)
+            end = None if _is_bounded(op) else code.label()
+            poll = partial(_poll, thread, work, end)
+            total = tile_loop(work, shape, outer, *bounds, poll, end)
             if totals:
                 totals.deliver(total, outer, segment, block)
     bins.flush()
     kernel.launch(launched)
+
+
+def _is_bounded(op: ir.Parallel) -> bool:
+    """Whether a thread's share of a segment is limited: by an array's size, or by `_geometry`."""
+    if has_output(op, ir.Map, ir.Scan) or prefetchable_reads(op):
+        return True
+    return len(op.space) == 1 and has_output(op, ir.Reduce) and not has_output(op, ir.Hist)
+
+
+def _poll(thread: Thread, work: Work, end: str | None) -> None:
+    """A thread that is stopped leaves only its loop, so that it still meets the others after it."""
+    if end:
+        abandon, thread.abandon = thread.abandon, end
+        with thread.as_lane_of(work.subwarp if is_ordered(work.op) else thread.subwarp):
+            thread.poll_along(work.op, len(work.op.space) - 1)
+        thread.abandon = abandon
 
 
 class _Totals:
@@ -148,6 +169,6 @@ class _Totals:
         total, share = Variables(code, monoid.neutral), ceil_div(self.blocks, BLOCK)
         first = self.kernel.thread_index * share
         with code.count(first, code.min(first + share, self.blocks)) as block:
-            partial = monoid.load(self.partials, segment * self.blocks + block, volatile=True)
-            total.set(monoid.combine(total.get(), partial))
+            loaded = monoid.load(self.partials, segment * self.blocks + block, volatile=True)
+            total.set(monoid.combine(total.get(), loaded))
         return self._of_block(monoid.scan_lanes(self.work.subwarp, total.get())[1])
