@@ -51,12 +51,11 @@ local def largest [n] 'number (xs: [n]number) : f64 = f64.maximum (map size_of x
 -- >>> norm [3, 4]
 -- 5.0
 def norm [n] 'number 'float (xs: [n]number) : float =
-  -- A power of two scales exactly, and has no derivative.
-  let exponent = f64.to_bits (f64.min (largest xs) 1e300) >> 52 & 0x7FF
-  let unit = f64.from_bits (u64.min 2030 (u64.max 1 exponent) << 52)
+  let top = largest xs
+  let scale = if top > 1e140 then 2 ** -600 else if top < 1e-140 then 2 ** 600 else 1
   let square (x: number) =
-    let (re, im) : (f64, f64) = (num.cast x / unit, num.imag x / unit) in re * re + im * im
-  in num.cast (unit * f64.sqrt (f64.sum (map square xs)))
+    let (re, im) : (f64, f64) = (num.cast x * scale, num.imag x * scale) in re * re + im * im
+  in num.cast (f64.sqrt (f64.sum (map square xs)) / scale)
 
 -- | The `p`-norm, for `p` from 1 to infinity.
 --
@@ -133,23 +132,33 @@ def det [n] 'inexact (a: [n][n]inexact) : inexact =
   let (_, odd, both) = eliminate a
   in reduce_comm (*) 1 (diagonal both) * (if odd then -1 else 1)
 
--- | The sign of the determinant and the logarithm of its magnitude, which does not overflow.
---
--- >>> slogdet [[1, 2], [3, 4]]
--- (-1.0, 0.6931)
-#[foreign(slogdet)]
-def slogdet [n] 'float (a: [n][n]float) : (float, float) =
+local #[foreign(slogdet)]
+def sign_and_logarithm [n] 'float (a: [n][n]float) : (float, float) =
   let (_, odd, both) = eliminate a
   let signs = map (\x -> if x > 0 then 1 else if x < 0 then -1 else x) (diagonal both)
   in (reduce_comm (*) 1 signs * (if odd then -1 else 1),
       total (map (\x -> num.log (num.abs x)) (diagonal both)))
 
--- | A solution for each row of `bs`, whether or not it means anything.
+-- | The sign of the determinant and the logarithm of its magnitude, which does not overflow.
+--
+-- >>> slogdet [[1, 2], [3, 4]]
+-- (-1.0, 0.6931)
+def slogdet [n] 'float (a: [n][n]float) : (float, float) =
+  with_vjp sign_and_logarithm (\_ (_, d) -> map (map (d *)) (eliminated a (eye n))) a
+
 local #[foreign(solve)]
-def solutions [n] [r] 'inexact (a: [n][n]inexact) (bs: [r][n]inexact) : *[r][n]inexact =
+def eliminated [n] [r] 'inexact (a: [n][n]inexact) (bs: [r][n]inexact) : *[r][n]inexact =
   let joined = tabulate_2d n (n + r) (\i j -> #[unsafe] if j < n then a[i, j] else bs[j - n, i])
   let (_, _, u) = eliminate joined
   in tabulate r (\j -> substitute u (#[unsafe] u[:, n + j]))
+
+-- | A solution for each row of `bs`, whether or not it means anything. Its adjoint is another solve,
+-- where differentiating the elimination would store the matrix at every step.
+local def solutions [n] [r] 'inexact (a: [n][n]inexact) (bs: [r][n]inexact) : [r][n]inexact =
+  let adjoint xs xs' =
+    let bs' = eliminated (map (map conj) (transpose a)) xs'
+    in (matmul (transpose bs') (map (map (\x -> -(conj x))) xs), bs')
+  in with_vjp (\(a, bs) -> eliminated a bs) adjoint (a, bs)
 
 -- | `solutions`, or NaN if `a` is singular to working precision.
 --
@@ -190,13 +199,8 @@ def inv [n] 'inexact (a: [n][n]inexact) : *[n][n]inexact = solve_matrix a (eye n
 
 -- Factors of real matrices
 
--- | The lower triangular `l` for which `l` times its transpose is `a`. Only the lower triangle of
--- `a` is read. It is all NaN unless `a` is positive definite.
---
--- >>> cholesky [[4, 2], [2, 10]]
--- [[2.0, 0.0], [1.0, 3.0]]
-#[foreign(cholesky)]
-def cholesky [n] 'float (a: [n][n]float) : *[n][n]float =
+local #[foreign(cholesky)]
+def lower_factor [n] 'float (a: [n][n]float) : *[n][n]float =
   let l =
     #[unsafe]
     loop l = replicate n (replicate n 0) for k < n do
@@ -205,6 +209,21 @@ def cholesky [n] 'float (a: [n][n]float) : *[n][n]float =
       in l with [k:, k] = map (/ root) column
   let failed = !(all (> 0) (diagonal l))
   in map (unless failed) l
+
+-- | The lower triangular `l` for which `l` times its transpose is `a`. Only the lower triangle of
+-- `a` is read. It is all NaN unless `a` is positive definite.
+--
+-- >>> cholesky [[4, 2], [2, 10]]
+-- [[2.0, 0.0], [1.0, 3.0]]
+def cholesky [n] 'float (a: [n][n]float) : *[n][n]float =
+  -- Murray, "Differentiation of the Cholesky decomposition" (2016).
+  let lower_half (p: [n][n]float) = tabulate_2d n n (\i j ->
+    if j < i then at (at p i) j else if j == i then at (at p i) i / 2 else 0)
+  let adjoint l l' =
+    let divided p = eliminated (transpose l) p
+    let s = divided (transpose (divided (lower_half (matmul (transpose l) l'))))
+    in lower_half (map2 (map2 (+)) s (transpose s))
+  in copy (with_vjp lower_factor adjoint a)
 
 -- | Applies the Householder reflection `I - tau v v'` to each row.
 local def reflect [m] [n] 'float (v: [m]float) (tau: float) (rows: [n][m]float) : *[n][m]float =

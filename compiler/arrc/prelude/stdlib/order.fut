@@ -54,12 +54,15 @@ local def merge_sort [n] 't (less: t -> t -> bool) (xs: [n]t) : *[n]t =
 local def stable 't (less: t -> t -> bool) (a: t, i: i64) (b: t, j: i64) =
   if i < j then !(less b a) else less a b
 
+local #[foreign(sort)]
+def rising [n] 'scalar (xs: [n]scalar) : *[n]scalar = merge_sort before xs
+
 -- | The elements in rising order.
 --
 -- >>> sort [3, 1, 2]
 -- [1, 2, 3]
-#[foreign(sort)]
-def sort [n] 'scalar (xs: [n]scalar) : *[n]scalar = merge_sort before xs
+def sort [n] 'scalar (xs: [n]scalar) : *[n]scalar =
+  copy (with_vjp rising (\_ ys' -> scatter (copy ys') (argsort xs) ys') xs)
 
 -- | The positions that would sort an array. Equal elements keep their order.
 --

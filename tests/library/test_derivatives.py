@@ -1,0 +1,52 @@
+"""Both modes of differentiation go through the library, and agree with finite differences."""
+
+import numpy as np
+import pytest
+
+import arrkernel
+
+# Each is a function of the matrix `a`, its rows `u`, `v`, `w`, and the positive definite `s`.
+CASES = {
+    "sort": "sort (flatten a)",
+    "selection": "[median (flatten a), quantile u 0.3] ++ (top_k 2 v).0 ++ unique w",
+    "statistics": "[mean u, std v, interp [-9, 0, 9] w u[0]] ++ flatten (corrcoef a)",
+    "fft": "map imag (fft u) ++ irfft 4 (rfft (u ++ [v[0]])) ++ fftconvolve v w",
+    "complex": "let z = complex.make u[0] u[1] in map real [z / (z + 1), complex.sqrt z]",
+    "complex solve": "map imag (solve (map2 (map2 complex.make) a s) (map2 complex.make u v))",
+    "solve": "solve a u ++ flatten (inv a)",
+    "determinant": "[det a, (slogdet a).1, norm u, norm_p 3 v] ++ flatten (lu a).2",
+    "cholesky": "solve_lower (cholesky (map2 (map2 (+)) s (map (map (/ 99)) a))) u",
+    "least squares": "lstsq a[:, :2] w ++ flatten (qr a).0",
+    "eigenvalues": "(eigh s).0 ++ flatten (eigh s).1",
+    "segments": "segmented_scan (*) 1 [2, 1] u ++ (group_by (+) 0 [1, 0, 1] v).1",
+    "sparse": "sparse.matvec (sparse.from_coo 2 3 [0, 1, 1] [2, 0, 1] u) v",
+}
+POINT = np.random.default_rng(0).standard_normal((3, 3))
+
+
+def program(body, backend="interp"):
+    text = f"""import "/stdlib"
+        def f (a: [3][3]f64) =
+          let (u, v, w, s) = (a[0], a[1], a[2], matmul a (transpose a))
+          let ys = {body}
+          in f64.sum (map2 (\\y i -> y * f64.cos (f64.i64 i)) ys (indices ys))
+        def reverse_mode a = vjp f a 1
+        def forward_mode a da = jvp f a da"""
+    return arrkernel.compile(text, backend)
+
+
+def check(functions, point):
+    step = np.random.default_rng(1).standard_normal((3, 3))
+    expected = (functions.f(point + 1e-6 * step) - functions.f(point - 1e-6 * step)) / 2e-6
+    assert np.sum(functions.reverse_mode(point) * step) == pytest.approx(expected, rel=1e-5)
+    assert functions.forward_mode(point, step) == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_at_a_random_point(name):
+    check(program(CASES[name]), POINT)
+
+
+@pytest.mark.parametrize("body", ["lstsq a w", "flatten (eigh a).1"])
+def test_where_the_algorithm_has_nothing_to_do(body):
+    check(program(body), np.diag([1.0, 2, 4]))
