@@ -67,8 +67,9 @@ class ArrKernel(IPythonKernel):
     language_info = {  # noqa: RUF012 - the base class declares it
         "name": "futhark",
         "version": arrkernel.__version__,
-        "mimetype": "text/x-haskell",  # editors have no Futhark mode, and Haskell's is nearest
-        "codemirror_mode": "haskell",
+        "mimetype": "text/x-futhark",
+        # Without our extension, JupyterLab falls back on the MIME type. Haskell is the nearest.
+        "codemirror_mode": {"name": "futhark", "mime": "text/x-haskell"},
         "pygments_lexer": "futhark",
         "file_extension": ".fut",
     }

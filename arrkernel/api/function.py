@@ -129,5 +129,5 @@ class Function(ABC):
         return Stats(counts.kernels, counts.device_reads, counts.allocations, counts.peak_bytes)
 
     def show(self, view: str = "ir", after: str | None = None) -> View:
-        """The code as `ir`, `migration`, `memory`, `llvm` or `ptx`, optionally `after` a pass."""
+        """The code as `ir`, `passes`, `migration`, `memory`, `llvm` or `ptx`, `after` a pass."""
         return view_of(self._routine_to_show().staged.function, self._target, view, after)

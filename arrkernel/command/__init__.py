@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -142,7 +143,7 @@ def _install_kernel(options: argparse.Namespace) -> int:
 
     with tempfile.TemporaryDirectory() as parent:
         folder = Path(parent, "arr")  # a temporary folder itself is private to its owner
-        folder.mkdir()
+        shutil.copytree(Path(arrkernel.__file__).with_name("logos"), folder)
         (folder / "kernel.json").write_text(json.dumps(kernel_spec(sys.executable), indent=2))
         installed = KernelSpecManager().install_kernel_spec(
             str(folder), "arr", user=options.prefix is None, prefix=options.prefix

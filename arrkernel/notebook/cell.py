@@ -216,8 +216,7 @@ class Cell:
         ]
         own = self._routine.staged.function if self._routine else None
         works = own is not None and bool(own.body.statements)
-        mentions = _words(self.source.text)
-        unused = [symbol for symbol in symbols if mentions[symbol.name] <= 1]
+        unused = [symbol for symbol in symbols if symbol not in self.checked.used]
         functions = [
             Compiled(symbol, self.target)._routine_to_show().staged.function
             for symbol in (unused if unused or works else symbols)

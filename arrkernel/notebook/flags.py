@@ -69,7 +69,10 @@ def _parser() -> _Parser:
     parser.add_argument("--backend", choices=BACKENDS, help="where the cell runs")
     parser.add_list("--show", "VIEW", f"show the compiled code: {', '.join(VIEWS)}")
     parser.add_argument(
-        "--after", choices=pipeline.NAMES, metavar="PASS", help=f"show it after this pass: {passes}"
+        "--after",
+        choices=pipeline.NAMES,
+        metavar="PASS",
+        help=f"show it (by default, ir) after this pass: {passes}",
     )
     parser.add_list("--disable", "PASS", f"compile without these: {', '.join(pipeline.OPTIONAL)}")
     parser.add_argument(
@@ -94,7 +97,10 @@ def parse_flags(line: str, backend: str) -> Flags:
         raise FlagError(
             f"unexpected {unicodedata.name(odd[0], 'character').lower()} among the flags"
         )
-    return PARSER.parse_args(re.sub(r"\s*,\s*", ",", text).split(), Flags(backend))
+    flags = PARSER.parse_args(re.sub(r"\s*,\s*", ",", text).split(), Flags(backend))
+    if flags.after and not flags.show:
+        flags.show = ["ir"]
+    return flags
 
 
 def split_line(line: str) -> tuple[str, str]:

@@ -334,6 +334,19 @@ def test_show_draws_the_cell_and_the_functions_that_it_does_not_use(nb):
     assert len(nb.outcome("main [1, 2]", "--show ir,memory --after fuse").views) == 2
 
 
+def test_a_function_is_shown_though_a_local_has_its_name(nb):
+    code = "def total v = let total = f64.sum v in total * 2\ndef other (x: i32) = x"
+    assert [str(view).split()[1] for view in nb.outcome(code, "--show ir").views] == [
+        "total",
+        "other",
+    ]
+
+
+def test_after_alone_shows_the_ir(nb):
+    (view,) = nb.outcome("def f (v: []i32) = map (+ 1) v", "--after fuse").views
+    assert "parallel" in view
+
+
 def test_stats_list_kernels_with_their_lines():
     nb = Notebook("cpu")
     nb["xs"] = np.ones(100_000)

@@ -1,14 +1,16 @@
 import re
 import xml.etree.ElementTree as xml
+from pathlib import Path
 
 import pytest
 
 import arrkernel
+from arrc.diagnostics import Source, Span
 from arrc.pictures.diagram import Box, Diagram, Group, Link, Paint
 from arrc.pictures.dot import to_dot
 from arrc.pictures.memory import MAX_COLUMNS, MAX_ROWS
 from arrc.pictures.overview import MAX_ARROWS, MAX_BOXES
-from arrkernel.api.display import lay_out
+from arrkernel.api.display import PASSES_TYPE, lay_out
 
 pytest.importorskip("graphviz")
 
@@ -43,7 +45,13 @@ def rows (grid: [][]i32) =
     in loop at = 0 for _ in row do sums[at % 2]) grid
 
 def double (x: i32) = 2 * x
+
+def extent (v: []f32) =
+  let lo = f32.minimum v
+  let hi = f32.maximum v
+  in map (\\i -> (v[i] - lo) / (hi - lo)) (indices v)
 """
+CLUSTER = Path(__file__).with_name("cluster.fut").read_text()
 
 
 def show(name, view, source=SOURCE, after=None, **options):
@@ -52,20 +60,43 @@ def show(name, view, source=SOURCE, after=None, **options):
 
 def words(dot):
     """What a reader sees once Graphviz has laid it out, a string for each run of text."""
-    texts = xml.fromstring(lay_out(dot)).findall(".//{*}text")
+    return words_in(xml.fromstring(lay_out(dot)))
+
+
+def words_in(element):
+    texts = element.findall(".//{*}text")
     return [each.text.replace("\N{NO-BREAK SPACE}", " ").strip() for each in texts]
+
+
+def svg_of(view):
+    return xml.fromstring(view._repr_mimebundle_()["image/svg+xml"])
+
+
+def elements(svg, prefix):
+    return [g for g in svg.findall(".//{*}g") if g.get("id", "").startswith(prefix)]
+
+
+def points(element):
+    shape = next(each for each in element if each.get("d") or each.get("points"))
+    pairs = re.findall(r"(-?[\d.]+),(-?[\d.]+)", shape.get("d") or shape.get("points"))
+    return [complex(float(x), float(y)) for x, y in pairs]
+
+
+@pytest.fixture(scope="module", params=["cpu", "cuda-emu"])
+def cluster(request):
+    return arrkernel.compile(CLUSTER, request.param)["cluster"]
 
 
 def test_fusion_shows_as_fewer_kernels():
     before, after = (words(show("unit", "ir", after=stage).dot) for stage in ("simplify", "fuse"))
     assert (before.count("kernel over i < n"), after.count("kernel over i < n")) == (3, 2)
     assert {"squares: [n]f32", "line 2", "unit, after simplify"} <= set(before)
-    assert "reduce x * x" in after
+    assert "reduce x * x from 0.0 by (+)" in after
 
 
 def test_loops_and_branches_are_clusters_with_their_lines():
     view = show("smooth", "ir")
-    assert {"loop for _step < steps", "line 20", "branch", "if 3 < steps"} <= set(words(view.dot))
+    assert {"loop for _step < steps", "line 20", "if 3 < steps"} <= set(words(view.dot))
     assert re.search(r"calm: .* loop .* -- line 20", str(view))
 
 
@@ -93,21 +124,21 @@ def test_migration_says_when_it_is_disabled():
 def test_memory_shows_which_arrays_share_a_buffer():
     view = show("chain", "memory")
     assert str(view).splitlines() == [
-        "chain: 3 arrays in 2 blocks",
-        "block 1: [n]i32",
+        "chain: 3 arrays in 2 buffers",
+        "buffer 1: [n]i32",
         "  up: [n]i32, from step 1 (scan, line 14) to step 2 (scan, line 15)",
-        "  again: [n]i32, from step 3 (scan, line 16) to step 4 (result)",
-        "block 2: [n]i32",
+        "  again: [n]i32, from step 3 (scan, line 16) to step 4 (return)",
+        "buffer 2: [n]i32",
         "  down: [n]i32, from step 2 (scan, line 15) to step 3 (scan, line 16)",
     ]
     assert {"up", "down", "again", "line 15"} <= set(words(view.dot))
-    assert "3 arrays in 3 blocks" in str(show("chain", "memory", after="allocate"))
-    assert "3 arrays in 3 blocks" in str(show("chain", "memory", disable=["reuse-memory"]))
+    assert "3 arrays in 3 buffers" in str(show("chain", "memory", after="allocate"))
+    assert "3 arrays in 3 buffers" in str(show("chain", "memory", disable=["reuse-memory"]))
 
 
 def test_memory_shows_both_buffers_of_a_loop_and_those_of_threads():
-    assert len(re.findall(r"^  u: ", str(show("smooth", "memory")), re.MULTILINE)) == 2
-    assert re.search(r"per-thread block .*\n  sums: ", str(show("rows", "memory")))
+    assert len(re.findall(r"^  u′: ", str(show("smooth", "memory")), re.MULTILINE)) == 2
+    assert re.search(r"per-thread buffer .*\n  sums: ", str(show("rows", "memory")))
 
 
 @pytest.mark.parametrize("view", VIEWS)
@@ -127,8 +158,8 @@ def test_a_large_program_gets_an_overview(view):
     source = "\n".join(["def big (a0: []i32) =", *steps, f"in ({results})"])
     dot = show("big", view, source).dot
     assert "(overview" in " ".join(words(dot))
-    assert dot.count("[label=") <= MAX_BOXES and dot.count("->") <= MAX_ARROWS
-    assert view != "memory" or dot.count("<td") <= (MAX_ROWS + 2) * (MAX_COLUMNS + 1)
+    assert dot.count("[label=") <= MAX_BOXES and dot.count("id=edge") <= MAX_ARROWS
+    assert view != "memory" or dot.count("<td") <= (MAX_ROWS + 3) * (MAX_COLUMNS + 1)
 
 
 @pytest.mark.parametrize("view", VIEWS)
@@ -141,12 +172,105 @@ def test_operator_names_stay_text(view):
     "text", ['"]; x -> y [', "<script>&amp;</script>", r"a\N\l\\", "${x}{a|b}", "naïve 数"]
 )
 def test_any_text_stays_text(text):
-    inner, outer = Box(Paint.VALUE, text, [text], note=text), Box(Paint.VALUE)
-    diagram = Diagram(
-        text, [Group(Paint.LOOP, text, items=[inner]), outer], legend={Link.CUT: text}
-    )
-    diagram.connect(inner, outer, Link.ARRAY)
-    assert words(to_dot(diagram)).count(text) == 6
+    span = Span(Source("cell", text), 0, 1)
+    inner, outer = Box(Paint.ARRAY, text, [text, text], [span], text), Box(Paint.FORMULA)
+    diagram = Diagram(text, span, {Link.CUT: text}, [Group(Box(Paint.LOOP, text), [inner]), outer])
+    diagram.connect(inner, outer, Link.CUT)
+    graph = to_dot(diagram)
+    svg = xml.fromstring(graph.with_tooltips(lay_out(graph.dot)))
+    assert words_in(svg).count(text) == 6 and f"{text} · line 1" in words_in(svg)
+    assert [title.text for title in svg.findall(".//{*}title")] == [f"-- cell\n1  {text}"]
+
+
+def test_fused_outputs_keep_their_own_lines():
+    view = show("extent", "ir")
+    outputs = {words_in(g)[0]: g for g in elements(svg_of(view), "a_part")}
+    for name, line in (("lo", 32), ("hi", 33)):
+        assert words_in(outputs[f"{name}: f32"])[-1] == f"line {line}"
+        assert f"{line}    let {name} = " in outputs[f"{name}: f32"].find("{*}title").text
+    assert re.findall("-- (.*)", str(view))[:3] == ["lines 32–33", "line 32", "line 33"]
+
+
+def test_a_line_of_another_source_is_cited_with_its_name(tmp_path):
+    (tmp_path / "sums.fut").write_text("\ndef prefixes (v: []i32) = scan (+) 0 v")
+    (tmp_path / "main.fut").write_text('import "sums"\n\ndef f v = prefixes (reverse (prefixes v))')
+    f = arrkernel.load(tmp_path / "main.fut", "cpu")["f"]
+    for view in ("ir", "memory", "passes"):
+        assert "sums.fut:2" in f.show(view) and "line 2" not in f.show(view)
+
+
+def test_an_array_has_one_name_in_all_views(cluster):
+    def arrays(text):
+        return set(re.findall(r"([^\s,(]+): ((?:\[\w+\])+\w+)", text))
+
+    in_memory = set(re.findall(r"(?m)^  (\S+):", str(cluster.show("memory"))))
+    in_text = {name for name, _ in re.findall(r"([^\s,(]+): (\[|device)", str(cluster.show("ir")))}
+    assert {"sums", "errors", "centres'", "cumulative"} <= in_memory
+    assert len(in_memory - in_text) <= 1  # the copy that `allocate` makes of a strided result
+    drawn = " ".join(words(cluster.show("ir", "fuse").dot))
+    assert arrays(drawn) <= arrays(str(cluster.show("passes"))) and len(arrays(drawn)) > 10
+    assert set(re.findall(r"(\S+)\[\]", str(cluster.show("migration")))) <= in_text
+
+
+def test_a_view_leaves_the_function_s_own_names_alone():
+    f = arrkernel.compile(SOURCE, "cpu")["smooth"]
+    before = str(f.show("llvm"))
+    assert "u′" in f.show("ir") and str(f.show("llvm")) == before
+
+
+@pytest.mark.parametrize("view", ["ir", "migration"])
+def test_the_legend_has_every_colour_and_kind_of_arrow(cluster, view):
+    banner, body = cluster.show(view).dot.split("\n\tnode [")
+    fills = set(re.findall(r'(?:fillcolor|bgcolor)="(#\w+)"', body))
+    assert len(fills) > 2 and fills <= set(re.findall(r'bgcolor="(#\w+)"', banner))
+    assert ("next&#160;iteration" in banner) == ("dashed" in body)
+
+
+def test_a_large_picture_is_compact_and_no_arrow_crosses_a_box(cluster):
+    svg = svg_of(cluster.show("ir"))
+    _, _, width, height = map(float, svg.get("viewBox").split())
+    assert width * height < 2.6e6  # in points
+    outlines = [points(node) for node in elements(svg, "node")]
+    frames = [
+        (min(xs), max(xs), min(ys), max(ys))
+        for xs, ys in (([p.real for p in each], [p.imag for p in each]) for each in outlines)
+    ]
+    assert len(frames) > 15
+    for edge in map(points, elements(svg, "edge")):
+        for a, b, c, d in zip(edge[::3], edge[1::3], edge[2::3], edge[3::3]):
+            for t in (k / 20 for k in range(21)):
+                p = (1 - t) ** 3 * a + 3 * t * (1 - t) * ((1 - t) * b + t * c) + t**3 * d
+                assert not any(
+                    left + 5 < p.real < right - 5 and top + 5 < p.imag < bottom - 5
+                    for left, right, top, bottom in frames
+                )
+
+
+def test_the_passes_say_what_changed_and_which_rules_fired():
+    bundle = show("extent", "passes", after="fuse")._repr_mimebundle_()
+    steps = bundle[PASSES_TYPE]["steps"]
+    fuse = steps[bundle[PASSES_TYPE]["start"]]
+    simplify = next(step for step in steps if step["name"] == "simplify")
+    assert [(rule["name"], rule["where"]) for rule in fuse["rules"]] == [
+        ("horizontal fusion", "line 33")
+    ]
+    assert "3 → 2 parallel operations" in fuse["summary"]
+    assert "extent, after fuse" in words_in(xml.fromstring(fuse["svg"]))
+    assert "-    map (v[i₂?] - lo) / (hi - lo)" in simplify["diff"]
+    assert {"index iota", "drop bounds check"} <= {rule["name"] for rule in simplify["rules"]}
+    assert all(step["about"] for step in steps)
+    for form in ("text/plain", "text/html"):
+        assert "horizontal fusion" in bundle[form] and "+  lo: f32, hi: f32" in bundle[form]
+
+
+def test_a_disabled_pass_changes_nothing():
+    assert "== fuse: no change" in show("extent", "passes", disable=["fuse"])
+
+
+def test_the_passes_keep_a_user_s_text_as_text():
+    source = "def (<&>) (x: i32) (y: i32) = assert (x <y || y> 0) x"
+    html = show("<&>", "passes", source)._repr_mimebundle_()["text/html"]
+    assert "<&>" not in html and "&lt;&amp;&gt;" in html
 
 
 def contrast(first, second):
@@ -164,7 +288,7 @@ def contrast(first, second):
 @pytest.mark.parametrize("view", VIEWS)
 def test_colours_are_legible_on_light_and_dark_themes(view):
     dot = show("repeat" if view == "migration" else "smooth", view).dot
-    inks = set(re.findall(r'<font [^>]*color="(#\w+)">(?!<b>→)', dot))
+    inks = set(re.findall(r'<font [^>]*color="(#\w+)">(?![━─╌▮])', dot))
     fills = set(re.findall(r'(?:fillcolor|bgcolor)="(#\w+)"', dot))
     assert min(contrast(ink, fill) for ink in inks for fill in fills) >= 4.5
     arrows = re.findall(r'(?:edge|->) .*\bcolor="(#\w+)"', dot)

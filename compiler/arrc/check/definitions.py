@@ -41,6 +41,7 @@ class Cell:
     """What a cell adds to checking. `number` gives the symbol for a Python number at a type.
 
     The symbols that are `retained` are still needed once the `constants` have been computed.
+    Those that are `used` are mentioned by some other definition.
     """
 
     facts: KnownSizes
@@ -48,6 +49,7 @@ class Cell:
     mentions: list[tuple[Span, ty.Symbol]]
     constants: list[ty.Symbol] = field(default_factory=list)
     retained: set[ty.Symbol] = field(default_factory=set)
+    used: set[ty.Symbol] = field(default_factory=set)
 
 
 def is_data(symbol: ty.Symbol) -> bool:
@@ -100,6 +102,8 @@ class _Passes:
         symbol.origin = core.Defined(body, attributes, in_cell, recursion, constraints)
         name_sizes(symbol, generalised.hidden)
         self.retain(free_sizes(symbol.type) if is_data(symbol) else self.inference.outer)
+        if self.cell:
+            self.cell.used.update(self.inference.outer - {symbol})
         return symbol
 
     def retain(self, names: Iterable[SizeName]) -> None:

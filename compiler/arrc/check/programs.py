@@ -45,7 +45,7 @@ class Checked:
     its `modules`; `result` is its final expression; `foreign` is what it took from Python; and
     `equalities` are the sizes that it took as equal because their values are. Functions, types and
     modules may need the data that is `retained` after the cell has run. A cell's `values` also have
-    those that it imports or marks as `local`.
+    those that it imports or marks as `local`. `used` has all that its code refers to.
     """
 
     scope: Scope
@@ -58,6 +58,7 @@ class Checked:
     modules: tuple[str, ...] = ()
     retained: frozenset[ty.Symbol] = frozenset()
     local: frozenset[str] = frozenset()
+    used: frozenset[ty.Symbol] = frozenset()
 
 
 class Host(Protocol):
@@ -120,6 +121,7 @@ def check_cell(
         tuple(name for name in bound.names(Kind.VALUE) if name not in values),
         frozenset(cell.retained),
         frozenset(values.keys() - set(exported.names(Kind.VALUE))),
+        frozenset(cell.used),
     )
 
 

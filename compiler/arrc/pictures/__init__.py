@@ -1,63 +1,76 @@
 """Pictures of what the passes did to a function, each with a text form.
 
-A view turns IR into a `Diagram` (boxes, groups and arrows), `overview` shrinks one that is too
-large, and `dot` writes it as Graphviz source. `memory` is a table, and writes its own.
+`history` runs the passes and keeps the function after each. A view turns one such snapshot into a
+`Diagram` (boxes, groups and arrows), `overview` shrinks that, and `dot` writes it as Graphviz
+source. `memory` is a table, and writes its own.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 
 from arrc.ir.nodes import Function
-from arrc.passes.pipeline import NAMES, check_names, optimise
-from arrc.pictures.dot import to_dot
-from arrc.pictures.flow import flow_diagram, flow_text
+from arrc.passes.pipeline import NAMES
+from arrc.pictures.dot import Graph, to_dot
+from arrc.pictures.flow import flow_diagram
+from arrc.pictures.history import Snapshot, history, position_of
+from arrc.pictures.listing import full_listing
 from arrc.pictures.live_ranges import memory_plan
 from arrc.pictures.memory import memory_dot, memory_text
 from arrc.pictures.migration import cut_graph, migration_diagram, migration_text
+from arrc.pictures.steps import Step, steps
 
-VIEWS = ("ir", "migration", "memory")
+_WITH_BUFFERS = NAMES[NAMES.index("allocate") :]
 
 
-@dataclass
+@dataclass(frozen=True, slots=True)
 class Drawing:
-    """Only `dot` needs the `graphviz` package."""
+    """Only `graph` needs the `graphviz` package."""
 
     text: str
-    make_dot: Callable[[], str]
-
-    @cached_property
-    def dot(self) -> str:
-        return self.make_dot()
+    graph: Callable[[], Graph]
 
 
 def draw(
-    function: Function,
-    view: str,
-    gpu: bool,
-    disable: Collection[str] = (),
-    after: str | None = None,
+    function: Function, view: str, gpu: bool, disable: Collection[str], after: str | None
 ) -> Drawing:
-    """A view of a staged function."""
-    if view not in VIEWS:
-        raise ValueError(f"no view {view!r}; choose from {', '.join(VIEWS)}")
-    check_names(disable, after)
+    """The view `ir`, `migration` or `memory` of a staged function."""
     if view == "migration":
-        before = optimise(function, True, [*disable, "migrate"], "migrate")
-        graph = cut_graph(before, function.name, enabled="migrate" not in disable)
+        snapshots = history(function, True, disable, "migrate")
+        graph = cut_graph(
+            snapshots[position_of(snapshots, "migrate") - 1], "migrate" not in disable
+        )
         return Drawing(migration_text(graph), lambda: to_dot(migration_diagram(graph)))
-    if view == "memory":
-        # Before `allocate` there are no buffers to show.
-        after = after if after in NAMES[NAMES.index("allocate") :] else None
-        plan = memory_plan(optimise(function, gpu, disable, after))
-        title = _title(function, after)
-        return Drawing(memory_text(plan, title), lambda: memory_dot(plan, title))
-    optimised = optimise(function, gpu, disable, after or "migrate")
-    title = _title(function, after)
-    return Drawing(flow_text(optimised), lambda: to_dot(flow_diagram(optimised, title)))
+    if view == "memory" and after not in _WITH_BUFFERS:
+        snapshots = history(function, gpu, disable)
+        return _memory(snapshots[position_of(snapshots, "tile") - 1], function.name)
+    snapshots = history(function, gpu, disable, after or "allocate")
+    position = position_of(snapshots, after) if after else position_of(snapshots, "allocate") - 1
+    title = f"{function.name}, after {after}" if after else function.name
+    return (_memory if view == "memory" else _flow)(snapshots[position], title)
 
 
-def _title(function: Function, after: str | None) -> str:
-    return f"{function.name}, after {after}" if after else function.name
+def draw_passes(
+    function: Function, gpu: bool, disable: Collection[str]
+) -> list[tuple[Step, Callable[[], Graph]]]:
+    """Each step with its picture: `ir` at first, and `memory` once there are buffers."""
+
+    def graph(snapshot: Snapshot) -> Graph:
+        title = f"{function.name}, after {snapshot.name}" if snapshot.made_by else function.name
+        return (_memory if snapshot.name in _WITH_BUFFERS else _flow)(snapshot, title).graph()
+
+    snapshots = history(function, gpu, disable)
+    return [
+        (step, partial(graph, each)) for step, each in zip(steps(snapshots, disable), snapshots)
+    ]
+
+
+def _flow(snapshot: Snapshot, title: str) -> Drawing:
+    return Drawing(full_listing(snapshot), lambda: to_dot(flow_diagram(snapshot, title)))
+
+
+def _memory(snapshot: Snapshot, title: str) -> Drawing:
+    plan = memory_plan(snapshot)
+    return Drawing(memory_text(plan, title), lambda: memory_dot(plan, title))

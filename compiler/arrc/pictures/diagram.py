@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from arrc.diagnostics import Span
+
+MAX_LINES, MAX_ROW = 16, 56
 
 
 class Paint(enum.Enum):
@@ -40,21 +42,42 @@ class Link(enum.Enum):
 
 @dataclass(eq=False, slots=True)
 class Box:
-    """A bold `heading` over `lines` of code, over a small `note` with the lines of `spans`."""
+    """A bold `heading` over `lines` of code, with a small `note` and the lines of `spans`.
+
+    A box with `parts` is a card: it lists them from top to bottom, without arrows.
+    """
 
     paint: Paint
     heading: str = ""
     lines: list[str] = field(default_factory=list)
     spans: list[Span | None] = field(default_factory=list)
     note: str = ""
+    parts: list[Item] = field(default_factory=list)
+
+    @property
+    def is_one_row(self) -> bool:
+        """Whether the heading and its one line are short enough to stand side by side."""
+        return len(self.lines) == 1 and len(self.heading + self.lines[0]) <= MAX_ROW
+
+    @property
+    def height(self) -> int:
+        return 1 if self.is_one_row else bool(self.heading) + len(self.shown_lines)
+
+    @property
+    def shown_lines(self) -> list[str]:
+        lines, half = self.lines, MAX_LINES // 2 - 1
+        if len(lines) <= MAX_LINES:
+            return lines
+        return [*lines[:half], f"… {len(lines) - 2 * half:,} more lines …", *lines[-half:]]
 
 
 @dataclass(eq=False, slots=True)
 class Group:
-    paint: Paint
-    heading: str
-    span: Span | None = None
+    """A frame around a `header` and some items, or a card if `is_card`."""
+
+    header: Box
     items: list[Item] = field(default_factory=list)
+    is_card: bool = False
 
 
 Item: TypeAlias = Box | Group
@@ -62,12 +85,13 @@ Item: TypeAlias = Box | Group
 
 @dataclass(slots=True)
 class Diagram:
-    """`legend` explains paints and links."""
+    """`legend` explains every paint and link that may occur. `home` is the function's span."""
 
     title: str
+    home: Span | None
+    legend: Mapping[Paint | Link, str]
     items: list[Item] = field(default_factory=list)
     arrows: dict[tuple[Box, Box], Link] = field(default_factory=dict)
-    legend: dict[Paint | Link, str] = field(default_factory=dict)
 
     def connect(self, source: Box, target: Box, link: Link) -> None:
         """Two boxes have at most one arrow, and a scalar's gives way to any other."""
@@ -75,25 +99,18 @@ class Diagram:
             self.arrows[source, target] = link
 
 
-def descendants(items: Iterable[Item]) -> Iterator[Item]:
+def boxes(items: Iterable[Item], with_parts: bool = False) -> Iterator[Box]:
+    """All boxes and headers, in order."""
     for item in items:
-        yield item
+        yield first_box(item)
         if isinstance(item, Group):
-            yield from descendants(item.items)
+            yield from boxes(item.items, with_parts)
+        elif with_parts:
+            yield from boxes(item.parts, with_parts)
 
 
-def boxes(items: Iterable[Item]) -> list[Box]:
-    return [item for item in descendants(items) if isinstance(item, Box)]
-
-
-def where(spans: Iterable[Span | None]) -> str:
-    """`line 3` or `lines 3–5`: the user's lines, in the source of the first span."""
-    known = [span for span in spans if span and not span.source.library]
-    known = [span for span in known if span.source == known[0].source]
-    if not known:
-        return ""
-    first, last = (pick(known, key=lambda span: span.start).line for pick in (min, max))
-    return f"line {first}" if first == last else f"lines {first}–{last}"
+def first_box(item: Item) -> Box:
+    return item.header if isinstance(item, Group) else item
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,56 +1,81 @@
 """The `ir` view: a data-flow graph, in which kernels, loops and branches are groups.
 
-Each array is a box. Consecutive scalar statements share one box, as a listing of formulas.
+Each array is a box, and consecutive scalar statements share one, as a listing of formulas. A kernel
+is a card, as is a loop or branch that launches none: its code is read from top to bottom.
 """
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
-from arrc.ir.printer import Printer
-from arrc.ir.traverse import bodies_of, callees, parts
+from arrc.ir.traverse import bodies_of, callees, parts, walk
 from arrc.ir.types import Atom, Var
-from arrc.pictures.diagram import Box, Diagram, Group, Item, Link, Paint, boxes, where
+from arrc.pictures.diagram import Box, Diagram, Group, Item, Link, Paint, boxes
 from arrc.pictures.formulas import Formula, Formulas, is_formula, local_uses, output_word
+from arrc.pictures.history import Snapshot
+
+MAX_JOINED = 48  # Characters of an output that is written on one line.
+
+_LEGEND: dict[Paint | Link, str] = {
+    Paint.VALUE: "argument or result",
+    Paint.KERNEL: "parallel operation",
+    Paint.OUTPUT: "its output",
+    Paint.FORMULA: "scalar code",
+    Paint.ARRAY: "other array or view",
+    Paint.LOOP: "loop",
+    Paint.STATE: "its state",
+    Paint.BRANCH: "branch",
+    Paint.CHOICE: "its result",
+    Paint.NOTE: "called function",
+    Link.ARRAY: "array",
+    Link.SCALAR: "scalar or control",
+    Link.BACK: "next iteration",
+}
 
 
-def flow_text(function: ir.Function) -> str:
-    printer = _LocatingPrinter()
-    return "\n\n".join("\n".join(printer.function(f)) for f in (*callees(function), function))
+def flow_diagram(snapshot: Snapshot, title: str) -> Diagram:
+    function = snapshot.function
+    flow = _Flow(snapshot, Formulas(snapshot), title)
+    flow.function(function)
+    for callee in callees(function):
+        if _launches(callee.body):
+            header = Box(Paint.NOTE, f"def {flow.show.name(callee)}", spans=[callee.span])
+            with flow.group(header):
+                flow.function(callee)
+    return flow.diagram
 
 
-class _LocatingPrinter(Printer):
-    def statement(self, statement: ir.Statement) -> Iterator[str]:
-        lines = super().statement(statement)
-        if bodies_of(statement.op) and (place := where([statement.span])):
-            yield f"{next(lines)}  -- {place}"
-        yield from lines
-
-
-def flow_diagram(function: ir.Function, title: str) -> Diagram:
-    return _Flow(title).function(function)
+def _launches(*bodies: ir.Body) -> bool:
+    return any(isinstance(each.op, ir.Parallel) for body in bodies for each in walk(body))
 
 
 class _Flow:
     """`origins` holds the box that shows each variable; `items` is the group being filled."""
 
-    def __init__(self, title: str) -> None:
-        self.diagram = Diagram(title)
+    def __init__(self, snapshot: Snapshot, show: Formulas, title: str = "") -> None:
+        self.snapshot, self.show = snapshot, show
+        self.diagram = Diagram(title, snapshot.function.span, _LEGEND)
         self.items = self.diagram.items
         self.origins: dict[Var, Box] = {}
-        self.show = Formulas()
         self.in_kernel = False
 
-    def function(self, function: ir.Function) -> Diagram:
-        for param in function.body.params:
-            self.box(Box(Paint.VALUE, self.show.binders([param])), (), [param])
+    def function(self, function: ir.Function) -> None:
+        """Scalar arguments are used all over, so they share a box that has no arrows."""
+        show, params, results = self.show, function.body.params, function.body.results
+        scalars = [param for param in params if not param.is_array]
+        for param in params:
+            if param.is_array:
+                self.box(Box(Paint.VALUE, show.binders([param])), (), [param])
+        if scalars:
+            self.box(Box(Paint.VALUE, lines=[show.binders([param]) for param in scalars]), ())
         self.body(function.body)
-        results = function.body.results
-        self.box(Box(Paint.VALUE, "result", [self.show.atom(r) for r in results]), results)
-        return self.diagram
+        self.box(
+            Box(Paint.VALUE, "return", textwrap.wrap(show.atoms(results), MAX_JOINED)), results
+        )
 
     def box(self, box: Box, operands: Iterable[Atom], results: Iterable[Var] = ()) -> Box:
         self.items.append(box)
@@ -81,9 +106,11 @@ class _Flow:
         yield
         self.items = outer
 
-    def group(self, paint: Paint, heading: str, span: Span | None) -> list[Item]:
-        self.items.append(group := Group(paint, heading, span))
-        return group.items
+    @contextmanager
+    def group(self, header: Box, is_card: bool = False) -> Iterator[None]:
+        self.items.append(group := Group(header, is_card=is_card))
+        with self.filling(group.items):
+            yield
 
     def body(self, body: ir.Body) -> None:
         uses = local_uses(body)
@@ -115,8 +142,8 @@ class _Flow:
             self.line(target + formula.text, statement.span, operands, results)
 
     def branch(self, statement: ir.Statement, op: ir.If, uses: int) -> None:
-        results, span = statement.results, statement.span
-        arms = [Group(Paint.FORMULA, word) for word in ("then", "else")]
+        results = statement.results
+        arms = [Group(Box(Paint.BRANCH, word)) for word in ("then", "else")]
         for arm, body in zip(arms, bodies_of(op)):
             with self.filling(arm.items):
                 self.body(body)
@@ -125,20 +152,25 @@ class _Flow:
             formula = self.show.conditional(*operands)
             if len(formula.text) <= 72:
                 return self.scalar(statement, formula, operands, uses)
-        with self.filling(self.group(Paint.BRANCH, "branch", span)):
-            test = self.box(Box(Paint.CHOICE, f"if {self.show.atom(op.condition)}"), [op.condition])
-            join = Box(Paint.CHOICE, self.show.binders(results) or "end")
+        spans = self.snapshot.spans(results, statement.span)
+        test = Box(Paint.BRANCH, f"if {self.show.atom(op.condition)}", spans=spans)
+        is_card = self.in_kernel or not _launches(op.then, op.otherwise)
+        join = test if is_card else Box(Paint.CHOICE, self.show.binders(results) or "end")
+        with self.group(test, is_card):
             for arm, body in zip(arms, bodies_of(op)):
                 with self.filling(arm.items):
                     for result, value in zip(results, body.results):
-                        self.line(
-                            f"{self.show.name(result)} = {self.show.atom(value)}", None, [value]
-                        )
-                if inside := boxes(arm.items):
+                        assignment = f"{self.show.name(result)} = {self.show.atom(value)}"
+                        self.line(assignment, None, [value])
+                if arm.items:
+                    arm.is_card = not _launches(body)
                     self.items.append(arm)
-                    self.diagram.connect(test, inside[0], Link.SCALAR)
-                    self.diagram.connect(inside[-1], join, _link(results))
-            self.box(join, (), results)
+                    self.diagram.connect(test, arm.header, Link.SCALAR)
+                    self.diagram.connect([*boxes(arm.items)][-1], join, _link(results))
+            if not is_card:
+                self.items.append(join)
+        self.wire(test, [op.condition], ())
+        self.wire(join, (), results)
         return None
 
     def loop(self, statement: ir.Statement, op: ir.Loop) -> None:
@@ -158,16 +190,16 @@ class _Flow:
             box = Box(Paint.STATE, lines=lines, note=word)
             return self.box(box, [values[k] for k in share], [names[k] for k in share])
 
-        with self.filling(self.group(Paint.LOOP, heading, statement.span)):
+        header = Box(Paint.LOOP, heading, spans=[statement.span])
+        self.wire(header, [op.count] if op.count else [], ())
+        with self.group(header, self.in_kernel or not _launches(op.body)):
             starts = [state("at first", share, op.initial, op.state) for share in shares]
-            if starts and op.count:
-                self.wire(starts[-1], [op.count], ())
             self.body(op.body)
             for start, share in zip(starts, shares):
                 end = state("next", share, op.body.results, statement.results)
                 self.diagram.connect(end, start, Link.BACK)
         for param, result in zip(op.state, statement.results):
-            if result.name in ("", param.name):
+            if result not in show.names and result.name in ("", param.name):
                 show.names[result] = show.name(param)
             else:
                 self.origins[result].note += f", in the end {show.name(result)}"
@@ -181,24 +213,30 @@ class _Flow:
             extent = f"over {', '.join(axes)}" if axes else "of one thread"
             kind = "loop" if op.sequential else "parallel" if nested else "kernel"
             paint = Paint.LOOP if op.sequential else Paint.KERNEL
-            with self.filling(self.group(paint, f"{kind} {extent}", statement.span)):
+            spans = self.snapshot.spans(statement.results, statement.span)
+            header = Box(paint, f"{kind} {extent}", spans=spans)
+            self.wire(header, op.space, ())
+            with self.group(header, is_card=True):
                 self.in_kernel = True
                 self.body(op.body)
                 for channel, heading in zip(op.channels(statement.results), headings):
-                    self.output(channel, heading, op.space)
+                    self.output(channel, heading, statement.span)
                 self.in_kernel = nested
 
-    def output(self, channel: ir.Channel, heading: str, space: Sequence[Atom]) -> None:
+    def output(self, channel: ir.Channel, heading: str, span: Span | None) -> None:
         output, show = channel.output, self.show
         lines = [f"{output_word(output)} {show.atoms(channel.values)}"]
-        operands = [*channel.values, *output.into, *(n for n in space if n in self.origins)]
+        operands = [*channel.values, *output.into]
         if output.into:
-            lines.append(f"into {show.atoms(output.into)}")
+            lines[0] += f" into {show.atoms(output.into)}"
         if isinstance(output, (ir.Reduce, ir.Scan, ir.Hist)):
             first, *rest = self.operator(output.operator)
             lines += [f"from {show.atoms(output.neutral)} by {first}", *rest]
+            if len(joined := " ".join(lines)) <= MAX_JOINED:
+                lines = [joined]
             operands += output.neutral
-        self.box(Box(Paint.OUTPUT, heading, lines), operands, channel.results)
+        spans = self.snapshot.spans(channel.results, span)
+        self.box(Box(Paint.OUTPUT, heading, lines, spans), operands, channel.results)
 
     def operator(self, operator: ir.Body) -> list[str]:
         match operator.statements:
@@ -207,10 +245,9 @@ class _Flow:
                     return [prim.name if prim.name.isalpha() else f"({prim.name})"]
         half = len(operator.params) // 2
         # Drawn aside, and then reduced to its text.
-        aside = _Flow("")
-        aside.show = show = self.show
+        aside = _Flow(self.snapshot, show := self.show)
         with show.scope():
-            names = [show.name(p, "a" if k < half else "b") for k, p in enumerate(operator.params)]
+            names = show.name_operands(operator)
             aside.body(operator)
             body = [
                 line for box in boxes(aside.items) for line in (box.heading, *box.lines) if line

@@ -19,12 +19,12 @@ from arrc.ir import prims
 from arrc.ir.printer import Printer, output_name
 from arrc.ir.traverse import free_vars, parts
 from arrc.ir.types import BOOL, ONE, ZERO, Atom, Const, Var
+from arrc.pictures.history import Snapshot, subscripted
 
 CONDITIONAL, APPLICATION, ATOMIC = 0, 10, 11
 _LEVELS = ("||", "&&", "== != < <=", "& | ^", "<< >> >>>", "+ -", "* / % // %%", "**")
 _PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS, 1) for op in ops.split()}
 _LOGICAL = {prims.AND: "&&", prims.OR: "||"}
-_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 MAX_FOLDED = 38  # Characters of an expression that takes the place of its one use.
 MAX_REPEATED = 9  # Likewise, of several uses.
@@ -65,23 +65,29 @@ def local_uses(body: ir.Body) -> Counter[Var]:
 class Formulas(Printer):
     """A printer in which a variable that was `fold`ed stands for its expression."""
 
-    def __init__(self) -> None:
+    def __init__(self, snapshot: Snapshot) -> None:
         super().__init__()
+        self.names.update(snapshot.names())
+        self.taken = set(self.names.values())
         self.folded: dict[Var, tuple[Formula, list[Var]]] = {}
 
     def name(self, named: Var | ir.Function, unnamed: str = "") -> str:
-        if named not in self.names:
+        while named not in self.names:
             base = named.name or unnamed or "t"
             self.uses[base] += 1
-            plain = self.uses[base] == 1 and (named.name or unnamed)
-            self.names[named] = (
-                base if plain else base + str(self.uses[base]).translate(_SUBSCRIPTS)
-            )
+            is_plain = self.uses[base] == 1 and (named.name or unnamed)
+            name = base if is_plain else subscripted(base, self.uses[base])
+            if name not in self.taken:
+                self.names[named] = name
         return self.names[named]
 
     def name_indices(self, indices: Iterable[Var]) -> None:
         for index in indices:
             self.name(index, min("ijkl", key=self.uses.__getitem__))
+
+    def name_operands(self, operator: ir.Body) -> list[str]:
+        half = len(operator.params) // 2
+        return [self.name(p, "a" if k < half else "b") for k, p in enumerate(operator.params)]
 
     @contextmanager
     def scope(self) -> Iterator[None]:

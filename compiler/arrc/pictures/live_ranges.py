@@ -10,7 +10,7 @@ The program is numbered in textual order, as for linear-scan register allocation
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from arrc.diagnostics import Span
@@ -20,6 +20,7 @@ from arrc.ir.analysis.views import is_view
 from arrc.ir.traverse import bodies_of, free_vars, walk
 from arrc.ir.types import Array, Atom, Var
 from arrc.pictures.formulas import Formulas, output_word
+from arrc.pictures.history import Snapshot, has_subscript
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +28,7 @@ class Step:
     """A statement that touches arrays, or the start of a body, `depth` bodies deep."""
 
     what: str
-    span: Span | None
+    spans: Sequence[Span | None]
     depth: int
 
 
@@ -37,6 +38,7 @@ class LiveRange:
 
     name: str
     type: str
+    span: Span | None
     first: int
     last: int
 
@@ -50,6 +52,7 @@ class Buffer:
 
 @dataclass(slots=True)
 class MemoryPlan:
+    home: Span | None
     steps: list[Step]
     buffers: list[Buffer]
 
@@ -60,24 +63,24 @@ class MemoryPlan:
         return sorted(dict.fromkeys(ranges), key=lambda live: live.first)
 
 
-def memory_plan(function: ir.Function) -> MemoryPlan:
+def memory_plan(snapshot: Snapshot) -> MemoryPlan:
     """Of a function whose memory is explicit."""
-    liveness = _Liveness(function.body)
+    function, liveness = snapshot.function, _Liveness(snapshot)
     liveness.visit(function.body, 0)
-    liveness.step("result", None, 0, function.body.results)
-    for result in function.body.results:
-        liveness.label(result, "result")
+    liveness.step("return", (), 0, function.body.results)
     for place, memory in liveness.placed_in.items():
         if times := liveness.times.get(place):
-            name = liveness.show.name(place, liveness.names.get(place, ""))
-            live = LiveRange(name, liveness.show.type(place.type), min(times), max(times))
+            array, show = liveness.array_in(place), liveness.show
+            span = snapshot.defined_at.get(array)
+            live = LiveRange(show.name(array), show.type(place.type), span, min(times), max(times))
             for root in liveness.roots.possible(liveness.roots.root(memory)):
                 if root in liveness.buffers:
                     liveness.buffers[root].arrays.append(live)
     buffers = [buffer for buffer in liveness.buffers.values() if buffer.arrays]
     for buffer in buffers:
         buffer.arrays.sort(key=lambda live: live.first)
-    return MemoryPlan(liveness.steps, sorted(buffers, key=lambda buffer: buffer.arrays[0].first))
+    buffers.sort(key=lambda buffer: buffer.arrays[0].first)
+    return MemoryPlan(function.span, liveness.steps, buffers)
 
 
 class _Places(Storage):
@@ -91,19 +94,22 @@ class _Places(Storage):
 
 
 class _Liveness:
-    """`times` has the steps that need each placed array; `names` the user's name for it."""
+    """`times` has the steps that need each placed array; `written` what is made in it."""
 
-    def __init__(self, body: ir.Body) -> None:
-        self.roots, self.show = _Places(body), Formulas()
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.roots, self.show = _Places(snapshot.function.body), Formulas(snapshot)
         self.steps: list[Step] = []
         self.buffers: dict[Var, Buffer] = {}
         self.placed_in: dict[Var, Var] = {}
         self.times: dict[Var, list[int]] = {}
-        self.names: dict[Var, str] = {}
+        self.written: dict[Var, list[Var]] = {}
         self.in_kernel = False
 
-    def step(self, what: str, span: Span | None, depth: int, used: Iterable[Atom]) -> None:
-        self.steps.append(Step(what, span, depth))
+    def step(
+        self, what: str, spans: Sequence[Span | None], depth: int, used: Iterable[Atom]
+    ) -> None:
+        self.steps.append(Step(what, spans, depth))
         self.need(used)
 
     def need(self, used: Iterable[Atom]) -> None:
@@ -127,35 +133,35 @@ class _Liveness:
                 self.show.fold(results[0], self.show.expression(op), op.args, uses=1)
             elif not is_view(statement):
                 self.work(statement, depth)
-            for var in (*(op.state if isinstance(op, ir.Loop) else ()), *results):
-                if var.name:
-                    self.label(var, var.name)
+                for array in (result for result in results if result.is_array):
+                    for value in (array, *self.roots.options.get(array, ())):
+                        self.written.setdefault(self.roots.whole(value), []).append(array)
 
-    def label(self, array: Atom, name: str) -> None:
-        """Names the placed arrays that this one may be, unless they have a name."""
-        for root in self.places(array):
-            self.names.setdefault(root, name)
+    def array_in(self, place: Var) -> Var:
+        """The variable by which other views know what a `Place` holds: best, a user's."""
+        written = self.written.get(place, [place])
+        return min(written, key=lambda array: has_subscript(array.name))
 
     def work(self, statement: ir.Statement, depth: int) -> None:
-        op, span = statement.op, statement.span
+        op, spans = statement.op, self.snapshot.spans(statement.results, statement.span)
         used = [v for v in free_vars(statement) if v.is_array]
         if not _has_steps_inside(op, self.in_kernel):
             if any(map(self.places, used)):
-                self.step(_summary(op), span, depth, used)
+                self.step(_summary(op), spans, depth, used)
             return
         outer, self.in_kernel = self.in_kernel, self.in_kernel or isinstance(op, ir.Parallel)
         if isinstance(op, ir.If):
             for word, side in (("if", op.then), ("else", op.otherwise)):
-                self.step(word, span if word == "if" else None, depth, ())
+                self.step(word, spans if word == "if" else (), depth, ())
                 self.visit(side, depth + 1)
                 self.need(side.results)
         else:
             assert isinstance(op, (ir.Loop, ir.Parallel))
-            self.step(_summary(op), span, depth, ())
+            self.step(_summary(op), spans, depth, ())
             self.visit(op.body, depth + 1)
             # What one round uses from outside, the next needs too.
             kept = used if isinstance(op, ir.Parallel) else free_vars(op.body)
-            self.step("end", None, depth, [*kept, *op.body.results])
+            self.step("end", (), depth, [*kept, *op.body.results])
         self.in_kernel = outer
 
 

@@ -13,10 +13,19 @@ from arrc.ir import nodes as ir
 from arrc.ir.traverse import bodies_of
 from arrc.ir.types import Var
 from arrc.passes.migrate import Status, count_reads, migrate, plan
-from arrc.pictures.diagram import Box, Diagram, Link, Paint, counted, where
+from arrc.pictures.diagram import Box, Diagram, Link, Paint, counted
 from arrc.pictures.formulas import Formulas, is_formula
+from arrc.pictures.history import Snapshot
+from arrc.pictures.lines import where
 
 _PAINTS = {Status.MOVED: Paint.DEVICE, Status.READ: Paint.READ, Status.HOST: Paint.HOST}
+_LEGEND: dict[Paint | Link, str] = {
+    **{paint: status.value for status, paint in _PAINTS.items()},
+    Paint.NOTE: "a use that needs the host",
+    Link.SCALAR: "is used by",
+    Link.BACK: "next iteration",
+    Link.CUT: "the cut",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,28 +41,30 @@ class Scalar:
 @dataclass(slots=True)
 class CutGraph:
     headline: str
+    home: Span | None
     scalars: dict[Var, Scalar]
     edges: list[tuple[Var, Var]]
 
 
-def cut_graph(before: ir.Function, title: str, enabled: bool) -> CutGraph:
-    """What the pass does to the function `before`, or would do."""
+def cut_graph(snapshot: Snapshot, enabled: bool) -> CutGraph:
+    """What the pass does to this snapshot, or would do."""
+    before = snapshot.function
     migration, after = plan(before), migrate(before)
-    sources, show, scalars = set(migration.sources), Formulas(), {}
+    sources, show, scalars = set(migration.sources), Formulas(snapshot), {}
     for var, statement in _in_order(before.body):
         if var in migration.statuses:
             roles = ["source"] * (var in sources)
             roles += [f"sink: {migration.sinks[var]}"] if var in migration.sinks else []
             name = show.name(var, _state_name(var, statement))
             definition = f"{name} = {_origin(var, statement, show)}"
-            scalars[var] = Scalar(definition, migration.statuses[var], roles, statement.span)
+            (span,) = snapshot.spans([var], statement.span)
+            scalars[var] = Scalar(definition, migration.statuses[var], roles, span)
         elif isinstance(statement.op, ir.Apply):
             show.fold(var, show.expression(statement.op), (), uses=1)
     reads = f"{counted(count_reads(before), 'read')} before, {count_reads(after):,} after"
     edges = [(a, b) for a, b in migration.edges if a in scalars and b in scalars]
-    return CutGraph(
-        f"{title}: {reads}{'' if enabled else ', were the pass not disabled'}", scalars, edges
-    )
+    proviso = "" if enabled else ", were the pass not disabled"
+    return CutGraph(f"{before.name}: {reads}{proviso}", before.span, scalars, edges)
 
 
 def _in_order(body: ir.Body) -> Iterator[tuple[Var, ir.Statement]]:
@@ -90,14 +101,13 @@ def migration_text(graph: CutGraph) -> str:
         if chosen := [scalar for scalar in graph.scalars.values() if scalar.status is status]:
             lines.append(f"{status.value}{' (the cut)' * (status is Status.READ)}:")
         for scalar in chosen:
-            note = ", ".join(filter(None, [*scalar.roles, where([scalar.span])]))
+            note = ", ".join(filter(None, [*scalar.roles, where([scalar.span], graph.home)]))
             lines.append(f"  {scalar.definition}  -- {note}" if note else f"  {scalar.definition}")
     return "\n".join(lines)
 
 
 def migration_diagram(graph: CutGraph) -> Diagram:
-    legend: dict[Paint | Link, str] = {paint: status.value for status, paint in _PAINTS.items()}
-    diagram = Diagram(graph.headline, legend=legend | {Link.CUT: "the cut"})
+    diagram = Diagram(graph.headline, graph.home, _LEGEND)
     boxes = {}
     for var, scalar in graph.scalars.items():
         note = "source" if "source" in scalar.roles else ""
@@ -113,5 +123,5 @@ def migration_diagram(graph: CutGraph) -> Diagram:
         is_cut = statuses == (Status.READ, Status.HOST)
         diagram.connect(boxes[tail], boxes[head], Link.CUT if is_cut else link)
     if not boxes:
-        diagram.items.append(Box(Paint.NOTE, note="No scalar here comes from the device."))
+        diagram.items.append(Box(Paint.FORMULA, note="No scalar here comes from the device."))
     return diagram

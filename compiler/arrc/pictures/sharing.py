@@ -14,10 +14,18 @@ from arrc.ir.types import Atom, Var
 from arrc.pictures.diagram import Box, Diagram, Group, Item, Link, Paint, counted
 
 _SHARED, _FLOATED, _REPEATED = Paint.READ, Paint.DEVICE, Paint.CHOICE
-_LEGEND = {
+_LEGEND: dict[Paint | Link, str] = {
+    Paint.VALUE: "parameter or result",
+    Paint.ARRAY: "array operation",
+    Paint.FORMULA: "scalar operation",
+    Paint.KERNEL: "lambda",
+    Paint.LOOP: "loop",
+    Paint.BRANCH: "side of a branch",
     _SHARED: "shared: bound once, in the body around it",
     _FLOATED: "floated out of a lambda",
     _REPEATED: "can fail: repeated under each guard",
+    Link.ARRAY: "array",
+    Link.SCALAR: "scalar",
 }
 
 
@@ -71,7 +79,7 @@ class SharingPicture(Printer):
 
 class _Drawing:
     def __init__(self, picture: SharingPicture) -> None:
-        self.picture, self.diagram = picture, Diagram(picture.title)
+        self.picture, self.diagram = picture, Diagram(picture.title, picture.placed.span, _LEGEND)
         self.origins: dict[Atom, Box] = {}
 
     def connect(self, operands: tuple[Atom, ...], box: Box) -> None:
@@ -93,16 +101,14 @@ class _Drawing:
         show, op = self.picture, statement.op
         for body, (paint, heading) in zip(bodies_of(op), _groups(op)):
             if body.statements or body.params:
-                items.append(group := Group(paint, heading, statement.span))
+                items.append(group := Group(Box(paint, heading, spans=[statement.span])))
                 self.body(body, group.items)
         remarks = show.remarks(statement)
         plain = Paint.ARRAY if any(result.shape for result in statement.results) else Paint.FORMULA
         paint = next(iter(remarks), plain)
-        if remarks:
-            self.diagram.legend[paint] = _LEGEND[paint]
         what = output_name(op.outputs[0]) if isinstance(op, ir.Parallel) else show.head(op)
         line = f"{show.atoms(statement.results)} = {what}"
-        items.append(box := Box(paint, lines=[line], note=", ".join(remarks.values())))
+        items.append(box := Box(paint, "", [line], [statement.span], ", ".join(remarks.values())))
         self.connect(tuple(operands(op)), box)
         self.origins.update(dict.fromkeys(statement.results, box))
 
