@@ -59,6 +59,14 @@ class Span:
     def called_from(self, caller: Span | None) -> Span:
         return InlinedSpan(self.source, self.start, self.end, caller) if caller else self
 
+    def inlined_at(self, call: Span | None) -> Span:
+        """This span of a function's body, as reached through `call`. A library's gives way."""
+        if self.source.library:
+            return call or self
+        for span in reversed([self, *self.callers()]):
+            call = Span(span.source, span.start, span.end).called_from(call)
+        return call or self
+
     def callers(self) -> list[Span]:
         """The calls that lead to this code, innermost first."""
         found, span = [], self

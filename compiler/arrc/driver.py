@@ -10,19 +10,18 @@ import sys
 from collections.abc import Collection
 from functools import cache
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from arrc.diagnostics import BackendError
 from arrc.ir.nodes import Function
 from arrc.passes.differentiate import differentiate
-from arrc.passes.pipeline import optimise
 from arrc.runtime import cuda_driver
+from arrc.runtime.constants import Constant, WithConstants, without_constants
 from arrc.runtime.executable import Executable
 from arrc.runtime.locks import COMPILING
+from arrc.stack import with_room
 
 if TYPE_CHECKING:
-    from arrc.codegen.gpu.host import GpuHost
-    from arrc.codegen.host import Host
     from arrc.runtime.device import Device
 
 BACKENDS = ("auto", "cuda", "cpu", "cuda-emu", "interp")
@@ -80,56 +79,59 @@ def backend_problem(name: str) -> str | None:
 
 def build(function: Function, backend: str, disable: Collection[str] = ()) -> Executable:
     """Compiles a staged function for a resolved back end. `interp` runs it unoptimised."""
+    function, constants = without_constants(function)
     with COMPILING:
-        if backend == "interp":
-            from arrc.runtime.interpreter import Interpreted
+        executable = _executable(function, backend, disable)
+    if not constants:
+        return executable
+    return WithConstants(executable, [_constant(each, backend, disable) for each in constants])
 
-            return Interpreted(differentiate(function))
-        if backend == "cpu":
-            from arrc.runtime.cpu import CpuFunction
 
-            host = _cpu_code(function, disable)
-            return CpuFunction(host.unit, host.code.module)
-        from arrc.runtime.gpu import GpuFunction
+def _constant(function: Function, backend: str, disable: Collection[str]) -> Constant:
+    if (key := (Constant, backend, frozenset(disable))) not in function.cache:
+        executable = with_room(lambda: build(function, backend, disable))
+        function.cache.setdefault(key, Constant(executable, _device_of(backend)))
+    return cast(Constant, function.cache[key])
 
-        return GpuFunction(gpu_code(function, backend, disable), device(backend))
+
+def _device_of(backend: str) -> Device | None:
+    return device(backend) if backend.startswith("cuda") else None
+
+
+def _executable(function: Function, backend: str, disable: Collection[str]) -> Executable:
+    if backend == "interp":
+        from arrc.runtime.interpreter import Interpreted
+
+        return Interpreted(function, differentiate)
+    from arrc.translate import load
+
+    loaded = load(function, backend, disable, _device_of(backend))
+    if backend == "cpu":
+        from arrc.runtime.cpu import CpuFunction
+
+        return CpuFunction(function, loaded)
+    from arrc.runtime.gpu import GpuFunction
+
+    return GpuFunction(function, loaded, device(backend))
 
 
 def llvm_text(function: Function, backend: str, disable: Collection[str] = ()) -> str:
     """The LLVM IR of the host code and kernels."""
-    if not backend.startswith("cuda"):
-        return str(_cpu_code(function, disable).code.module)
-    host = gpu_code(function, backend, disable)
-    return f"; Host code\n{host.code.module}\n; Kernels\n{host.device_module}"
+    from arrc.translate import translations
+
+    return "\n; A function that is called\n".join(
+        f"; Host code\n{each.host}\n; Kernels\n{each.device}" if each.device else str(each.host)
+        for each in translations(function, "cpu" if backend == "interp" else backend, disable)
+    )
 
 
 def ptx_text(function: Function, disable: Collection[str] = ()) -> str:
     """The PTX of the kernels. It needs the `cuda` extra, but no GPU."""
-    host = gpu_code(function, "cuda", disable)
-    return str(_cuda().ptx(host.device_module, SHOWN_ARCHITECTURE))
+    from arrc.translate import translations
 
-
-def _cpu_code(function: Function, disable: Collection[str]) -> Host:
-    from arrc.codegen.cpu.host import CpuHost
-    from arrc.codegen.llvm import Module
-    from arrc.codegen.unit import Unit
-
-    host = CpuHost(Unit(optimise(function, gpu=False, disable=disable)), Module())
-    host.emit_entry()
-    return host
-
-
-def gpu_code(function: Function, backend: str, disable: Collection[str] = ()) -> GpuHost:
-    from arrc.codegen.gpu.emulator.machine import Emulated
-    from arrc.codegen.gpu.host import GpuHost
-    from arrc.codegen.gpu.nvvm import Cuda
-    from arrc.codegen.llvm import Module
-    from arrc.codegen.unit import Unit
-
-    unit = Unit(optimise(function, gpu=True, disable=disable))
-    host = GpuHost(unit, Module(), Cuda if backend == "cuda" else Emulated)
-    host.emit_entry()
-    return host
+    units = translations(function, "cuda", disable)
+    launching = [each for each in units if each.device_kernels] or units[:1]
+    return "\n".join(_cuda().ptx(each.device, SHOWN_ARCHITECTURE) for each in launching)
 
 
 def cuda_extra() -> str | None:

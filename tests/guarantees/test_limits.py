@@ -34,7 +34,7 @@ PAST = {
     "nested": "def main (x: i32) = " + "(" * 10_000 + "x" + ")" * 10_000,
     "operations": forty(
         "def f0 (xs: []i64) = scan (+) 0 xs",
-        "def f{new} xs = f{old} (f{old} xs)",
+        "#[inline] def f{new} xs = f{old} (f{old} xs)",
         "def main n = f40 (iota n)",
     ),
     "parts": forty("def f0 x = (x, x)", "def f{new} x = f{old} (f{old} x)", "def main = f40 1"),

@@ -7,7 +7,7 @@ import pytest
 
 from arrc.check import check_cell, check_file
 from arrc.check.core import Foreign
-from arrc.diagnostics import CompileError, RunError, Source, Unsupported
+from arrc.diagnostics import CompileError, RunError, Source
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.aliases import check_consumption
 from arrc.ir.builder import Builder
@@ -155,18 +155,6 @@ def test_trace_prints(capsys):
     assert capsys.readouterr().out == "doubled: 8\n"
 
 
-@pytest.mark.parametrize(
-    ("text", "culprit"),
-    [
-        ("def f (n: i32) : i32 = if n < 2 then 1 else n * f (n - 1)", "f"),
-    ],
-)
-def test_what_is_not_implemented_is_located(text, culprit):
-    with pytest.raises(Unsupported) as caught:
-        function(text)
-    assert caught.value.span.text == culprit
-
-
 def doubling(levels, type, first):
     lines = [f"def g{k + 1} (x: {type}) = g{k} (g{k} x)" for k in range(levels)]
     return "\n".join([f"def g0 (x: {type}) = {first}", *lines, f"def f = g{levels}"])
@@ -178,17 +166,16 @@ def test_doubling_calls_on_scalars_stay_small():
     assert run(function(doubling(10, "i32", "x + 1")), 0) == [1024]
 
 
-def test_doubling_calls_on_arrays_are_refused(monkeypatch):
+def test_doubling_calls_on_arrays_stay_small():
+    f = function(doubling(40, "[]i32", "map (+ 1) x"))
+    assert sum(len(list(walk(each.body))) for each in (f, *callees(f))) < 5000
+
+
+def test_too_much_inlining_is_refused(monkeypatch):
     monkeypatch.setattr("arrc.stage.emitter.MAX_WORK", 5000)
     with pytest.raises(CompileError, match="more than 5,000 operations") as caught:
-        function(doubling(40, "[]i32", "map (+ 1) x"))
+        function(doubling(40, "i32", "x + 1").replace("def g", "#[inline] def g"))
     assert caught.value.span is not None
-
-
-def test_a_very_deep_chain_of_calls_is_refused():
-    lines = [f"def g{k + 1} (x: i32) = g{k} x + 1" for k in range(500)]
-    with pytest.raises(CompileError, match="nested too deeply"):
-        function("\n".join(["def g0 (x: i32) = x", *lines, "def f = g500"]))
 
 
 def test_a_long_function():

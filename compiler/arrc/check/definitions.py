@@ -94,6 +94,7 @@ class _Passes:
             check_causality(function.body, self.sizing.rigid)
         fresh = check_consumption(function)
         self.sizing.finish()
+        self.tie_recursion(symbol, generalised.params)
         symbol.params = generalised.params
         symbol.type = _with_fresh(finished(generalised.type), len(function.params), fresh)
         body = function if function.params else function.body
@@ -105,6 +106,17 @@ class _Passes:
         if self.cell:
             self.cell.used.update(self.inference.outer - {symbol})
         return symbol
+
+    def tie_recursion(self, symbol: ty.Symbol, params: Sequence[ty.Param]) -> None:
+        """Makes each recursive use one of `symbol`, at its own types and the sizes inferred."""
+        declared = [param for param in symbol.params if isinstance(param, ty.Symbol)]
+        for use in self.inference.recursive:
+            sizes = dict(zip(declared, use.args))
+            use.symbol = symbol
+            use.args = tuple(
+                ty.Named(param) if isinstance(param, ty.TypeName) else sizes.get(param)
+                for param in params
+            )
 
     def retain(self, names: Iterable[SizeName]) -> None:
         if self.cell:

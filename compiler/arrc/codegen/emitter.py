@@ -12,15 +12,16 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeAlias, assert_never
 
-from arrc.codegen.llvm import BIT, POINTER, WORD, Code, Operand, Slot, Value, constant
+from arrc.codegen import calling
+from arrc.codegen.llvm import BIT, POINTER, WORD, Operand, Slot, Value, constant
 from arrc.codegen.polling import UNPOLLED_ITERATIONS
-from arrc.codegen.records import MAX_REPORTED_VALUES, Cause, Record, Status
+from arrc.codegen.records import MAX_REPORTED_VALUES, Call, Cause, Record, Status
 from arrc.codegen.scalars import Scalars, register_type
 from arrc.codegen.strided import Buffer, View, row_major
 from arrc.codegen.unit import Unit
 from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
-from arrc.ir.analysis.effects import bounds_message, can_refuse
+from arrc.ir.analysis.effects import STACK_EXHAUSTED, Effect, bounds_message, can_refuse
 from arrc.ir.traverse import free_vars
 from arrc.ir.types import I64, Atom, Const, Memory, Scalar, Var
 
@@ -37,6 +38,10 @@ class Emitter(ABC):
     A failure is reported to `status`, and then control leaves for the label `abandon`, which the
     creator of the emitter must place.
     """
+
+    # The context that a called function has been given. Others make one for their calls.
+    given: Record | None = None
+    out_of_stack = STACK_EXHAUSTED
 
     def __init__(self, unit: Unit, scalars: Scalars, status: Value) -> None:
         self.unit, self.scalars, self.code = unit, scalars, scalars.code
@@ -56,8 +61,16 @@ class Emitter(ABC):
     @abstractmethod
     def parallel(self, statement: ir.Statement, op: ir.Parallel) -> None: ...
 
-    @abstractmethod
-    def callee_emitter(self, code: Code, status: Value) -> Emitter: ...
+    def context(self, callee: ir.Function) -> Record:
+        """The record that a call passes on (`calling.py`)."""
+        raise NotImplementedError
+
+    def stack_limit(self) -> Value:
+        raise NotImplementedError
+
+    def callee(self, function: ir.Function, span: Span | None) -> str | Value:
+        """The name of the function's code, which this may have to emit, or else its address."""
+        raise NotImplementedError
 
     def retain(self, handle: Value) -> None:
         self.count_reference(handle, 1)
@@ -195,6 +208,8 @@ class Emitter(ABC):
             due = dying.get(statement, [])
             if isinstance(statement.op, ir.Loop):
                 self._hand_over(statement.op.initial, statement.op.state, due, statement.op.body)
+            elif isinstance(statement.op, ir.Call):
+                self._hand_over(statement.op.args, self._strangers(statement.op.args), due)
             self.statement(statement)
             for owner in due:
                 self.release(self.handle(owner))
@@ -236,7 +251,8 @@ class Emitter(ABC):
             case ir.Trace():
                 self.trace(op)
             case ir.Call():
-                self.bind(statement.results, self.call(op.function, self.values(op.args)))
+                words = [w for arg in op.args for w in self._words(arg)]
+                self._bind_words(statement.results, self.call(op.function, words, span))
             case ir.If():
                 self.branch(statement.results, op)
             case ir.Loop():
@@ -351,31 +367,50 @@ class Emitter(ABC):
             inside = self.unit.iterations.per_index(op, axis)
             self.poll(inside if inside <= UNPOLLED_ITERATIONS else 1)
 
-    def call(self, function: ir.Function, args: Sequence[Value]) -> list[Value]:
-        """Calls a function, which writes its results to a record and returns whether it failed."""
-        code, name = self.code, self.unit.symbol(function)
-        if name not in code.module.functions:
-            types = [POINTER, POINTER, *(arg.type for arg in args)]
-            self._define(function, code.module.define(name, BIT, types, "internal", "noinline"))
-        if (inside := self.unit.iterations.of_body(function.body)) > UNPOLLED_ITERATIONS:
-            self.poll(inside)
-        results = Record(code, code.stack(8 * len(function.body.results)))
-        failed = code.call(name, BIT, self.status.address, results.address, *args)
-        code.jump_if(failed, self.abandon, rarely=True)
-        return [
-            self.scalars.load(r.scalar, results.at(k)) for k, r in enumerate(function.body.results)
-        ]
+    # Functions
 
-    def _define(self, function: ir.Function, code: Code) -> None:
-        status, results, *args = code.params
-        callee = self.callee_emitter(code, status)
-        for k, value in enumerate(callee.apply(function.body, args)):
-            callee.scalars.store(
-                value, function.body.results[k].scalar, Record(code, results).at(k)
-            )
-        code.ret(0)
-        code.place(callee.abandon)
-        code.ret(1)
+    def call(self, function: ir.Function, args: Sequence[Value], span: Span | None) -> list[Value]:
+        code, context = self.code, self.context(function)
+        if (inside := self.unit.iterations.of_call(function)) > UNPOLLED_ITERATIONS:
+            self.poll(1 if function.summary.recursive else inside)
+        if not self.given:
+            context.set(Call.STATUS, self.status.address)
+            if function.summary.effects & Effect.RECURSES:
+                context.set(Call.STACK_LIMIT, self.stack_limit())
+        type = calling.result_type(function)
+        whole = code.call(self.callee(function, span), type, context.address, *args)
+        code.jump_if(code.field(whole, 0, BIT), self.abandon, rarely=True)
+        types = calling.register_types(function.body.results)
+        return [code.field(whole, k, type) for k, type in enumerate(types, 1)]
+
+    def emit_function(self) -> None:
+        """Emits the unit's function, which is `given` its context."""
+        function, code = self.unit.function, self.code
+        assert self.given
+        self._bind_words(function.body.params, code.params[1:])
+        if function.summary.recursive:
+            too_deep = calling.frame_address(code) < self.given.get(Call.STACK_LIMIT)
+            self.fail_if(too_deep, function.span, [self.out_of_stack])
+        results = function.body.results
+        self.body(function.body, self._strangers(results))
+        calling.return_values(code, [word for result in results for word in self._words(result)])
+        code.place(self.abandon)
+        calling.return_values(code, None)
+
+    def _strangers(self, atoms: Sequence[Atom]) -> list[Var]:
+        return [self.unit.ownership.stranger] * len(atoms)
+
+    def _words(self, atom: Atom) -> list[Value]:
+        return [self.handle(atom), self.view(atom).data] if atom.is_array else [self.value(atom)]
+
+    def _bind_words(self, variables: Sequence[Var], words: Sequence[Value]) -> None:
+        rest, buffers = iter(words), {}
+        for var in variables:
+            if var.is_array:
+                buffers[var] = Buffer(next(rest), next(rest))
+            else:
+                self.held[var] = next(rest)
+        self.held |= {var: self.dense(var, b.data, b.handle) for var, b in buffers.items()}
 
     def bind_destinations(self, statement: ir.Statement, op: ir.Parallel) -> None:
         """Binds the array results of a parallel operation, once its scalar results are bound."""

@@ -2,7 +2,8 @@
 
 The entry takes a `Call` record and the argument words: a word per size, per parameter (a scalar, or
 an array's address) and per constant. After the launch counts it writes a word per scalar result,
-and for an array its buffer's lease (or 0), its own address and its shape.
+and for an array its buffer's lease (or 0), its own address and its shape. Other functions follow
+`calling.py`.
 """
 
 from __future__ import annotations
@@ -10,18 +11,17 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Sequence
 
+from arrc.codegen import calling
 from arrc.codegen.emitter import NULL, TOO_MANY_BYTES, Emitter, Message, conjunction
 from arrc.codegen.llvm import BIT, POINTER, VOID, WORD, Code, Module, Value
 from arrc.codegen.python_calls import call_python
 from arrc.codegen.records import Call, Header, Heap, Record
 from arrc.codegen.scalars import Scalars
 from arrc.codegen.strided import Buffer, View
-from arrc.codegen.unit import Unit
+from arrc.codegen.unit import ENTRY, Caller, Unit
 from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
 from arrc.ir.types import I64, U8, Atom
-
-ENTRY = "entry"
 
 
 class HeapEmitter(Emitter):
@@ -43,18 +43,36 @@ class HeapEmitter(Emitter):
     def release(self, handle: Value) -> None:
         self.code.call("arr_release", VOID, self.heap, handle)
 
-    def callee_emitter(self, code: Code, status: Value) -> Emitter:
-        return _Callee(self.unit, Scalars(code), status, NULL)
+    def context(self, callee: ir.Function) -> Record:
+        return Record(self.code, self.heap)
 
+    def stack_limit(self) -> Value:
+        return self.code.call("arr_stack_limit", WORD)
 
-class _Callee(HeapEmitter):
-    def parallel(self, statement: ir.Statement, op: ir.Parallel) -> None:
-        raise AssertionError("a called function holds no arrays")
+    def callee(self, function: ir.Function, span: Span | None) -> str | Value:
+        unit, caller = self.unit, self.caller_of(function)
+        if name := unit.symbol(function, caller):
+            return name
+        if function.summary.recursive and unit.staged.summary.recursive and caller is unit.caller:
+            self.sibling(inner := unit.include(function, caller, span)).emit_function()
+            return inner.name
+        return calling.linked(self.code, unit.link_function(function, caller, span))
+
+    @abstractmethod
+    def caller_of(self, callee: ir.Function) -> Caller:
+        """Which version of a function this code calls."""
+
+    @abstractmethod
+    def sibling(self, unit: Unit) -> Emitter:
+        """An emitter like this one, for another function of the module."""
+
+    def constant_array(self, op: ir.Constant) -> Value:
+        return calling.linked(self.code, self.unit.link(op.data))
 
 
 def local_heap(code: Code) -> Value:
     """A heap on the stack for a kernel's thread, which calls `arr_clear` on it when it is done."""
-    heap = Record(code, code.stack(8 * Heap.SIZE))
+    heap = Record(code, code.stack(8 * calling.CONTEXT_WORDS))
     for word in range(Heap.SIZE):
         heap.set(word, I64.highest if word == Heap.POOLED_FROM else 0)
     return heap.address
@@ -64,16 +82,31 @@ class Host(HeapEmitter):
     """Subclasses say how a kernel is launched, and how an element is read and written."""
 
     def __init__(self, unit: Unit, module: Module) -> None:
-        code = module.define(ENTRY, VOID, [POINTER, POINTER])
-        self.record, self._arguments = (Record(code, param) for param in code.params)
+        is_entry = unit.caller is Caller.PYTHON
+        code = (
+            module.define(ENTRY, VOID, [POINTER] * 2) if is_entry else calling.define(unit, module)
+        )
+        self.record = Record(code, code.params[0])
         super().__init__(unit, Scalars(code), self.record.get(Call.STATUS, POINTER), code.params[0])
+        self.given = None if is_entry else self.record
         self._words_read = 0
 
     @abstractmethod
     def launch(self, statement: ir.Statement, op: ir.Parallel) -> None:
         """Runs a kernel, and binds the scalars among its results."""
 
-    def emit_entry(self) -> None:
+    def caller_of(self, callee: ir.Function) -> Caller:
+        return Caller.HOST
+
+    def call(self, function: ir.Function, args: Sequence[Value], span: Span | None) -> list[Value]:
+        if function.summary.has_arrays and not self.given:
+            self.record.set(Call.COUNTER, Call.SIZE + self.unit.kernel(function, span))
+        return super().call(function, args, span)
+
+    def emit_function(self) -> None:
+        if self.given:
+            super().emit_function()
+            return
         function, code = self.unit.function, self.code
         addresses = {}
         for var in (*function.sizes, *function.body.params):
@@ -89,10 +122,10 @@ class Host(HeapEmitter):
 
     def _next_argument(self) -> Value:
         self._words_read += 1
-        return self._arguments.at(self._words_read - 1)
+        return Record(self.code, self.code.params[1]).at(self._words_read - 1)
 
     def _write_results(self, results: Sequence[Atom]) -> None:
-        word = Call.SIZE + len(self.unit.kernels)
+        word = Call.SIZE + len(self.unit.tables.kernels)
         for result in results:
             held = self.get(result)
             if isinstance(held, View):
@@ -106,7 +139,9 @@ class Host(HeapEmitter):
                 word += 1
 
     def constant_array(self, op: ir.Constant) -> Value:
-        self.unit.constants.append(op.data)
+        if self.given:
+            return super().constant_array(op)
+        self.unit.tables.constants.append(op.data)
         return self.code.load(POINTER, self._next_argument())
 
     def parallel(self, statement: ir.Statement, op: ir.Parallel) -> None:
@@ -116,7 +151,9 @@ class Host(HeapEmitter):
             points = self.byte_count([ir.Extent(U8, op.space)])
             self.fail_if(points >= TOO_MANY_BYTES, statement.span, ["the sizes' product overflows"])
         starts = conjunction([code.constant(BIT, 1), *(size > 0 for size in sizes)])
-        self.record.add(counter, code.resize(starts, WORD))
+        self.record.add(
+            self.record.get(Call.COUNTER) if self.given else counter, code.resize(starts, WORD)
+        )
         self.launch(statement, op)
         self.bind_destinations(statement, op)
 
@@ -128,8 +165,7 @@ class Host(HeapEmitter):
         """Passes Python its number, then a scalar or an array's address, sizes and strides."""
         code, held = self.code, self.get(op.value)
         words = Record(code, code.stack(16 + 16 * len(op.value.shape)))
-        words.set(0, len(self.unit.traces))
-        self.unit.traces.append(op)
+        words.set(0, self.unit.trace(op))
         if isinstance(held, View):
             for k, value in enumerate((held.data, *held.shape, *held.strides), start=1):
                 words.set(k, value)

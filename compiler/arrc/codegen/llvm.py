@@ -211,6 +211,18 @@ def constant(type: str, value: float, code: Code | None = None) -> Value:
     return Value(type, ref if lanes == 1 else f"splat ({element} {ref})", code, known)
 
 
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """A finished module: its text, the names that it needs, and the functions that it offers."""
+
+    text: str
+    imports: frozenset[str]
+    exports: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return self.text
+
+
 class Module:
     """Functions and declarations. With `typed_pointers`, every access casts its pointer."""
 
@@ -224,6 +236,10 @@ class Module:
     ) -> Code:
         code = self.functions[name] = Code(self, name, result, params, linkage, attributes)
         return code
+
+    def listing(self) -> Listing:
+        exports = tuple(name for name, code in self.functions.items() if not code.linkage)
+        return Listing(str(self), frozenset(self.declarations.keys() - self.functions), exports)
 
     def __str__(self) -> str:
         declared = (text for name, text in self.declarations.items() if name not in self.functions)

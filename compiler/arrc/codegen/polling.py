@@ -13,6 +13,7 @@ from __future__ import annotations
 import math
 
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.effects import Effect
 from arrc.ir.traverse import bodies_of
 from arrc.ir.types import Atom, Const
 
@@ -28,9 +29,13 @@ class Iterations:
 
     def of_body(self, body: ir.Body) -> int:
         if body not in self._of_body:
-            self._of_body[body] = UNPOLLED_ITERATIONS + 1  # What a recursive call would find.
             self._of_body[body] = max(1, sum(self._of_op(s.op) for s in body.statements))
         return self._of_body[body]
+
+    def of_call(self, callee: ir.Function) -> int:
+        """A callee is compiled on its own, so one that loops or calls is taken to be long."""
+        is_long = callee.summary.effects & (Effect.LOOPS | Effect.CALLS)
+        return UNPOLLED_ITERATIONS + 1 if is_long else 1
 
     def per_index(self, op: ir.Parallel, axis: int) -> int:
         """For one index along an axis."""
@@ -45,7 +50,7 @@ class Iterations:
 
     def _of_op(self, op: ir.Op) -> int:
         if isinstance(op, ir.Call):
-            return 1 + self.of_body(op.function.body)
+            return 1 + self.of_call(op.function)
         if isinstance(op, ir.Parallel):
             return self.per_index(op, -1)
         if isinstance(op, ir.Loop):

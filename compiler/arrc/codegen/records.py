@@ -55,12 +55,14 @@ class Call(IntEnum):
     """One call. It starts with its `Heap`; a launch count per kernel and the results follow it."""
 
     STATUS = Heap.SIZE
-    DEVICE = Heap.SIZE + 1
-    KERNELS = Heap.SIZE + 2  # The device's handles for the program's kernels.
-    TRACE = Heap.SIZE + 3  # A callback; see `python_calls.py`.
-    ARENA_BYTES = Heap.SIZE + 4
-    DEVICE_READS = Heap.SIZE + 5
-    SIZE = Heap.SIZE + 6
+    STACK_LIMIT = Heap.SIZE + 1  # Up to here it is a context; see `calling.py`.
+    DEVICE = Heap.SIZE + 2
+    KERNELS = Heap.SIZE + 3  # The device's handles for the entry's kernels.
+    TRACE = Heap.SIZE + 4  # A callback; see `python_calls.py`.
+    ARENA_BYTES = Heap.SIZE + 5
+    DEVICE_READS = Heap.SIZE + 6
+    COUNTER = Heap.SIZE + 7  # The word that counts the launches of the function being called.
+    SIZE = Heap.SIZE + 8
 
 
 class Device(IntEnum):
@@ -78,7 +80,8 @@ class Device(IntEnum):
     SCRATCH = 9
     SCRATCH_BYTES = 10
     GROW_SCRATCH = 11  # A callback that takes a size. If there is no room, the scratch is empty.
-    SIZE = 12
+    STACK_BYTES = 12  # How much of its stack a kernel's thread may use for recursion.
+    SIZE = 13
 
 
 LOCK_COUNT = COUNTER_COUNT = 1 << 14

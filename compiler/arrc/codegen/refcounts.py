@@ -1,8 +1,8 @@
 """Reference counting: which variables hold a reference to a buffer, and when they release it.
 
-An allocation owns its buffer, and so does a choice (`ir/analysis/storage.py`), whose buffer is
-decided at run time. Every other array borrows from its root, which it keeps alive, or from the
-caller. An owner is released after its last use.
+An allocation owns its buffer, and so do a call's result, a callee's parameter and a choice
+(`ir/analysis/storage.py`). Every other array borrows from its root, which it keeps alive, or from
+Python. An owner is released after its last use.
 """
 
 from __future__ import annotations
@@ -12,13 +12,17 @@ from collections.abc import Iterable
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.storage import Storage
 from arrc.ir.traverse import free_vars
-from arrc.ir.types import Atom, Var
+from arrc.ir.types import MEMORY, Atom, Scalar, Var
 
 
 class Ownership(Storage):
-    def __init__(self, function: ir.Function) -> None:
-        self.owners: set[Var] = set()
-        self._uncounted = {*function.body.params}
+    """`stranger` is an owner in another function: a callee's parameter, or a caller's result."""
+
+    def __init__(self, function: ir.Function, owns_params: bool = False) -> None:
+        arrays = {param for param in function.body.params if param.is_array}
+        self.stranger = Var(MEMORY)
+        self.owners = {self.stranger, *(arrays if owns_params else ())}
+        self._uncounted = arrays - self.owners
         super().__init__(function.body)
 
     def owner(self, atom: Atom) -> Var | None:
@@ -31,8 +35,8 @@ class Ownership(Storage):
         results, op = statement.results, statement.op
         if isinstance(op, ir.Constant):
             self._uncounted.update(results)
-        elif isinstance(op, ir.Alloc):
-            self.owners.update(results)
+        elif isinstance(op, (ir.Alloc, ir.Call)):
+            self.owners.update(result for result in results if not isinstance(result.type, Scalar))
         elif isinstance(op, (ir.If, ir.Loop)):
             state = op.state if isinstance(op, ir.Loop) else ()
             self.owners.update(filter(self.options.__contains__, (*results, *state)))

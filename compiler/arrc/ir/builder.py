@@ -141,6 +141,15 @@ class Builder:
         self.statements.extend(map(copy.statement, body.statements))
         return copy.atoms(body.results)
 
+    def call(self, function: ir.Function, args: Sequence[Atom]) -> tuple[Var, ...]:
+        """A `Call`. The sizes of its results are those of `args`, or are results themselves."""
+        body = function.body
+        scalars = [None if result.is_array else Var(result.type) for result in body.results]
+        given = [*zip(body.results, scalars), *zip(body.params, args)]
+        sizes = Substitution({old: new for old, new in given if isinstance(old, Var) and new})
+        results = [new or Var(sizes.type(old.type)) for old, new in zip(body.results, scalars)]
+        return self.add(results, ir.Call(function, tuple(args)))
+
     def branch(self, condition: Atom, then: ir.Body, otherwise: ir.Body) -> tuple[Var, ...]:
         """An `If`. Sizes on which the branches do not visibly agree become extra results."""
         sizes: dict[tuple[Atom, Atom], Var] = {}

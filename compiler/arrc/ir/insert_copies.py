@@ -15,9 +15,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from arrc.ir import nodes as ir
-from arrc.ir.analysis.aliases import Aliases, Origins
+from arrc.ir.analysis.aliases import Aliases, Origins, read_only
 from arrc.ir.builder import Builder
-from arrc.ir.traverse import Substitution, bodies_of, free_vars, map_bodies, walk
+from arrc.ir.traverse import Substitution, bodies_of, free_vars, map_bodies
 from arrc.ir.types import Atom, Var, as_var
 
 # Whether an origin must keep its contents.
@@ -25,14 +25,16 @@ Needed = Callable[[Var], bool]
 Ending = Callable[[tuple[Atom, ...]], Iterable[Atom]]
 
 
-def with_copies(body: ir.Body) -> ir.Body:
-    """A function's body that overwrites only what it owns and has no other use for."""
+def with_copies(body: ir.Body, consumed: Iterable[Var] = ()) -> ir.Body:
+    """A function's body that overwrites only what it owns and has no other use for.
+
+    Of its parameters, it owns those that are `consumed`.
+    """
     aliases = Aliases(body)
     if not aliases.consumed:
         return body
-    constants = (s.results[0] for s in walk(body) if isinstance(s.op, ir.Constant))
-    read_only = frozenset((*body.params, *constants))
-    return _Copier(aliases, read_only).rewrite(body, read_only.__contains__)
+    borrowed = read_only(body, consumed)
+    return _Copier(aliases, borrowed).rewrite(body, borrowed.__contains__)
 
 
 class _Copier(Builder):
@@ -87,6 +89,9 @@ class _Copier(Builder):
                 target = as_var(self.owned(array, needed))
                 written = self.owned(value, self.aliases.origins(target).__contains__)
                 return replace(op, array=target, value=written)
+            case ir.Call(callee, args):
+                consumed = [k in callee.summary.consumes for k in range(len(args))]
+                return ir.Call(callee, self.exclusive(args, needed, consumed))
             case ir.If():
                 return self.conditional(statement, needed)
             case ir.Loop():

@@ -20,10 +20,11 @@ one that is total may rise to where it might not have run.
 
 Consumption. `Update` and the outputs that have an `into` overwrite that array, and the old array
 and its aliases are not used again; a loop consumes an initial value if its body consumes that
-parameter. `Same`, `Index`, `Transpose`, `Reshape`, branches and loops return aliases. A function's
-parameters, a `Constant`, and whatever a parallel body did not create are never consumed.
+parameter. `Same`, `Index`, `Transpose`, `Reshape`, branches and loops return aliases. A call
+consumes and aliases what its callee's `Summary` says. Other parameters, a `Constant`, and whatever
+a parallel body did not create are never consumed.
 
-Memory. After `allocate`, arrays come only from parameters, `Constant` and `Place`; every output
+Memory. After `allocate`, arrays come only from parameters, calls, `Constant` and `Place`; an output
 that makes arrays has an `into`; and the order of statements matters, since buffers are reused. Code
 generation releases a buffer after its last use. On a GPU, arrays live on the device and scalars on
 the host: there, a scalar `Index` outside a kernel is a blocking read, and a scalar that stays on
@@ -70,17 +71,47 @@ class Body:
     known_free: dict[Var, None] | None = field(default=None, init=False, repr=False)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """All that a caller knows of a function, besides the types of its parameters and results.
+
+    It may overwrite the parameters at the positions in `consumes`. `aliases` has, for each result,
+    the parameters and earlier results that it may share memory with; results are numbered after
+    the parameters. `effects` and `has_arrays` cover its callees too. It is `recursive` if it may
+    call itself. A `constant` has no parameters, and results that must not be overwritten.
+    """
+
+    consumes: frozenset[int] = frozenset()
+    aliases: tuple[frozenset[int], ...] = ()
+    effects: int = 0
+    has_arrays: bool = False
+    recursive: bool = False
+    constant: bool = False
+
+
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class Function:
-    """A body without free variables.
+    """A body without free variables. It is immutable once staging has tied its recursive calls.
 
     A variable in a parameter's shape that is not itself a parameter is one of the function's
-    `sizes`. The caller binds it from the arguments, and verifies repeated and constant sizes.
+    `sizes`. Python binds it from the arguments, and verifies repeated and constant sizes. A callee
+    has none, and each size of its results is a constant, a parameter or a result.
+
+    `cache` keeps what has been derived from it, such as its machine code.
     """
 
     name: str
     body: Body
     span: Span | None = None
+    summary: Summary = Summary()
+    cache: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __getstate__(self) -> tuple[None, dict[str, Any]]:
+        return None, {name: getattr(self, name) for name in self.__match_args__} | {"cache": {}}
+
+    @property
+    def consumed(self) -> list[Var]:
+        return [self.body.params[k] for k in sorted(self.summary.consumes)]
 
     @property
     def sizes(self) -> tuple[Var, ...]:
@@ -111,7 +142,7 @@ class Apply(Node):
 
 @dataclass(frozen=True, slots=True)
 class Call(Node):
-    """A call of a function that holds no array at all. All other functions are inlined."""
+    """A call of a function as it was staged. Each function goes through the passes on its own."""
 
     function: Function
     args: tuple[Atom, ...]

@@ -57,7 +57,8 @@ class Printer:
         return ", ".join(f"{self.name(var)}: {self.type(var.type)}" for var in binders)
 
     def function(self, function: ir.Function) -> Iterator[str]:
-        yield f"def {self.name(function)} ({self.binders(function.body.params)})"
+        head = f"def {self.name(function)} ({self.binders(function.body.params)})"
+        yield f"{head} consumes {self.atoms(function.consumed)}" if function.consumed else head
         yield from self.body(function.body, "return")
 
     def body(self, body: ir.Body, word: str = "yield") -> Iterator[str]:

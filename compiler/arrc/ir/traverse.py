@@ -96,17 +96,18 @@ def host_statements(body: Body) -> Iterator[Statement]:
 
 
 def callees(function: Function) -> list[Function]:
-    """The functions that `function` calls, directly or not, each after those it calls."""
-    found: dict[Function, None] = {}
-
-    def visit(caller: Function) -> None:
-        for statement in walk(caller.body):
-            if isinstance(statement.op, Call) and statement.op.function not in found:
-                visit(statement.op.function)
-                found[statement.op.function] = None
-
-    visit(function)
-    return list(found)
+    """The other functions that `function` calls, directly or not, each after those it calls."""
+    found, seen = [], {function}
+    path = [(function, walk(function.body))]
+    while path:
+        for statement in path[-1][1]:
+            if isinstance(op := statement.op, Call) and op.function not in seen:
+                seen.add(op.function)
+                path.append((op.function, walk(op.function.body)))
+                break
+        else:
+            found.append(path.pop()[0])
+    return found[:-1]
 
 
 def free_vars(code: Statement | Body) -> KeysView[Var]:

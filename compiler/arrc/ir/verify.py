@@ -8,7 +8,7 @@ from typing import assert_never
 from arrc.ir import nodes as ir
 from arrc.ir.builder import result_types
 from arrc.ir.printer import Printer, show
-from arrc.ir.traverse import bodies_of, callees, parts
+from arrc.ir.traverse import bodies_of, parts
 from arrc.ir.types import BOOL, I64, Array, Atom, Scalar, Type, Var
 
 
@@ -17,10 +17,10 @@ class MalformedIR(AssertionError):
 
 
 def verify(function: ir.Function) -> None:
-    for each in (*callees(function), function):
-        checker = _Checker(each)
-        checker.bind(each.sizes)
-        checker.body(each.body)
+    """Its callees are checked when they go through the passes themselves."""
+    checker = _Checker(function)
+    checker.bind(function.sizes)
+    checker.body(function.body)
 
 
 def _outline(type: Type) -> object:
@@ -102,6 +102,7 @@ class _Checker:
                 self.agree(_outlines(args), [param or t for param in prim.params], "operands")
             case ir.Call(function, args):
                 self.agree(_outlines(args), _outlines(function.body.params), "arguments")
+                self.require(not function.sizes, "a callee takes its sizes as parameters")
             case ir.Assert(condition):
                 self.agree(_outlines([condition]), [BOOL], "condition")
             case ir.Index(array, subscripts) | ir.Update(array, subscripts):

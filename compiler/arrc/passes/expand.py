@@ -6,6 +6,7 @@ An `Expansion` is given a builder and a statement, and emits what is to stand in
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.effects import is_effect
@@ -30,7 +31,7 @@ def expand_function(function: ir.Function, expansion: Expansion) -> ir.Function:
 
 
 def with_body(function: ir.Function, body: ir.Body) -> ir.Function:
-    return ir.Function(function.name, body, function.span)
+    return replace(function, body=body)
 
 
 def with_statements(body: ir.Body, statements: Iterable[ir.Statement]) -> ir.Body:

@@ -14,13 +14,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from arrc.diagnostics import Located, RunError, Span
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
+from arrc.ir.calls import inline_calls
 from arrc.ir.prims import BITCAST, BITS_OF_FLOAT, named
 from arrc.ir.traverse import map_bodies
 from arrc.ir.types import F16, F32, F64, FALSE, I64, TRUE, Atom, Const, Var
@@ -61,6 +62,8 @@ class Findings:
 
 def check_laws(function: ir.Function, run: Callable[[ir.Function], object]) -> Findings:
     """`run` compiles a function with the same parameters and calls it on the real arguments."""
+    whole = inline_calls(function.body, lambda call: call.function.summary.has_arrays)
+    function = replace(function, body=whole)
     sites = _Tester((), (), only_visit=True).copy(function)[1]
 
     def failures(numbers: set[int], always: set[int], only_visit: bool) -> dict[int, list[str]]:

@@ -37,17 +37,18 @@ class Pass:
     instead: Callable[[Function], Function] | None = _unchanged
 
 
-def passes(gpu: bool) -> list[Pass]:
+def passes(gpu: bool, in_kernel: bool = False) -> list[Pass]:
+    """`in_kernel` is for a function that a kernel's thread calls, which launches nothing."""
     return [
         Pass("differentiate", differentiate, instead=None),
         Pass("simplify", simplify),
-        Pass("accumulate", partial(accumulate, gpu=gpu), instead=None),
+        Pass("accumulate", partial(accumulate, gpu=gpu and not in_kernel), instead=None),
         Pass("fuse", fuse),
         Pass("unswitch", unswitch),
         Pass("simplify", simplify),
-        Pass("kernels", partial(kernels, gpu=gpu), instead=None),
+        Pass("kernels", partial(kernels, gpu=gpu, in_kernel=in_kernel), instead=None),
         Pass("simplify", partial(simplify, keep_kernels=True)),
-        Pass("migrate", migrate if gpu else _unchanged),
+        Pass("migrate", migrate if gpu and not in_kernel else _unchanged),
         Pass("allocate", allocate, instead=None),
         Pass("reuse-memory", reuse_memory),
         Pass("lower-allocations", lower_allocations),
@@ -71,18 +72,22 @@ def check_names(disable: Iterable[str] = (), stop_after: str | None = None) -> N
 
 
 def optimise(
-    function: Function, gpu: bool, disable: Iterable[str] = (), stop_after: str | None = None
+    function: Function,
+    gpu: bool,
+    disable: Iterable[str] = (),
+    stop_after: str | None = None,
+    in_kernel: bool = False,
 ) -> Function:
     """Runs the passes, up to the first that is named `stop_after`."""
     check_names(stop_after=stop_after)
-    for each, result in run_passes(function, gpu, disable):
+    for each, result in run_passes(function, gpu, disable, in_kernel):
         if each.name == stop_after:
             return result
     return result
 
 
 def run_passes(
-    function: Function, gpu: bool, disable: Iterable[str] = ()
+    function: Function, gpu: bool, disable: Iterable[str] = (), in_kernel: bool = False
 ) -> Iterator[tuple[Pass, Function]]:
     """Each pass with its result. With `ARR_VERIFY` set in the environment, each is checked."""
     disabled = tuple(disable)
@@ -91,7 +96,7 @@ def run_passes(
     explicit_memory = False
     if checking:
         _check(function, "staging", explicit_memory)
-    for each in passes(gpu):
+    for each in passes(gpu, in_kernel):
         run = each.instead if each.instead and each.name in disabled else each.run
         function = run(function)
         explicit_memory |= each.run is allocate

@@ -11,28 +11,25 @@ from typing import Any
 
 import numpy as np
 
-from arrc.codegen.llvm import Module
 from arrc.codegen.records import Call, Heap
-from arrc.codegen.unit import Unit
 from arrc.diagnostics import RunError
+from arrc.ir import nodes as ir
 from arrc.runtime.direct import direct_call
 from arrc.runtime.executable import Counts
 from arrc.runtime.host_memory import POOL, check_room
+from arrc.runtime.linker import Loaded
 from arrc.runtime.native import NativeFunction, Shape
 from arrc.runtime.object_layout import data_address
 from arrc.runtime.pool import Lease
-from arrc.runtime.threads import thread_pool
 
 POOLED_FROM = 1 << 16
 
 
 class CpuFunction(NativeFunction):
-    def __init__(self, unit: Unit, host: Module) -> None:
-        thread_pool()
-        super().__init__(unit, host)
+    def __init__(self, function: ir.Function, loaded: Loaded) -> None:
+        super().__init__(function, loaded)
         self.template[Heap.POOLED_FROM] = POOLED_FROM
         self.template[Heap.TAKE] = id(POOL.callback)
-        self._constants = [data_address(data) for data in unit.constants]
         self._direct = direct_call(
             self.function, self._entry, self._constants, self._status_word, self._first_result
         )

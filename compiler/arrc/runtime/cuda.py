@@ -13,7 +13,7 @@ from __future__ import annotations
 import ctypes
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -25,7 +25,7 @@ from numba.cuda.cudadrv import nvvm
 from numba.cuda.cudadrv.driver import CudaAPIError
 
 from arrc.codegen.gpu.nvvm import Cuda, nvvm_text
-from arrc.codegen.llvm import Module
+from arrc.codegen.llvm import Listing, Module
 from arrc.codegen.records import Status
 from arrc.diagnostics import BackendError, RunError
 from arrc.runtime import background
@@ -50,11 +50,13 @@ _FOR_HOST_CODE = (
 )
 # Members of the driver's enumerations.
 _OUT_OF_MEMORY, _NON_BLOCKING, _POINTER_DEVICE_ORDINAL = 2, 1, 9
+_LIMIT_STACK_SIZE = 0
+_UNCHECKED_STACK = 1 << 13  # For the kernel's own frame, and those below the deepest check.
 _USE_CUDA_12 = "install arrkernel with its `cuda12` extra"
 _RESIDENT_BLOCKS = re.compile(r"\.minnctapersm \d+")
 
 
-def ptx(module: Module, architecture: int) -> str:
+def ptx(module: Module | Listing, architecture: int) -> str:
     """As Numba's `compile_ir`, but an error shows the compiler's log."""
     source = nvvm_text(module, nvvm.NVVM().data_layout, nvvm.NVVM().get_ir_version())
     unit = nvvm.CompilationUnit({"arch": f"compute_{architecture}"})
@@ -99,7 +101,7 @@ class Target:
         self.architecture, self._toolkit = architecture, (empty, nvjitlink.version())
         self.gets_cubin = architecture == capability and _assembles(empty, architecture)
 
-    def build(self, module: Module) -> Any:
+    def build(self, module: Module | Listing) -> Any:
         """The module as the driver loads it: a cubin, or PTX if the toolkit predates the card."""
         key, architecture = repr((self._toolkit, self.gets_cubin, str(module))), self.architecture
         if not self.gets_cubin:
@@ -193,7 +195,7 @@ class Gpu(Device):
         finally:
             self._driver.cuCtxPopCurrent_v2(ctypes.byref(ctypes.c_void_p()))
 
-    def load(self, module: Module, kernels: list[str]) -> tuple[list[int], object]:
+    def load(self, module: Listing, kernels: Sequence[str]) -> tuple[list[int], object]:
         if not kernels:
             return [], None
         image = background.run(lambda: self._target.build(module))
@@ -228,6 +230,11 @@ class Gpu(Device):
             self.drain()  # Raises, if a sticky error is the cause.
             return None
         return number.value
+
+    def reserve_stacks(self, size: int) -> bool:
+        """The driver sets memory aside for every thread that can be resident."""
+        total = ctypes.c_size_t(size + _UNCHECKED_STACK)
+        return not self._driver.cuCtxSetLimit(_LIMIT_STACK_SIZE, total)
 
     def cancel(self, cause_address: int) -> None:
         self._call("cuMemsetD8Async", cause_address, 0xFF, 8, self._urgent)

@@ -19,7 +19,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arrc.codegen import records
-from arrc.codegen.llvm import Module
+from arrc.codegen.gpu.tuning import LARGEST_STACK
+from arrc.codegen.llvm import Listing
 from arrc.codegen.records import COUNTER_COUNT, LOCK_COUNT, Cause, Status
 from arrc.runtime.device_array import DeviceArray
 from arrc.runtime.object_layout import data_address
@@ -60,7 +61,7 @@ class Device(ABC):
         """Makes this thread's driver calls go to this device."""
 
     @abstractmethod
-    def load(self, module: Module, kernels: list[str]) -> tuple[list[int], object]:
+    def load(self, module: Listing, kernels: Sequence[str]) -> tuple[list[int], object]:
         """The kernels' handles, and what keeps them loaded."""
 
     @abstractmethod
@@ -88,6 +89,16 @@ class Device(ABC):
 
     def _renew_lock(self) -> None:
         self.lock = threading.RLock()
+
+    def reserve_stacks(self, size: int) -> bool:
+        """Makes room for so many bytes of recursion in each thread, if it can."""
+        return True
+
+    def set_stack_bytes(self, size: int) -> bool:
+        """Lets a kernel's recursion go so deep, and tells whether that was possible."""
+        if possible := size <= LARGEST_STACK and self.reserve_stacks(size):
+            self.record[records.Device.STACK_BYTES] = size
+        return possible
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
         lease = self.pool.take(math.prod(shape) * dtype.itemsize)

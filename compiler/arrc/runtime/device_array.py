@@ -35,6 +35,7 @@ class DeviceArray:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     _owner: object
+    _is_constant: bool = False  # A program's own, which says nothing of where results are wanted.
 
     @property
     def ndim(self) -> int:

@@ -9,10 +9,11 @@ from __future__ import annotations
 import ctypes
 import mmap
 import os
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from arrc.codegen.gpu.emulator.scheduler import DEADLOCK, POISON, Settings, scheduler_module
-from arrc.codegen.llvm import Module
+from arrc.codegen.llvm import Listing
 from arrc.codegen.records import Status
 from arrc.runtime.device import Device
 from arrc.runtime.host_memory import MEMORY, check_room
@@ -68,7 +69,7 @@ class Emulator(Device):
         self._settings[Settings.RANDOM] = int(os.environ.get("ARR_EMU_SEED", 0))
         return nullcontext()
 
-    def load(self, module: Module, kernels: list[str]) -> tuple[list[int], object]:
+    def load(self, module: Listing, kernels: Sequence[str]) -> tuple[list[int], object]:
         if not kernels:
             return [], None
         # Emulated kernels spend longer in LLVM's optimiser than they would save by it.

@@ -1,7 +1,7 @@
 """Compiled functions whose arrays live on a GPU or its emulator.
 
 A call copies NumPy arguments to the device and runs the host code, which launches the kernels. If a
-kernel's arena was too small, the call is repeated with a larger one.
+kernel's arena or stack was too small, the call is repeated with a larger one.
 """
 
 from __future__ import annotations
@@ -14,30 +14,32 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from arrc.codegen.gpu.launch import DeviceHost
-from arrc.codegen.gpu.tuning import FIRST_ARENA_BYTES
+from arrc.codegen import records
+from arrc.codegen.gpu.thread import OUT_OF_DEVICE_STACK
+from arrc.codegen.gpu.tuning import FIRST_ARENA_BYTES, FIRST_STACK
 from arrc.codegen.records import Call, Cause, Heap, Status
 from arrc.diagnostics import RunError
+from arrc.ir import nodes as ir
 from arrc.ir.types import U8
 from arrc.runtime.device import Device
 from arrc.runtime.device_array import DeviceArray
 from arrc.runtime.executable import Counts
+from arrc.runtime.linker import Loaded
 from arrc.runtime.native import NativeFunction, Shape, Words
 from arrc.runtime.object_layout import data_address
 from arrc.runtime.pool import Lease
 
 
 class GpuFunction(NativeFunction):
-    def __init__(self, host: DeviceHost, device: Device) -> None:
-        super().__init__(host.unit, host.code.module)
+    def __init__(self, function: ir.Function, loaded: Loaded, device: Device) -> None:
+        super().__init__(function, loaded)
         self.device = device
-        with device.active():
-            handles, self._loaded = device.load(host.device_module, host.kernels)
-            self._constants = [self._place(data) for data in host.unit.constants]
-        self._handles = (ctypes.c_uint64 * len(handles))(*handles)
+        if loaded.recurses_on_device and not device.record[records.Device.STACK_BYTES]:
+            with device.lock, device.active():
+                device.set_stack_bytes(FIRST_STACK)
         self.template[Heap.TAKE] = id(device.pool.callback)
         self.template[Call.DEVICE] = ctypes.addressof(device.record)
-        self.template[Call.KERNELS] = ctypes.addressof(self._handles)
+        self.template[Call.KERNELS] = loaded.kernels
         self.template[Call.ARENA_BYTES] = FIRST_ARENA_BYTES
 
     def __call__(self, args: Sequence[Any], detailed: bool = False) -> tuple[list[Any], Counts]:
@@ -47,13 +49,13 @@ class GpuFunction(NativeFunction):
             device.reclaim()
             placed = [self._place(a) if array else a for a, array in zip(args, self._is_array)]
             words = [a.address if array else a for a, array in zip(placed, self._is_array)]
-            words += [constant.address for constant in self._constants]
+            words += self._constants
             if detailed:
                 device.drain()
             transfer_time = time.perf_counter() - started
             results, counts = self._run_on_device(placed, words, detailed)
         started = time.perf_counter()
-        if all(isinstance(a, np.ndarray) for a, array in zip(args, self._is_array) if array):
+        if all(a._is_constant for a in args if isinstance(a, DeviceArray)):
             results = [np.asarray(r) if isinstance(r, DeviceArray) else r for r in results]
         if detailed:
             counts = counts._replace(transfer_time=transfer_time + time.perf_counter() - started)
@@ -122,6 +124,15 @@ class GpuFunction(NativeFunction):
             raise RunError(f"the device failed: {problem}", self.function.span)
         if cause == Cause.ARENA_TOO_SMALL:
             self.template[Call.ARENA_BYTES] = max(values[0], 2 * self.template[Call.ARENA_BYTES])
-        else:
+        elif not (cause > 0 and self._grows_stack(cause)):
             self.template[Call.ARENA_BYTES] = FIRST_ARENA_BYTES
             super().recover(cause, values)
+
+    def _grows_stack(self, cause: int) -> bool:
+        """Whether a kernel ran out of stack, and can have more. If it cannot, it gives all back."""
+        if self.loaded.site(cause).message != (OUT_OF_DEVICE_STACK,):
+            return False
+        grown = self.device.set_stack_bytes(4 * self.device.record[records.Device.STACK_BYTES])
+        if not grown:
+            self.device.set_stack_bytes(FIRST_STACK)
+        return grown

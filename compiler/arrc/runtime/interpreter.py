@@ -23,20 +23,23 @@ from numpy.typing import NDArray
 
 from arrc.diagnostics import RunError
 from arrc.ir import nodes as ir
-from arrc.ir.analysis.effects import bounds_message
+from arrc.ir.analysis.effects import STACK_EXHAUSTED, bounds_message
 from arrc.ir.prims import DomainError, Prim
 from arrc.ir.types import U8, Atom, Const, Scalar, Var
 from arrc.ir.verify import MalformedIR
 from arrc.runtime.executable import Counts, bind_sizes
+from arrc.stack import with_room
 
 Frame: TypeAlias = list[Any]
 Point: TypeAlias = tuple[int, ...]
 Values: TypeAlias = Sequence[Any]
 Step: TypeAlias = Callable[[Frame], Values]
 Routine: TypeAlias = Callable[[Frame, Values], Values]
+Lowering: TypeAlias = Callable[[ir.Function], ir.Function]
 
 POISON = 0x7B  # Repeated, it is a large number of every type.
 COUNTERS = 0  # The slot of a frame that holds the call's `_Counters`.
+MAX_DEPTH = 10_000
 
 
 class _Failure(Exception):
@@ -47,6 +50,7 @@ class _Failure(Exception):
 class _Counters:
     """Freed buffers are noted by a builtin, since Python would ignore a Ctrl-C in a callback."""
 
+    depth: int = 0
     kernels: int = 0
     allocations: int = 0
     live_bytes: int = 0
@@ -72,11 +76,11 @@ class _Counters:
 
 
 class Interpreted:
-    """An `Executable` that needs no code generation."""
+    """An `Executable` that needs no code generation. Each function goes through `lower` first."""
 
-    def __init__(self, function: ir.Function) -> None:
+    def __init__(self, function: ir.Function, lower: Lowering | None = None) -> None:
         self.function = function
-        self._code = _Code(function, {})
+        self._code = _Code(function, lower)
 
     def __call__(self, args: Sequence[Any], detailed: bool = False) -> tuple[list[Any], Counts]:
         body, counters = self.function.body, _Counters()
@@ -100,11 +104,13 @@ class Interpreted:
 class _Code:
     """A function as closures."""
 
-    def __init__(self, function: ir.Function, callees: dict[ir.Function, _Code]) -> None:
-        self.callees = callees
+    def __init__(
+        self, function: ir.Function, lower: Lowering | None, in_kernel: bool = False
+    ) -> None:
+        self.lower, function = lower, lower(function) if lower else function
         self.slots: dict[Atom, int] = {}
         self.blank_frame: Frame = [None]
-        self.parallel_depth = 0
+        self.parallel_depth = int(in_kernel)
         body = function.body
         self.body = self.routine(
             ir.Body(function.sizes + body.params, body.statements, body.results)
@@ -168,11 +174,8 @@ class _Code:
             case ir.Apply(prim, args, type):
                 t, operands = prim.overload([arg.scalar for arg in args]), self.reader(args)
                 return lambda frame: [prim.evaluate(t, type, *operands(frame))]
-            case ir.Call(function, args):
-                if function not in self.callees:
-                    self.callees[function] = _Code(function, self.callees)
-                callee, operands = self.callees[function], self.reader(args)
-                return lambda frame: callee.call(frame[COUNTERS], operands(frame))
+            case ir.Call():
+                return self.invocation(op)
             case ir.Assert():
                 return self.assertion(op)
             case ir.Trace(label, value):
@@ -247,6 +250,32 @@ class _Code:
         def run(frame: Frame) -> Values:
             sizes = (size * math.prod(max(n, 0) for n in shape(frame)) for size, shape in extents)
             return [frame[COUNTERS].fresh(U8, [max(sizes)])]
+
+        return run
+
+    def invocation(self, op: ir.Call) -> Step:
+        operands, known, in_kernel = (
+            self.reader(op.args),
+            op.function.cache,
+            self.parallel_depth > 0,
+        )
+        key = _Code, self.lower, in_kernel
+
+        def run(frame: Frame) -> Values:
+            if key not in known:
+                known[key] = _Code(op.function, self.lower, in_kernel)
+            counters = frame[COUNTERS]
+            counters.depth += 1
+            if counters.depth > MAX_DEPTH:
+                raise _Failure(STACK_EXHAUSTED)
+            try:
+                results: Values = with_room(partial(known[key].call, counters, operands(frame)))
+            except RunError as error:
+                if error.span and error.span.source.library:
+                    raise _Failure(error.message) from None
+                raise
+            counters.depth -= 1
+            return results
 
         return run
 

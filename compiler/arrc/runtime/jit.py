@@ -13,7 +13,7 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
-from arrc.codegen.llvm import Module
+from arrc.codegen.llvm import Listing, Module
 from arrc.runtime import background
 from arrc.runtime.cache import cached
 from arrc.runtime.locks import held_across_fork
@@ -76,24 +76,24 @@ def _unload(loaded: Any, linker: Any) -> None:
 class Library:
     """A loaded module, which is unloaded with this object."""
 
-    def __init__(self, module: Module, level: int = 2) -> None:
-        self._addresses = background.run(lambda: self._load(module, level))
+    def __init__(self, module: Module | Listing, level: int = 2) -> None:
+        listing = module.listing() if isinstance(module, Module) else module
+        self._addresses = background.run(lambda: self._load(listing, level))
 
-    def _load(self, module: Module, level: int) -> dict[str, int]:
+    def _load(self, module: Listing, level: int) -> dict[str, int]:
         text = str(module)
         key = repr((llvmlite.__version__, processor(), level, text))
         code = cached(key, lambda: object_code(text, level))
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-        for name in module.declarations.keys() & _published.keys() - module.functions.keys():
+        for name in module.imports & _published.keys():
             builder.import_symbol(name, _published[name])
-        exported = [name for name, function in module.functions.items() if not function.linkage]
-        for name in exported:
+        for name in module.exports:
             builder.export_symbol(name)
         # Unlike MCJIT, JITLink keeps code and data together in a crowded address space.
         linker = llvm.create_lljit_compiler(_machine(level), use_jit_link=True)
         loaded = builder.link(linker, "library")
         background.after_death(self, partial(_unload, loaded, linker))
-        return {name: int(loaded[name]) for name in exported}
+        return {name: int(loaded[name]) for name in module.exports}
 
     def address(self, name: str) -> int:
         return self._addresses[name]

@@ -18,37 +18,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from arrc.codegen.host import ENTRY
-from arrc.codegen.llvm import Module
 from arrc.codegen.python_calls import STOPPING_SIGNALS
 from arrc.codegen.records import Call, Cause, Heap, Status
-from arrc.codegen.support import support_module
-from arrc.codegen.unit import Unit
+from arrc.ir import nodes as ir
 from arrc.ir.types import Atom
 from arrc.runtime.executable import Counts, KernelCount, bind_sizes
-from arrc.runtime.host_memory import MEMORY
-from arrc.runtime.jit import Library
-from arrc.runtime.locks import once
+from arrc.runtime.linker import Loaded
 from arrc.runtime.pool import Lease
+from arrc.runtime.support import support
 
 Words = ctypes.Array[ctypes.c_int64]
 Shape = tuple[int, ...]
-
-
-class Support:
-    """The loaded support library."""
-
-    def __init__(self) -> None:
-        self._library = library = Library(support_module(MEMORY.limit), level=1)
-        library.publish()
-        pointer = ctypes.c_void_p
-        # Called like this, it starts with the GIL held, and ctypes raises what it leaves pending.
-        prototype = ctypes.PYFUNCTYPE(None, pointer, pointer, pointer, ctypes.c_int64)
-        self.run = prototype(library.address("arr_run"))
-        self.clear = library.function("arr_clear", None, pointer)
-
-
-support = once(Support)
 
 
 def _word_formats(atom: Atom, array_words: int) -> str:
@@ -70,30 +50,28 @@ def _claim(reference: int) -> Lease | None:
 class NativeFunction(ABC):
     """An `Executable`. Subclasses say where arrays live."""
 
-    def __init__(self, unit: Unit, host: Module) -> None:
-        self.unit, self.function = unit, unit.function
-        self._support = support()
-        self._library = Library(host)
-        self._entry = self._library.address(ENTRY)
-        body = unit.function.body
-        arguments = "".join(_word_formats(var, 1) for var in (*unit.function.sizes, *body.params))
-        self._arguments = struct.Struct("=" + arguments + "q" * len(unit.constants))
+    def __init__(self, function: ir.Function, loaded: Loaded) -> None:
+        self.function, self.loaded, self._support = function, loaded, support()
+        self._entry, self._constants = loaded.entry, loaded.constants
+        body, kernels = function.body, len(loaded.tables.kernels)
+        arguments = "".join(_word_formats(var, 1) for var in (*function.sizes, *body.params))
+        self._arguments = struct.Struct("=" + arguments + "q" * len(loaded.constants))
         self._results = struct.Struct(
             "=" + "".join(_word_formats(r, 2 + len(r.shape)) for r in body.results)
         )
-        self._first_result = Call.SIZE + len(unit.kernels)
+        self._first_result = Call.SIZE + kernels
         counters = (Heap.PEAK_BYTES, Heap.ALLOCATIONS, Call.DEVICE_READS)
         fields = ("q" if word in counters else "8x" for word in range(Call.SIZE))
-        self._counters = struct.Struct("=" + "".join(fields) + "q" * len(unit.kernels))
+        self._counters = struct.Struct("=" + "".join(fields) + "q" * kernels)
         self._status_word = self._first_result + self._results.size // 8
         self._record_type = ctypes.c_int64 * (self._status_word + Status.SIZE)
         self.template = self._record_type()  # Each call starts from a copy.
         self._is_array = [param.is_array for param in body.params]
-        if unit.traces:
+        if loaded.prints:
             self._trace_callback = self._trace
             self.template[Call.TRACE] = id(self._trace_callback)
         # A call is repeated if a handler raises nothing, and a timer must not repeat its output.
-        self._signals = 1 if unit.traces else len(STOPPING_SIGNALS)
+        self._signals = 1 if loaded.prints else len(STOPPING_SIGNALS)
 
     @abstractmethod
     def __call__(self, args: Sequence[Any], detailed: bool = False) -> tuple[list[Any], Counts]: ...
@@ -117,7 +95,7 @@ class NativeFunction(ABC):
     def recover(self, cause: int, values: list[int]) -> None:
         """Raises the error for a stopped call, or returns if the call should be made again."""
         if cause != Cause.INTERRUPTED:
-            raise self.unit.sites[cause - 1].error(values)
+            raise self.loaded.site(cause).error(values)
         # Python runs the signal's handler now. If that raises nothing, the work is still wanted.
 
     def run(
@@ -159,7 +137,7 @@ class NativeFunction(ABC):
     def _finish(self, record: Words, started: float | None) -> tuple[list[Any], Counts]:
         counts = self._counts(record)
         if started is not None:
-            launches = zip(self.unit.kernels, record[Call.SIZE : self._first_result])
+            launches = zip(self.loaded.tables.kernels, record[Call.SIZE : self._first_result])
             kernels = tuple(KernelCount(*kernel, n) for kernel, n in launches if n)
             counts = counts._replace(run_time=time.perf_counter() - started, by_kernel=kernels)
         words = iter(self._results.unpack_from(record, 8 * self._first_result))
@@ -179,7 +157,7 @@ class NativeFunction(ABC):
         return tuple.__new__(Counts, (sum(launches), reads, allocations, peak, 0.0, 0.0, ()))
 
     def _trace(self, address: int) -> None:
-        trace = self.unit.traces[ctypes.c_int64.from_address(address).value]
+        trace = self.loaded.trace(ctypes.c_int64.from_address(address).value)
         words = ctypes.cast(address + 8, ctypes.POINTER(ctypes.c_int64))
         dtype, rank = trace.value.scalar.dtype, len(trace.value.shape)
         value: NDArray[Any]

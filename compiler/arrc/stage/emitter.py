@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -27,7 +28,10 @@ class Emitter(FoldingBuilder):
         super().__init__(span)
         self.attributes: frozenset[str] = frozenset()
         self.caller: Span | None = None  # the call whose callee is being inlined
+        # The function's own span is no call. A copy tells it from a call at the same place.
+        self.entry = self.span = copy.copy(span)
         self.work = 0
+        self.in_kernel = False
         self._outermost = self.statements
         self._sizes: dict[Atom, None] = {}  # known here not to be negative, oldest first
 
@@ -72,11 +76,32 @@ class Emitter(FoldingBuilder):
         self.statements, self.attributes, self._sizes = self._outermost, frozenset(), {}
         caller, self.caller = self.caller, None
         try:
-            yield
+            with self.kernel(False):
+                yield
         finally:
             self.statements, self.attributes, self._sizes = inner
             self.caller = caller
         self.span = span
+
+    @contextmanager
+    def in_function(self, span: Span | None) -> Iterator[None]:
+        """For a body that many calls share, and that therefore knows nothing of this one."""
+        outer = self.entry, self.span, self.caller, self._sizes
+        self.entry = self.span = copy.copy(span)
+        self.caller, self._sizes = None, {}
+        try:
+            with self.under(self.attributes - {"noinline", "inline"}), self.kernel(False):
+                yield
+        finally:
+            self.entry, self.span, self.caller, self._sizes = outer
+
+    @contextmanager
+    def kernel(self, inside: bool = True) -> Iterator[None]:
+        outer, self.in_kernel = self.in_kernel, inside
+        try:
+            yield
+        finally:
+            self.in_kernel = outer
 
     @contextmanager
     def under(self, attributes: frozenset[str]) -> Iterator[None]:

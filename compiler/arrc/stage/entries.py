@@ -59,6 +59,7 @@ def stage_function(
         if data is not None:
             instantiate(arrow.param, data, frame)
     _decide_types(symbol, frame)
+    boundary.evaluator.outliner.entry = symbol
     with boundary.located():
         args = []
         for arrow, name in zip(arrows(symbol.type), parameters_of(symbol)):

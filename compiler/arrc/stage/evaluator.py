@@ -6,7 +6,6 @@ call can be resolved now, and closures, records and type arguments never reach t
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -20,15 +19,25 @@ from arrc.check.types import nodes as t
 from arrc.diagnostics import Unsupported
 from arrc.ir import nodes as ir
 from arrc.ir.types import FALSE, I64, TRUE, ZERO, Atom, Const, Scalar, Var
+from arrc.stack import with_room
 from arrc.stage import control, generic, soacs, subscripts
 from arrc.stage.derivatives import checkpoint_last_loop
 from arrc.stage.emitter import Emitter
 from arrc.stage.frames import Deferred, Frame, Generic, measure
+from arrc.stage.inlining import Measure, measure_of, measure_term
 from arrc.stage.intrinsics import intrinsic
-from arrc.stage.outline import Outliner
+from arrc.stage.outline import Callee, Outliner
 from arrc.stage.patterns import bind, matches
 from arrc.stage.signature import tag_type
-from arrc.stage.typed import Shape, make_value, may_hide_sizes, number_of, shapes_of, unfold
+from arrc.stage.typed import (
+    Shape,
+    is_data,
+    make_value,
+    may_hide_sizes,
+    number_of,
+    shapes_of,
+    unfold,
+)
 from arrc.stage.values import (
     Function,
     Sum,
@@ -55,11 +64,10 @@ class Evaluator:
 
     def __init__(self, e: Emitter, foreign: Callable[[t.Symbol], Value]) -> None:
         self.e, self.foreign = e, foreign
-        # The function's own span is no call. A copy tells it from a call at the same place.
-        self.entry = e.span = copy.copy(e.span)
-        self.outliner = Outliner(e)
         self.constants: dict[t.Symbol, Value] = {}
         self.tuning = dict(e.span.source.tuning if e.span else ())
+        self.outliner = Outliner(self)
+        self._local_measures: dict[core.Lambda, Measure] = {}
 
     def term(self, term: core.Term, frame: Frame) -> Value:
         value: Value
@@ -150,33 +158,42 @@ class Evaluator:
         """It is computed once, at the top of the function, wherever it is first used."""
         if isinstance(symbol.origin, core.Defined):
             with self.e.outermost():
-                value = self.definition(symbol, symbol.origin, Frame())
+                value = self.defined_constant(symbol, symbol.origin)
         else:
             value = self.foreign(symbol)
         label(value, symbol.name)
         self.constants[symbol] = value
         return value
 
+    def defined_constant(self, symbol: t.Symbol, origin: core.Defined) -> Value:
+        """A costly one is kept between calls, unless a cell keeps it or it is what is called."""
+        is_kept = is_data(symbol.type) and not origin.in_cell and symbol is not self.outliner.entry
+        if is_kept and measure_of(origin).loops:
+            fresh = Evaluator(Emitter(symbol.span), self.foreign)
+            return self.outliner.constant(symbol, origin, fresh)
+        return self.definition(symbol, origin, Frame())
+
     def local(self, symbol: t.Symbol, args: Sequence[t.Argument], frame: Frame) -> Value:
         found = frame.find(symbol)
         if isinstance(found, Generic):
-            return self.closure(found.body, _instance(symbol, args, frame, found.frame))
+            term, inner = found.body, _instance(symbol, args, frame, found.frame)
+            if term not in self._local_measures:
+                self._local_measures[term] = measure_term(term)
+            return self.named(Callee(symbol, term, inner, self._local_measures[term]))
         if isinstance(found, Deferred):
             assert not isinstance(found.argument, t.Type)
             return self.known_size(found.argument, found.frame)
         return self.known_size(None, frame) if found is None else found
 
     def definition(self, symbol: t.Symbol, origin: core.Defined, frame: Frame) -> Value:
-        if origin.recursion:
-            hint = "Write it as a `loop`."
-            raise Unsupported("recursion is not implemented", origin.recursion, hint)
         self.e.spend()
-        value = self.term(origin.body, frame)
-        if symbol.params or not isinstance(origin.body, core.Lambda):
-            return value
-        assert isinstance(value, Function)
-        forced = any(attribute.name == "noinline" for attribute in origin.attributes)
-        return Function(value.arity, partial(self.outliner.call, symbol, value.run, forced))
+        if not isinstance(origin.body, core.Lambda):
+            return with_room(lambda: self.term(origin.body, frame))
+        return self.named(Callee(symbol, origin.body, frame, measure_of(origin)))
+
+    def named(self, callee: Callee) -> Function:
+        """A function that may be called rather than inlined."""
+        return Function(len(callee.term.params), partial(self.outliner.call, callee))
 
     # Sizes, and values that only their types describe
 
@@ -242,7 +259,7 @@ class Evaluator:
         def run(*args: Value) -> Value:
             self.e.spend()
             caller, outer_caller, inner = self.e.span, self.e.caller, Frame(frame)
-            if caller and caller is not self.entry and not term.span.source.library:
+            if caller and caller is not self.e.entry and not term.span.source.library:
                 # In `map (\x -> ...) xs` the lambda is part of the call, not a callee to report.
                 within = caller.contains(term.span) or term.span.contains(caller)
                 self.e.caller = made_in if within else caller

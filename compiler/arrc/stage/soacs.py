@@ -24,7 +24,7 @@ def row(e: Emitter, array: Value, i: Atom) -> Value:
 
 def _body(e: Emitter, element_at: Body) -> tuple[ir.Body, Value]:
     i, inner = Var(I64), e.attributes - {"sequential_outer"}
-    with e.under(inner | {"sequential"} if "sequential_inner" in inner else inner):
+    with e.under(inner | {"sequential"} if "sequential_inner" in inner else inner), e.kernel():
         return e.capture(lambda: element_at(i), i)
 
 
@@ -75,7 +75,8 @@ def _sizes_outside(
 def operator(e: Emitter, function: Value, neutral: Value) -> ir.Body:
     left, right = (map_leaves(lambda leaf: Var(leaf.type), neutral) for _ in "lr")
     params = map(as_var, leaves(left, right))
-    return e.capture(lambda: call(function, left, right), *params)[0]
+    with e.kernel():
+        return e.capture(lambda: call(function, left, right), *params)[0]
 
 
 def reduce(e: Emitter, op: Value, neutral: Value, array: Value, commutative: bool = False) -> Value:

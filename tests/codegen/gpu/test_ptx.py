@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from arrc import driver
 from arrc.codegen.gpu.nvvm import Cuda
 from arrc.codegen.llvm import DOUBLE, FLOAT, INT, POINTER, WORD
 from arrc.ir.prims import ALL, BITCAST, CONVERT, NUMBERS, PRIMS
+from arrc.translate import translations
 from codegen.gpu.staged import KERNELS, YARDSTICK, entries
 
 cuda = pytest.importorskip("arrc.runtime.cuda")
@@ -17,7 +17,7 @@ DIALECTS = [75, 120]
 
 
 def ptx(function, architecture=90):
-    return cuda.ptx(driver.gpu_code(function, "cuda").device_module, architecture)
+    return cuda.ptx(translations(function, "cuda")[0].device, architecture)
 
 
 @pytest.mark.parametrize("architecture", [75, 90, 120])

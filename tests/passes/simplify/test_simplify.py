@@ -207,10 +207,9 @@ def test_a_choice_between_floats_does_not_commute():
     assert not statement.op.outputs[0].commutative
 
 
-def test_called_functions_are_simplified():
-    function = simplified("f a + f b", "#[noinline] def f (v: i64) = v * 1 + (v - v)")
-    (callee,) = {statement.op.function for statement in outermost(function, ir.Call)}
-    assert not callee.body.statements
+def test_a_repeated_call_is_made_once():
+    function = simplified("f a + f a", "#[noinline] def f (v: i64) = v * v")
+    assert count(function, ir.Call) == 1
 
 
 def test_kernels_are_kept_if_asked():

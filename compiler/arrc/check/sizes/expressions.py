@@ -153,9 +153,10 @@ class SizeInference(BinderInference):
             return self._any_shape(use, "a size of this recursive call")
         type = function_type(params, result.type, result.anonymous, result.unique)
         sizes = tuple(param for param in recursion.params if isinstance(param, ty.Symbol))
-        return self.solver.instantiate(ty.Symbol(use.symbol.name, None, type, sizes), (), use.span)[
-            0
-        ]
+        generic = ty.Symbol(use.symbol.name, None, type, sizes)
+        type, use.args = self.solver.instantiate(generic, (), use.span)
+        self._generic.append(use)
+        return type
 
     def _any_shape(self, term: core.Term, why: str) -> ty.Type:
         self._shaped.append(term)

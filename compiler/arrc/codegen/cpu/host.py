@@ -17,8 +17,9 @@ from arrc.codegen.llvm import BIT, POINTER, VOID, WORD, Code, Module, Operand, V
 from arrc.codegen.records import Record
 from arrc.codegen.serial import run_serially
 from arrc.codegen.strided import product
-from arrc.codegen.unit import Unit
+from arrc.codegen.unit import Caller, Unit
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.effects import Effect
 from arrc.ir.traverse import bodies_of, free_vars
 from arrc.ir.types import Const
 
@@ -28,9 +29,17 @@ class CpuHost(Host):
         super().__init__(unit, module)
         self.planner = Planner(unit.function)
         self.confined = set(confined_allocations(unit.ownership, unit.function.body))
-        if not _repeats(unit.function.body):
+        if not (_repeats(unit.function.body) or unit.function.summary.recursive):
             # Code that runs once for each call is not worth the time to optimise it.
             self.code.attributes = "noinline optnone"
+
+    def caller_of(self, callee: ir.Function) -> Caller:
+        """Without kernels or traces, the code for a thread serves the host too."""
+        is_plain = not (callee.summary.has_arrays or callee.summary.effects & Effect.PRINTS)
+        return Caller.THREAD if is_plain else Caller.HOST
+
+    def sibling(self, unit: Unit) -> CpuHost:
+        return CpuHost(unit, self.code.module)
 
     def launch(self, statement: ir.Statement, op: ir.Parallel) -> None:
         if _is_tiny(op):
@@ -192,7 +201,7 @@ class _Kernel:
 
     def _task(self) -> Code:
         module = self.host.code.module
-        name = f"kernel{len(self.host.unit.kernels) - 1}"
+        name = f"kernel{len(self.host.unit.tables.kernels) - 1}"
         code = module.define(name, VOID, [POINTER, WORD, POINTER], "internal", "nounwind")
         job, chunk, sides = (
             Record(code, code.params[0]),

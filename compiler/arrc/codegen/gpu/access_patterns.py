@@ -22,6 +22,11 @@ def has_output(op: ir.Parallel, *kinds: type) -> bool:
     return any(isinstance(output, kinds) for output in op.outputs)
 
 
+def calls_with_arrays(body: ir.Body) -> bool:
+    calls = (statement.op for statement in walk(body) if isinstance(statement.op, ir.Call))
+    return any(call.function.summary.has_arrays for call in calls)
+
+
 def unrolled_size(op: ir.Parallel) -> int | None:
     """The statements that each point adds to unrolled code; None if it should not be unrolled."""
     statements = [statement for body in bodies_of(op) for statement in walk(body)]

@@ -8,6 +8,7 @@ Each allocation site has its own region, with a copy for each buffer that can be
 nothing is searched or locked at run time. A small region is on the stack, and a subwarp's is in
 shared memory if it fits. Where only the thread knows the size, the region has the call's
 `ARENA_BYTES`; if that is too little, the kernel reports it and the call is repeated with more.
+The functions that a thread calls share one such region, as a heap (`heap.py`).
 """
 
 from __future__ import annotations
@@ -17,7 +18,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from arrc.codegen.calling import CONTEXT_WORDS
 from arrc.codegen.emitter import NULL
+from arrc.codegen.gpu.access_patterns import calls_with_arrays
+from arrc.codegen.gpu.heap import start_heap
 from arrc.codegen.gpu.launch import Kernel
 from arrc.codegen.gpu.tuning import ARENA_BUDGET, BLOCK, STACK_BYTES
 from arrc.codegen.llvm import Value, ceil_div
@@ -63,6 +67,11 @@ class Arena:
             for site in self._sites(body, 1, width is not None and body is op.body):
                 self._plan(site)
                 self._in_operators |= body is not op.body
+        self._heap: tuple[Value, Value] | None = None
+        if callers := [body for body in bodies_of(op) if calls_with_arrays(body)]:
+            self._in_operators |= callers != [op.body]
+            self._heap = self._bytes[False], self._room(kernel.host.record.get(Call.ARENA_BYTES))
+            self._bytes[False] += self._heap[1]
 
     def _sites(self, body: ir.Body, copies: int, of_subwarp: bool) -> Iterator[_Site]:
         owners = self.kernel.host.unit.ownership.owners
@@ -85,9 +94,12 @@ class Arena:
             wanted = host.byte_count(site.extents)
         else:
             wanted = host.record.get(Call.ARENA_BYTES)
-        room = (self._code.min(wanted, LARGEST_REGION) + 15) & -16
+        room = self._room(wanted)
         self._regions.append((site, self._bytes[site.of_subwarp], room))
         self._bytes[site.of_subwarp] += room * site.copies
+
+    def _room(self, wanted: Value) -> Value:
+        return (self._code.min(wanted, LARGEST_REGION) + 15) & -16
 
     def _is_sized_by_host(self, site: _Site) -> bool:
         dims = (dim for extent in site.extents for dim in extent.shape)
@@ -95,7 +107,7 @@ class Arena:
 
     def reserve(self, blocks: Value, busy_threads: Value) -> Value:
         """Gives the sites their memory, and returns how many blocks it can serve at once."""
-        if not self._regions:
+        if not (self._regions or self._heap):
             return blocks
         kernel, host, code = self.kernel, self._code, self.kernel.code
         common_bytes = self._bytes[True] * (host.word(BLOCK) // self._width)
@@ -120,6 +132,10 @@ class Arena:
         for site, offset, room in self._regions:
             first = code.offset(starts[site.of_subwarp], kernel.capture(offset))
             self._install(site, first, kernel.capture(room))
+        if self._heap:
+            offset, room = map(kernel.capture, self._heap)
+            kernel.thread.heap = Record(code, code.stack(8 * CONTEXT_WORDS))
+            start_heap(kernel.thread.heap, code.offset(starts[False], offset), room)
         return blocks
 
     def _install(self, site: _Site, first: Value, room: Value) -> None:

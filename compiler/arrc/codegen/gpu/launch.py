@@ -11,6 +11,7 @@ from __future__ import annotations
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
+from arrc.codegen.calling import linked
 from arrc.codegen.closure import Closure
 from arrc.codegen.emitter import NULL
 from arrc.codegen.gpu.machine import Machine
@@ -37,6 +38,17 @@ class DeviceHost(Host):
         self.device = self.record.inner(Call.DEVICE)
         self.processors = self.device.get(Device.PROCESSORS)
         self.resident_threads = self.processors * THREADS_PER_PROCESSOR
+
+    def sibling(self, unit: Unit) -> DeviceHost:
+        other = type(self)(unit, self.code.module, self.machine)
+        other.device_module, other.kernels = self.device_module, self.kernels
+        return other
+
+    def kernel_handle(self, number: int) -> Value:
+        code = self.code
+        if not self.given:
+            return self.record.inner(Call.KERNELS).get(number, POINTER)
+        return Record(code, linked(code, self.unit.link(None))).get(number, POINTER)
 
     def call_driver(self, function: Device, *args: Operand) -> None:
         """Calls the driver, and gives up if that or anything else has failed."""
@@ -97,8 +109,7 @@ class Kernel:
         self._scratch = machine.parameter(POINTER)
         self._scratch_bytes = self._shared_bytes = host.code.word(0)
         self._cleared: list[tuple[Value, Value]] = []
-        status, locks = (self.of_device(word) for word in (Device.STATUS, Device.LOCKS))
-        self.thread = Thread(host.unit, machine, status, locks)
+        self.thread = Thread(host.unit, machine, self.of_device)
         closure = Closure(host, free_vars(statement))
         closure.bind(self.thread, map(self.capture, closure.values))
         self.thread_index = code.resize(machine.thread_index(), WORD)
@@ -161,7 +172,7 @@ class Kernel:
             addresses.set(k, values.at(k))
         sizes = (code.min(blocks, MAX_BLOCKS), 1, 1, threads, 1, 1, self._shared_bytes)
         geometry = (code.resize(code.operand(size), INT) for size in sizes)
-        handle = host.record.inner(Call.KERNELS).get(self._number, POINTER)
+        handle = host.kernel_handle(self._number)
         host.call_driver(Device.LAUNCH, handle, *geometry, NULL, addresses.address, NULL)
         return self._arguments[0]
 

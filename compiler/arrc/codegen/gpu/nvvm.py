@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from arrc.codegen.gpu.machine import Machine
 from arrc.codegen.gpu.tuning import BLOCK, PAUSE_NANOSECONDS, WARP
-from arrc.codegen.llvm import DOUBLE, FLOAT, INT, POINTER, VOID, Module, Value
+from arrc.codegen.llvm import DOUBLE, FLOAT, INT, POINTER, VOID, Listing, Module, Value
 from arrc.codegen.scalars import Scalars
 
 _SHARED = "[0 x i8] addrspace(3)*"
@@ -104,7 +104,7 @@ class Cuda(Machine):
         )
 
 
-def nvvm_text(module: Module, layout: str, version: tuple[int, ...]) -> str:
+def nvvm_text(module: Module | Listing, layout: str, version: tuple[int, ...]) -> str:
     """The module's text, with what names its target and its dialect."""
     return (
         f'target triple = "nvptx64-nvidia-cuda"\ntarget datalayout = "{layout}"\n{module}'

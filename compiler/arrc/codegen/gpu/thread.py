@@ -5,44 +5,51 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from arrc.codegen import calling
 from arrc.codegen.emitter import Emitter, Held, report
+from arrc.codegen.gpu import heap
 from arrc.codegen.gpu.access_patterns import has_output, prefetchable_reads
 from arrc.codegen.gpu.atomics import Atomics
+from arrc.codegen.gpu.heap import DeviceHeap
 from arrc.codegen.gpu.machine import Machine
 from arrc.codegen.gpu.monoid import Monoid, Values, Variables
 from arrc.codegen.gpu.subwarp import Subwarp
 from arrc.codegen.gpu.tile import Binner, Work, tile_loop, tile_shape
 from arrc.codegen.gpu.tuning import ITERATIONS_PER_POLL, POINTS_IN_NEST
-from arrc.codegen.llvm import BIT, INT, Code, Operand, Value
-from arrc.codegen.records import Cause, Status
+from arrc.codegen.llvm import BIT, INT, POINTER, WORD, Operand, Slot, Value
+from arrc.codegen.records import Call, Cause, Device, Record, Status
 from arrc.codegen.scalars import Scalars, register_type
 from arrc.codegen.serial import finish, if_inside, run_serially
 from arrc.codegen.strided import Buffer, View
-from arrc.codegen.unit import Unit
+from arrc.codegen.unit import Caller, Unit
+from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
 from arrc.ir.accumulators import operator_of
-from arrc.ir.analysis.effects import may_stop
+from arrc.ir.analysis.effects import STACK_EXHAUSTED, may_stop
 from arrc.ir.types import Const
+
+OUT_OF_DEVICE_STACK = f"{STACK_EXHAUSTED} for a GPU's thread"
 
 
 class DeviceCode(Emitter):
-    """Scalar code on a device: all that a called function needs."""
+    """Code that runs on a device. The functions that it calls join its module."""
+
+    out_of_stack = OUT_OF_DEVICE_STACK
 
     def __init__(self, unit: Unit, scalars: Scalars, status: Value) -> None:
         super().__init__(unit, scalars, status)
         self.ticks = self.code.slot(self.code.constant(INT, 0))
 
-    def allocate(self, statement: ir.Statement, size: Value) -> Buffer:
-        raise AssertionError("a called function holds no arrays")
-
-    def parallel(self, statement: ir.Statement, op: ir.Parallel) -> None:
-        raise AssertionError("a called function holds no arrays")
-
     def release(self, handle: Value) -> None:
         self.count_reference(handle, -1)
 
-    def callee_emitter(self, code: Code, status: Value) -> Emitter:
-        return DeviceCode(self.unit, type(self.scalars)(code), status)
+    def callee(self, function: ir.Function, span: Span | None) -> str:
+        if name := self.unit.symbol(function, Caller.THREAD):
+            return name
+        unit = self.unit.include(function, Caller.THREAD, span)
+        unit.tables.recurses_on_device |= function.summary.recursive
+        _Callee(unit, type(self.scalars)(calling.define(unit, self.code.module))).emit_function()
+        return unit.name
 
     def report(self, cause: int, values: Sequence[Value]) -> None:
         """Also tells the host, so that it stops launching."""
@@ -70,6 +77,43 @@ class DeviceCode(Emitter):
             self.ticks.set(0)
 
 
+class _Callee(DeviceCode):
+    """A called function. One thread runs all of it, and its arrays are on that thread's heap."""
+
+    given: Record
+
+    def __init__(self, unit: Unit, scalars: Scalars) -> None:
+        code = scalars.code
+        self.given = Record(code, code.params[0])
+        super().__init__(unit, scalars, self.given.get(Call.STATUS, POINTER))
+        self.ticks = Slot(code, INT, code.typed(self.given.at(DeviceHeap.TICKS), INT).ref)
+
+    def context(self, callee: ir.Function) -> Record:
+        return self.given
+
+    def allocate(self, statement: ir.Statement, size: Value) -> Buffer:
+        code = self.code
+        offset = heap.allocate(code, self.given, size)
+        with code.when(offset < 0, rarely=True):
+            self.report(Cause.ARENA_TOO_SMALL, [-offset])
+            code.jump(self.abandon)
+        handle = code.offset(self.given.get(DeviceHeap.START, POINTER), offset)
+        return Buffer(handle, code.offset(handle, heap.HEADER_BYTES))
+
+    def parallel(self, statement: ir.Statement, op: ir.Parallel) -> None:
+        run_serially(self, statement, op)
+
+    def constant_array(self, op: ir.Constant) -> Value:
+        code, type = self.code, f"[{op.data.nbytes} x i8]"
+        name = f"@constant{len(code.module.declarations)}"
+        data = "".join(f"\\{byte:02X}" for byte in op.data.tobytes())
+        code.module.declarations[name] = (
+            f'{name} = internal addrspace(1) constant {type} c"{data}", align 16'
+        )
+        generic = code.cast("addrspacecast", Value(f"{type} addrspace(1)*", name), f"{type}*")
+        return code.cast("bitcast", generic, POINTER)
+
+
 class Thread(DeviceCode):
     """While `subwarp` has several lanes, all run the scalar code and share the parallel work.
 
@@ -77,8 +121,11 @@ class Thread(DeviceCode):
     only the body that it was asked to `attempt`, and goes on with zeros for its results.
     """
 
-    def __init__(self, unit: Unit, machine: Machine, status: Value, locks: Value) -> None:
+    def __init__(self, unit: Unit, machine: Machine, of_device: Callable[[Device], Value]) -> None:
+        status, locks = of_device(Device.STATUS), of_device(Device.LOCKS)
         super().__init__(unit, machine.scalars(machine.code), status)
+        self._of_device = of_device
+        self.heap: Record | None = None  # The arena makes it, if a callee needs one.
         self.subwarp = self._alone = Subwarp(machine, self.code.word(1))
         self.atomics = Atomics(machine, self.attempt, locks)
         self.allocators: dict[ir.Statement, Callable[[Value], Buffer]] = {}
@@ -136,6 +183,21 @@ class Thread(DeviceCode):
 
     def allocate(self, statement: ir.Statement, size: Value) -> Buffer:
         return self.allocators[statement](size)
+
+    def context(self, callee: ir.Function) -> Record:
+        context = self.heap or Record(self.code, self.code.stack(8 * calling.CONTEXT_WORDS))
+        context.set(DeviceHeap.TICKS, 0)
+        return context
+
+    def stack_limit(self) -> Value:
+        """Measured in a call, as an emulated kernel's own frame is not on the stack."""
+        code = self.code
+        if "here" not in code.module.functions:
+            here = code.module.define("here", WORD, [], "internal", "noinline")
+            here.ret(calling.frame_address(here))
+        return code.call("here", WORD) - code.cast(
+            "ptrtoint", self._of_device(Device.STACK_BYTES), WORD
+        )
 
     def write(self, element: View, value: Value) -> None:
         self.subwarp.sync()

@@ -54,3 +54,7 @@ FIRST_ARENA_BYTES = 1024  # The first guess at a size that only the thread knows
 # Waiting. Estimates.
 ITERATIONS_PER_POLL = 1 << 16  # A poll reads the host's memory, which takes some microseconds.
 PAUSE_NANOSECONDS = 100  # Between attempts in a spin loop: less than a trip to global memory.
+
+# Recursion in a kernel. The stack starts small, since the driver reserves it for every resident
+# thread, and grows fourfold each time that a call runs out. Not measured.
+FIRST_STACK, LARGEST_STACK = 1 << 12, 1 << 18

@@ -78,6 +78,8 @@ class Aliases:
             return self._branch(statement, op)
         if isinstance(op, ir.Loop):
             return self._loop(statement, op)
+        if isinstance(op, ir.Call):
+            return self._call(statement, op)
         for body in bodies_of(op):
             self._body(body)
         ended = NONE
@@ -87,6 +89,18 @@ class Aliases:
             else:
                 self._views[shared.result] = self.origins(shared.source)
         return ended
+
+    def _call(self, statement: ir.Statement, op: ir.Call) -> Origins:
+        summary = op.function.summary
+        # A consumed argument lives on in the results, under a new origin.
+        sources = [
+            frozenset([Var(arg.type)]) if k in summary.consumes else self.origins(arg)
+            for k, arg in enumerate(op.args)
+        ]
+        sources += map(self.origins, statement.results)
+        for result, shared in zip(statement.results, summary.aliases):
+            self._views[result] = NONE.union(*(sources[k] for k in shared))
+        return self.origins_of(op.args[k] for k in summary.consumes)
 
     def _branch(self, statement: ir.Statement, op: ir.If) -> Origins:
         ended = self._body(op.then) | self._body(op.otherwise)
@@ -129,6 +143,18 @@ class Aliases:
         return self.origins_of(initial[param] for param in owned)
 
 
+def read_only(body: ir.Body, consumed: Iterable[Var] = ()) -> Origins:
+    """What a function must not overwrite: constants, and the parameters but for `consumed`."""
+    constants = (
+        result
+        for s in walk(body)
+        if isinstance(s.op, ir.Constant)
+        or (isinstance(s.op, ir.Call) and s.op.function.summary.constant)
+        for result in s.results
+    )
+    return frozenset((*body.params, *constants)).difference(consumed)
+
+
 def check_consumption(function: ir.Function) -> None:
     """Raises `MalformedIR` unless every overwrite is safe. For IR whose memory is not explicit."""
     _Checker(function).body(function.body)
@@ -138,8 +164,7 @@ class _Checker:
     def __init__(self, function: ir.Function) -> None:
         self.function = function
         self.aliases = Aliases(function.body)
-        constants = (s.results[0] for s in walk(function.body) if isinstance(s.op, ir.Constant))
-        self.read_only = frozenset((*function.body.params, *constants))
+        self.read_only = read_only(function.body, function.consumed)
 
     def forbid(self, origins: Origins, complaint: str, statement: ir.Statement | None) -> None:
         if origins:
@@ -169,6 +194,9 @@ class _Checker:
             case ir.If(then=then, otherwise=otherwise):
                 self.body(then)
                 self.body(otherwise)
+            case ir.Call(callee, args):
+                for k in callee.summary.consumes:
+                    self.exclusive(statement, args, k)
             case ir.Loop() as loop:
                 self.loop(statement, loop, consumes)
             case ir.Parallel() as parallel:

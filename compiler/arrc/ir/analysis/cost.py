@@ -16,7 +16,7 @@ from arrc.ir.analysis.views import is_view
 from arrc.ir.traverse import bodies_of, walk
 
 ACCESS_COST = 2
-CALL_COST = 256
+CALL_COST, LONG_CALL_COST = 256, 1 << 16
 # More than any budget for repeated work.
 HEAVY = 1000
 
@@ -29,7 +29,8 @@ def cost(op: ir.Op) -> int:
         case ir.Index() | ir.Update():
             return ACCESS_COST
         case ir.Call():
-            return CALL_COST
+            callee = op.function.summary
+            return LONG_CALL_COST if callee.has_arrays or callee.recursive else CALL_COST
         case ir.Same() | ir.Transpose() | ir.Reshape() | ir.Constant() | ir.Place():
             return 1
         case ir.Assert() | ir.Trace() | ir.If() | ir.Loop() | ir.Parallel() | ir.Alloc():

@@ -33,6 +33,7 @@ class Effect(IntEnum):
     LOOPS = 64
     DIVERGES = 128  # It may never end.
     CALLS = 256
+    RECURSES = 512  # It may run out of stack.
 
 
 OBSERVABLE = Effect.ASSERTS | Effect.PRINTS
@@ -41,7 +42,7 @@ _STOPS = Effect.FAILS | Effect.ASSERTS | Effect.ALLOCATES | Effect.LOOPS | Effec
 
 
 def effects(op: ir.Op) -> int:
-    """The effects of `op` itself, without those of its bodies or of the function that it calls."""
+    """The effects of `op` itself, without those of its bodies."""
     match op:
         case ir.Apply():
             return Effect.FAILS if can_refuse(op) else Effect.NONE
@@ -60,7 +61,9 @@ def effects(op: ir.Op) -> int:
         case ir.Trace():
             return Effect.PRINTS
         case ir.Call():
-            return Effect.CALLS
+            callee = op.function.summary
+            overwrites = Effect.OVERWRITES * bool(callee.consumes)
+            return Effect.CALLS | overwrites | callee.effects & (OBSERVABLE | Effect.RECURSES)
         case ir.Loop():
             return Effect.LOOPS | Effect.DIVERGES * (op.count is None)
         case ir.Parallel():
@@ -129,6 +132,9 @@ def can_refuse(op: ir.Apply) -> bool:
 
 def is_checked(op: ir.Index | ir.Update) -> bool:
     return ir.Checked in map(type, op.subscripts)
+
+
+STACK_EXHAUSTED = "out of stack: the recursion is too deep"
 
 
 def bounds_message(positions: Sequence[T], shape: Sequence[T]) -> list[str | T]:

@@ -63,7 +63,7 @@ class LiveRanges:
                 self.last_use[storage.root(result)] = self.end
         self.last = dict(self.last_use)
         for statement in reversed(body.statements):
-            if isinstance(statement.op, (ir.If, ir.Loop)):
+            if isinstance(statement.op, (ir.If, ir.Loop, ir.Call)):
                 self._extend_through_choices(statement)
 
     def _extend_through_choices(self, statement: ir.Statement) -> None:

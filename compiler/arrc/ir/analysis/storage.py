@@ -5,8 +5,8 @@
     zs = if c then ys else other           zs is its own root: a choice between the two
 
 A *root* is an allocation, a `Blank`, a parameter, a constant, a call's result or a *choice*, which
-is a branch's result or a loop's state whose buffer is decided at run time. Unlike an alias's
-origin, a root outlasts an overwrite.
+is a result or a loop's state that may be in another's buffer, as decided at run time. Unlike an
+alias's origin, a root outlasts an overwrite.
 """
 
 from __future__ import annotations
@@ -64,6 +64,8 @@ class Storage:
             for result, left, right in zip(results, op.then.results, op.otherwise.results):
                 if not isinstance(result.type, Scalar):
                     self.branch(result, as_var(left), as_var(right))
+        elif isinstance(op, ir.Call):
+            self._call(results, op)
         elif isinstance(op, ir.Loop):
             for result, *chain in zip(results, op.state, op.initial, op.body.results):
                 if not isinstance(result.type, Scalar):
@@ -74,6 +76,13 @@ class Storage:
             self.share(result, left, whole=self.whole(left) is self.whole(right))
         else:
             self.options[result] = [left, right]
+
+    def _call(self, results: tuple[Var, ...], op: ir.Call) -> None:
+        summary = op.function.summary
+        for result, shared in zip(results, summary.aliases):
+            passed = sorted(k for k in shared | summary.consumes if k < len(op.args))
+            if result.is_array and passed:
+                self.options[result] = [as_var(op.args[k]) for k in passed]
 
     def _loop(self, result: Var, param: Var, first: Var, following: Var) -> None:
         if self.root(following) is param:

@@ -5,7 +5,7 @@
     zs = xs with [i] = 0      the whole of xs, overwritten
 
 This is the one table of that. Aliases, storage, layout and reference counts follow from it, and add
-only what branches and loops hand on.
+only what branches, loops and calls hand on.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ class Sharing(NamedTuple):
 def sharing(statement: ir.Statement) -> list[Sharing]:
     results = statement.results
     match op := statement.op:
-        case ir.Apply() | ir.Assert() | ir.Trace() | ir.If() | ir.Loop():
+        case ir.Apply() | ir.Assert() | ir.Trace() | ir.If() | ir.Loop() | ir.Call():
             return []
         case ir.Same(source) | ir.Index(source):
             scalar = isinstance(results[0].type, Scalar)
@@ -47,7 +47,7 @@ def sharing(statement: ir.Statement) -> list[Sharing]:
             ]
         case ir.Iota() | ir.Replicate() | ir.Concat() | ir.Copy() | ir.Literal():
             return []
-        case ir.Constant() | ir.Blank() | ir.Alloc() | ir.Call():
+        case ir.Constant() | ir.Blank() | ir.Alloc():
             return []
         case ir.Derivative() | ir.CustomAdjoint():
             return []  # The copies that this takes are inserted when the node is removed.

@@ -35,7 +35,7 @@ def accumulate(function: ir.Function, gpu: bool) -> ir.Function:
     if not any(isinstance(s.op, ir.Update) and s.op.combine for s in walk(function.body)):
         return function
     body = _Lowering(gpu).lowered(expand(function.body, promote), nested=False)
-    return simplify(with_body(function, with_copies(prune(body)[0])))
+    return simplify(with_body(function, with_copies(prune(body)[0], function.consumed)))
 
 
 class _Lowering(FoldingBuilder):

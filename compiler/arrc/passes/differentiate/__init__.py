@@ -15,8 +15,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cache
 
+from arrc.diagnostics import Unsupported
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
+from arrc.ir.calls import inline_calls, summarise
 from arrc.ir.insert_copies import with_copies
 from arrc.ir.traverse import free_vars, renamed, walk
 from arrc.ir.types import Var
@@ -43,7 +45,7 @@ def differentiate(function: ir.Function) -> ir.Function:
     if not any(isinstance(s.op, (ir.Derivative, ir.CustomAdjoint)) for s in walk(function.body)):
         return function
     body = expand(_Differentiator().expanded(function.body), _without_rule)
-    return with_body(function, with_copies(prune(body)[0]))
+    return with_body(function, with_copies(prune(body)[0], function.consumed))
 
 
 def _without_rule(builder: Builder, statement: ir.Statement) -> None:
@@ -80,7 +82,11 @@ class _Differentiator:
         self, function: ir.Function, chosen: Sequence[int], backwards: bool
     ) -> ir.Function:
         """A function of the same parameters and then the seeds, for those at `chosen` positions."""
-        function = with_body(function, with_copies(self.expanded(function.body)))
+        if function.summary.recursive:
+            problem = f"`{function.name}` is recursive, and cannot be differentiated"
+            raise Unsupported(problem, function.span, "Write it as a `loop`.")
+        body = inline_calls(function.body, lambda call: call.function.summary.has_arrays)
+        function = with_body(function, with_copies(self.expanded(body)))
         function = fuse(simplify(function, without=_UNSAFE_RULES))
         body = simplify(function, without=_UNSAFE_RULES).body
         inputs = [body.params[k] for k in chosen]
@@ -88,4 +94,6 @@ class _Differentiator:
         active = active_variables(body, inputs, backwards)
         body = (reverse if backwards else forward)(body, inputs, active, self.derived)
         name = f"{function.name}_{'vjp' if backwards else 'jvp'}"
-        return ir.Function(name, with_copies(prune(to_ssa(body))[0]), function.span)
+        derived = ir.Function(name, with_copies(prune(to_ssa(body))[0]), function.span)
+        summarise([derived])
+        return derived

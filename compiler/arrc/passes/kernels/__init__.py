@@ -21,8 +21,8 @@ from arrc.passes.kernels.rows import takes_rows, without_rows
 from arrc.passes.remarks import remark
 
 
-def kernels(function: ir.Function, gpu: bool) -> ir.Function:
-    fills, outer = Fills(), {s.results for s in host_statements(function.body)}
+def kernels(function: ir.Function, gpu: bool, in_kernel: bool = False) -> ir.Function:
+    fills, outer = Fills(), {s.results for s in host_statements(function.body) if not in_kernel}
     # A scan in rounds multiplies the work, which only pays where it saves launches.
     in_rounds = (ir.Reduce, ir.Scan) if gpu else (ir.Reduce,)
 
@@ -40,7 +40,7 @@ def kernels(function: ir.Function, gpu: bool) -> ir.Function:
             emit_joined(builder, statement, fills)
 
     body = expand(function.body, shape)
-    return with_body(function, _launches(body, fills) if gpu else body)
+    return with_body(function, _launches(body, fills) if gpu and not in_kernel else body)
 
 
 def _launches(body: ir.Body, fills: Fills) -> ir.Body:

@@ -12,8 +12,9 @@ from __future__ import annotations
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.layout import strided_arrays
 from arrc.ir.builder import Builder
+from arrc.ir.calls import with_promised_results
 from arrc.ir.traverse import Substitution
-from arrc.ir.types import Var
+from arrc.ir.types import Var, as_var
 from arrc.passes.expand import expand, expand_function, with_body
 from arrc.passes.kernels.arrays import fill
 from arrc.passes.memory.destinations import Destinations
@@ -24,12 +25,12 @@ from arrc.passes.remarks import remark
 
 def allocate(function: ir.Function) -> ir.Function:
     destinations = Destinations()
-    function = expand_function(_densify(function), destinations)
+    function = expand_function(_densify(with_promised_results(function)), destinations)
     return lift_allocations(_place(short_circuit(function, destinations.joins)))
 
 
 def _densify(function: ir.Function) -> ir.Function:
-    """Copies the strided arrays that are returned, or reshaped to another rank."""
+    """Copies the strided arrays that are returned, passed on, or reshaped to another rank."""
     strided = strided_arrays(function)
     if not strided:
         return function
@@ -40,6 +41,9 @@ def _densify(function: ir.Function) -> ir.Function:
             dense = builder.emit(ir.Copy(op.array), op.array.name)
             builder.add(statement.results, ir.Reshape(dense, op.shape))
             strided.discard(statement.results[0])
+        elif isinstance(op, ir.Call):
+            args = (builder.emit(ir.Copy(as_var(a))) if a in strided else a for a in op.args)
+            builder.add(statement.results, ir.Call(op.function, tuple(args)))
         else:
             builder.statements.append(statement)
 

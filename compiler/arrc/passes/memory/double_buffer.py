@@ -67,7 +67,7 @@ class _Buffers:
             for option in options:
                 self.choosers.setdefault(self.storage.root(option), []).append(choice)
         pools: dict[Hashable, _Pool] = {}
-        for site in sites.found:
+        for site in filter(self.can_be_traced, sites.found):
             holders = self.holders(site)
             key = (holders, site.scopes[0], site.extents, site.guards) if holders else site
             remark("allocation leaves its loop", site.statement.span)
@@ -76,6 +76,21 @@ class _Buffers:
             self.members[site.statement] = site, pool
         for pool in pools.values():
             self.size_pool(pool)
+
+    def reached(self, roots: list[Var], depth: int) -> list[Var]:
+        """The roots, and the choices in a loop at this depth that may be one of them."""
+        seen = set(roots)
+        for root in roots:
+            for choice in self.choosers.get(root, ()):
+                if choice not in seen and self.sites.depths[choice] > depth:
+                    seen.add(choice)
+                    roots.append(choice)
+        return roots
+
+    def can_be_traced(self, site: Site) -> bool:
+        """Whether each array that may be in the site's buffer can say so, as no call's can."""
+        reached = self.reached([site.memory], site.scopes[0].depth)
+        return not any(isinstance(self.storage.ops.get(root), ir.Call) for root in reached)
 
     def holders(self, site: Site) -> tuple[Var, ...]:
         """The states that may come to hold the site's array, of the outermost loop with any."""
@@ -90,13 +105,7 @@ class _Buffers:
         self.before.setdefault(loop.statement, []).append(pool)
         if not pool.holders:
             return
-        reached = [site.memory for site in pool.interfering]
-        seen = set(reached)
-        for root in reached:
-            for choice in self.choosers.get(root, ()):
-                if choice not in seen and self.sites.depths[choice] > loop.depth:
-                    seen.add(choice)
-                    reached.append(choice)
+        reached = self.reached([site.memory for site in pool.interfering], loop.depth)
         by_body: dict[ir.Body, list[Var]] = {}
         for root in reached:
             by_body.setdefault(self.sites.bound[root][0], []).append(root)

@@ -42,8 +42,10 @@ def short_circuit(function: ir.Function, joins: dict[Var, Var]) -> ir.Function:
 
 
 def needs_dense(statement: ir.Statement, strided: set[Var]) -> bool:
-    """Whether a statement reshapes an array whose layout does not allow it."""
+    """Whether a statement reshapes an array, or passes it to a function, although it has gaps."""
     op = statement.op
+    if isinstance(op, ir.Call):
+        return not strided.isdisjoint(op.args)
     return (
         isinstance(op, ir.Reshape) and op.array in strided and len(op.shape) != len(op.array.shape)
     )

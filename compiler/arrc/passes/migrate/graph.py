@@ -13,7 +13,7 @@ from arrc.ir import nodes as ir
 from arrc.ir.traverse import bodies_of, free_vars, host_statements, parts
 from arrc.ir.types import Atom, Const, Var
 from arrc.passes.migrate.statements import (
-    Mobility,
+    can_move,
     certain_reads,
     is_read,
     is_write,
@@ -33,8 +33,7 @@ class Graph:
     `sinks` gives the reason why the host needs a value, in words.
     """
 
-    def __init__(self, body: ir.Body, mobility: Mobility) -> None:
-        self.mobility = mobility
+    def __init__(self, body: ir.Body) -> None:
         self.users: dict[Vertex, list[Vertex]] = {}
         self.sources: dict[Vertex, float] = {}
         self.sinks: dict[Vertex, str] = {}
@@ -78,7 +77,7 @@ class Graph:
             case ir.Assert():
                 self.flow(free_vars(statement), statement)
                 self._assertions.append(statement)
-            case ir.If() | ir.Loop() | ir.Call() if self.mobility.can_move(statement):
+            case ir.If() | ir.Loop() | ir.Call() if can_move(statement):
                 self.whole(statement, weight)
             case ir.If(condition, then, otherwise):
                 self.require([condition], "condition")
@@ -97,7 +96,7 @@ class Graph:
             case ir.Literal() | ir.Replicate():
                 pass
             case ir.Trace() | ir.Call():
-                self.require(parts(op), "trace")
+                self.require(parts(op), "trace" if isinstance(op, ir.Trace) else "argument")
             case _:  # Whatever else there is needs its operands on the host.
                 self.require(parts(op), "position")
 

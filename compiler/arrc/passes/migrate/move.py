@@ -14,7 +14,7 @@ from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.aliases import Aliases
 from arrc.ir.analysis.cost import ACCESS_COST, cost
-from arrc.ir.analysis.effects import is_checked, is_total, may_fail, may_overwrite
+from arrc.ir.analysis.effects import is_checked, is_effect, is_total, may_fail, may_overwrite
 from arrc.ir.builder import Builder
 from arrc.ir.prims import LT
 from arrc.ir.traverse import Substitution, free_vars, map_bodies, map_parts
@@ -200,7 +200,7 @@ class _HostBody(Builder):
         thread = self.thread()
         self.scalars.fetch(free_vars(statement), thread.code, thread.names)
         thread.code.statements.append(thread.names.statement(statement))
-        thread.asserts |= isinstance(statement.op, ir.Assert)
+        thread.asserts |= is_effect(statement.op)
         for result, array in (overwritten_arrays(statement) or {}).items():
             thread.arrays[result] = thread.arrays.pop(array, array)
         for result in statement.results:

@@ -10,7 +10,6 @@ from arrc.ir.traverse import bodies_of
 from arrc.ir.types import Var
 from arrc.passes.migrate.cut import minimum_cut
 from arrc.passes.migrate.graph import Graph, Vertex
-from arrc.passes.migrate.statements import Mobility
 
 
 class Status(enum.Enum):
@@ -41,10 +40,10 @@ class Migration:
 
 
 def plan(function: ir.Function) -> Migration:
-    migration, mobility = Migration(), Mobility()
+    migration = Migration()
     bodies = [function.body]
     for body in bodies:
-        graph = Graph(body, mobility)
+        graph = Graph(body)
         _add(migration, graph)
         # A branch that stays is a problem of its own, with all its operands on the host.
         for statement in graph.movable_branches:

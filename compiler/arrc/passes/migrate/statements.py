@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.effects import Effect
 from arrc.ir.analysis.storage import Storage
 from arrc.ir.traverse import bodies_of, host_statements, walk
 from arrc.ir.types import Atom, Var
@@ -31,32 +32,27 @@ def certain_reads(body: ir.Body) -> int:
     )
 
 
-class Mobility:
-    """Decides which branches, loops and calls can move to the device whole."""
+def can_move(statement: ir.Statement) -> bool:
+    """Whether a branch, loop or call can move to the device whole.
 
-    def __init__(self) -> None:
-        self._callees: dict[ir.Function, bool] = {}
+    It must hold no work for the host, and its arrays must come back without a copy.
+    """
+    return _fits_a_thread(statement) and overwritten_arrays(statement) is not None
 
-    def can_move(self, statement: ir.Statement) -> bool:
-        """It must hold no work for the host, and its arrays must come back without a copy."""
-        return self._fits_a_thread(statement) and overwritten_arrays(statement) is not None
 
-    def _fits_a_thread(self, statement: ir.Statement) -> bool:
-        match op := statement.op:
-            case ir.Same() | ir.Apply() | ir.Assert() | ir.Index() | ir.Transpose():
-                return True
-            case ir.Reshape(array, shape):
-                return len(shape) == len(array.shape)
-            case ir.Call(function):
-                if function not in self._callees:
-                    self._callees[function] = all(
-                        map(self._fits_a_thread, function.body.statements)
-                    )
-                return self._callees[function]
-            case ir.If() | ir.Loop():
-                return all(self._fits_a_thread(s) for b in bodies_of(op) for s in b.statements)
-            case _:  # Whatever else there is stays on the host.
-                return is_write(statement)
+def _fits_a_thread(statement: ir.Statement) -> bool:
+    match op := statement.op:
+        case ir.Same() | ir.Apply() | ir.Assert() | ir.Index() | ir.Transpose():
+            return True
+        case ir.Reshape(array, shape):
+            return len(shape) == len(array.shape)
+        case ir.Call(function):
+            unfit = function.summary.effects & (Effect.PRINTS | Effect.RECURSES)
+            return not (unfit or function.summary.has_arrays)
+        case ir.If() | ir.Loop():
+            return all(_fits_a_thread(s) for body in bodies_of(op) for s in body.statements)
+        case _:  # Whatever else there is stays on the host.
+            return is_write(statement)
 
 
 def overwritten_arrays(statement: ir.Statement) -> dict[Var, Var] | None:

@@ -9,9 +9,9 @@ elimination and sinking. The rules are in `algebra`, `bounds`, `indexing`, `cont
 from __future__ import annotations
 
 from collections.abc import Collection
-from functools import cache
 
 from arrc.ir.nodes import Function
+from arrc.passes.expand import with_body
 from arrc.passes.simplify import (
     algebra,
     bounds,
@@ -41,15 +41,10 @@ def simplify(
 ) -> Function:
     """With `keep_kernels`, no parallel operation is made, moved or turned into other code."""
     rules = [rule for rule in (SCALAR_RULES if keep_kernels else ALL_RULES) if rule not in without]
-
-    @cache
-    def to_fixed_point(current: Function) -> Function:
-        for _ in range(MAX_ROUNDS):
-            rewriter = Rewriter(current, rules, to_fixed_point, keep_kernels)
-            body, uncovered = prune(rewriter.run())
-            current = Function(current.name, body, current.span)
-            if not (uncovered or rewriter.context.unsure):
-                break
-        return current
-
-    return to_fixed_point(function)
+    for _ in range(MAX_ROUNDS):
+        rewriter = Rewriter(function, rules, keep_kernels)
+        body, uncovered = prune(rewriter.run())
+        function = with_body(function, body)
+        if not (uncovered or rewriter.context.unsure):
+            break
+    return function

@@ -102,7 +102,7 @@ def _stable_arrays(body: ir.Body) -> dict[Atom, bool] | None:
     if not aliases.consumed:
         return None
     overwritten = set(aliases.consumed)
-    stable: dict[Atom, bool] = dict.fromkeys(body.params, True)
+    stable: dict[Atom, bool] = {param: param not in overwritten for param in body.params}
     for statement in walk(body):
         if isinstance(statement.op, ir.Loop):
             # A parameter may be the initial array, which may be overwritten after the loop.

@@ -15,7 +15,7 @@ from dataclasses import replace
 from functools import reduce
 
 from arrc.ir import nodes as ir
-from arrc.ir.analysis.effects import may_fail, prints
+from arrc.ir.analysis.effects import Effect, effects, may_fail, prints
 from arrc.ir.prims import AND, LT, NOT, OR
 from arrc.ir.traverse import bodies_of, free_vars, renamed, walk
 from arrc.ir.types import TRUE, ZERO, Atom, Const, Var
@@ -96,7 +96,7 @@ def _invariant(op: ir.Loop | ir.Parallel) -> list[ir.Statement]:
     for statement in op.body.statements:
         if varying.isdisjoint(free_vars(statement)) and not prints(statement):
             found.append(statement)
-        elif isinstance(statement.op, ir.Assert):
+        elif effects(statement.op) & Effect.ASSERTS:
             break
         else:
             varying.update(statement.results)
@@ -109,7 +109,7 @@ def _needed(
     """The wanted statements, with those that they use and the assertions before them."""
     targets, used, kept = set(wanted), set[Var](), list[ir.Statement]()
     for statement in reversed(statements):
-        relied_on = kept and isinstance(statement.op, ir.Assert)
+        relied_on = kept and effects(statement.op) & Effect.ASSERTS
         if relied_on or statement in targets or not used.isdisjoint(statement.results):
             kept.append(statement)
             used.update(free_vars(statement))

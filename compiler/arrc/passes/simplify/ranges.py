@@ -96,7 +96,7 @@ class Facts:
         op = statement.op
         if isinstance(op, ir.Assert):
             self.assume(op.condition, True)
-        elif isinstance(op, (ir.If, ir.Loop, ir.Parallel)):
+        elif isinstance(op, (ir.If, ir.Loop, ir.Parallel, ir.Call)):
             for size in (d for r in statement.results for d in r.shape if d in statement.results):
                 limit = self.form(op.space[0]) if isinstance(op, ir.Parallel) else None
                 self._relate(self.form(size))

@@ -15,7 +15,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 
 from arrc.ir import nodes as ir
-from arrc.ir.analysis.effects import can_refuse
+from arrc.ir.analysis.effects import Effect, can_refuse, effects
 from arrc.ir.prims import MAX
 from arrc.ir.traverse import Substitution, free_vars, map_parts
 from arrc.ir.types import Atom, Const, Var
@@ -41,14 +41,8 @@ class _Frame:
 
 
 class Rewriter:
-    def __init__(
-        self,
-        function: ir.Function,
-        rules: Iterable[Rule],
-        simplified: Callable[[ir.Function], ir.Function],
-        transparent: bool,
-    ) -> None:
-        self.function, self.simplified, self.transparent = function, simplified, transparent
+    def __init__(self, function: ir.Function, rules: Iterable[Rule], transparent: bool) -> None:
+        self.function, self.transparent = function, transparent
         self.context = Context(function)
         self.facts = self.context.facts
         self.rules: dict[object, list[Rule]] = {}
@@ -150,8 +144,6 @@ class Rewriter:
     def operation(self, op: ir.Op) -> ir.Op:
         if isinstance(op, _COMPOUND):
             return self.compound(op)
-        if isinstance(op, ir.Call) and not self.rewriting:
-            return ir.Call(self.simplified(op.function), self.names.atoms(op.args))
         return map_parts(op, self.names.atom, self.body)
 
     def rename(self, statement: ir.Statement, value: Atom) -> None:
@@ -208,8 +200,11 @@ class Rewriter:
 
     def is_shareable(self, statement: ir.Statement) -> bool:
         op = statement.op
-        if isinstance(op, (ir.Apply, ir.Call, *_VIEWS)):
+        if isinstance(op, (ir.Apply, *_VIEWS)):
             return True
+        if isinstance(op, ir.Call):
+            repeats = not effects(op) & (Effect.PRINTS | Effect.OVERWRITES)
+            return repeats and self.context.is_stable(*statement.results)
         return isinstance(op, _MAKERS) and self.context.is_stable(*statement.results)
 
     def may_divide_by_zero(self, op: ir.Apply) -> bool:

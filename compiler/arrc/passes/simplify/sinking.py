@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from arrc.ir import nodes as ir
-from arrc.ir.analysis.effects import is_checked, may_overwrite
+from arrc.ir.analysis.effects import is_checked, is_effect, may_overwrite
 from arrc.ir.traverse import free_vars, map_bodies
 from arrc.ir.types import Atom
 from arrc.passes.remarks import remark
@@ -91,4 +91,4 @@ def _may_sink(op: ir.Op) -> bool:
     """A read that cannot fail stays, since vector code would have to mask it."""
     if isinstance(op, ir.Index) and len(op.subscripts) == len(op.array.shape):
         return is_checked(op)
-    return not isinstance(op, ir.Constant)
+    return not (isinstance(op, ir.Constant) or is_effect(op))

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from arrc.ir.nodes import Function
+from arrc.passes.expand import with_body
 
 
 def tile(function: Function, tiling: bool = True) -> Function:
@@ -13,4 +14,4 @@ def tile(function: Function, tiling: bool = True) -> Function:
     # This loads LLVM, to ask about the processor, so it waits until something is compiled.
     from arrc.passes.tile.choose import Scheduler
 
-    return Function(function.name, Scheduler(function, tiling).body(function.body), function.span)
+    return with_body(function, Scheduler(function, tiling).body(function.body))

@@ -136,6 +136,8 @@ class Uniformity:
                 self._require_uniform(size for extent in extents for size in extent.shape)
                 self._widen(results[0], Kind.CONSECUTIVE)
                 self.private.add(results[0])
+            case ir.Call(args=args) if any(atom.is_array for atom in (*args, *results)):
+                self.feasible = False
             case ir.Call(args=args) if self.varies(*args):
                 self.kinds.update(dict.fromkeys(results, Kind.VARYING))
             case ir.If() as op:

@@ -114,14 +114,11 @@ class Gang(Emitter):
                 )
         return super().expression(statement)
 
-    def call(self, function: ir.Function, args: Sequence[Value]) -> list[Value]:
+    def call(self, function: ir.Function, args: Sequence[Value], span: Span | None) -> list[Value]:
         if all(map(is_uniform, args)):
-            return self.thread.call(function, args)
+            return self.thread.call(function, args, span)
         zeros = self.vectors([Const(result.scalar, 0) for result in function.body.results])
-        return self.lanes.one_by_one(lambda *each: self.thread.call(function, each), args, zeros)
-
-    def callee_emitter(self, code: Code, status: Value) -> Emitter:
-        return self.thread.callee_emitter(code, status)
+        return self.lanes.one_by_one(lambda *xs: self.thread.call(function, xs, span), args, zeros)
 
     # Memory
 

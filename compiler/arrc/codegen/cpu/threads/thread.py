@@ -4,18 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from arrc.codegen import calling
 from arrc.codegen.cpu import tuning
 from arrc.codegen.cpu.schedule.plan import Planner, parallel_of
 from arrc.codegen.cpu.simd.vector_loop import Box, PointEmitter, emit_loops
-from arrc.codegen.cpu.threads.scratch import KEPT_BUFFERS, constant_bytes, reuse
+from arrc.codegen.cpu.threads.scratch import (
+    KEPT_BUFFERS,
+    confined_allocations,
+    constant_bytes,
+    reuse,
+)
 from arrc.codegen.emitter import NULL, TOO_MANY_BYTES, Message
 from arrc.codegen.host import local_heap
-from arrc.codegen.llvm import POINTER, VOID, WORD, Code, Slot, Value, vector
-from arrc.codegen.records import Header, Record
+from arrc.codegen.llvm import POINTER, VOID, WORD, Code, Module, Slot, Value, vector
+from arrc.codegen.records import Call, Header, Record
 from arrc.codegen.scalars import Scalars
 from arrc.codegen.serial import run_serially
 from arrc.codegen.strided import Buffer
-from arrc.codegen.unit import Unit
+from arrc.codegen.unit import Caller, Unit
 from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
 from arrc.ir.types import I64, Const
@@ -25,20 +31,50 @@ class Thread(PointEmitter):
     """The `confined` allocations may live on its stack."""
 
     def __init__(
-        self, unit: Unit, planner: Planner, confined: set[ir.Statement], code: Code, status: Value
+        self,
+        unit: Unit,
+        planner: Planner,
+        confined: set[ir.Statement],
+        code: Code,
+        status: Value,
+        given: Record | None = None,
     ) -> None:
-        super().__init__(unit, Scalars(code), status, local_heap(code))
+        super().__init__(unit, Scalars(code), status, given.address if given else local_heap(code))
         self.planner, self.confined, self._stack_left = planner, confined, tuning.STACK_BYTES
         self._sites: list[Slot] = []
+        self.given, self._has_called = given, False
+        if given:
+            # Calls nest, and each level would take as much of the stack again.
+            self._stack_left = 0 if unit.function.summary.recursive else tuning.STACK_BYTES // 16
+            return
         # What must be set up is only known at the end.
         self._setup, self._start = code.label(), code.label()
         code.jump(self._setup)
         code.place(self._start)
 
+    @staticmethod
+    def of_function(unit: Unit, module: Module) -> Thread:
+        """For a function that a thread calls, which uses that thread's heap."""
+        code, function = calling.define(unit, module), unit.function
+        confined = set(confined_allocations(unit.ownership, function.body))
+        given = Record(code, code.params[0])
+        status = given.get(Call.STATUS, POINTER)
+        return Thread(unit, Planner(function), confined, code, status, given)
+
+    def caller_of(self, callee: ir.Function) -> Caller:
+        return Caller.THREAD
+
+    def sibling(self, unit: Unit) -> Thread:
+        return Thread.of_function(unit, self.code.module)
+
+    def context(self, callee: ir.Function) -> Record:
+        self._has_called |= callee.summary.has_arrays
+        return super().context(callee)
+
     def end(self) -> None:
         code = self.code
         code.place(self.abandon)
-        if self._sites:
+        if self._sites or self._has_called:
             code.call("arr_clear", VOID, self.heap)
         code.ret()
         code.place(self._setup)
@@ -65,6 +101,8 @@ class Thread(PointEmitter):
         return Buffer(NULL, self.code.stack(size.known, 32))
 
     def allocate_bytes(self, size: Value, span: Span | None) -> Buffer:
+        if self.given:
+            return super().allocate_bytes(size, span)
         self._sites.append(site := self.code.empty_slot(vector(WORD, KEPT_BUFFERS)))
         handle = reuse(self.code, self.heap, Value(POINTER, site.ref), size)
         message: Message = ["out of memory: there is no room for ", (I64, size), " or more bytes"]

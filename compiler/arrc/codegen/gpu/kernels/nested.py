@@ -9,7 +9,12 @@ This is Futhark's intra-block parallelism at the scale of a warp, so it needs no
 
 from __future__ import annotations
 
-from arrc.codegen.gpu.access_patterns import has_output, inner_operations, reads_rows
+from arrc.codegen.gpu.access_patterns import (
+    calls_with_arrays,
+    has_output,
+    inner_operations,
+    reads_rows,
+)
 from arrc.codegen.gpu.arena import Arena
 from arrc.codegen.gpu.kernels.segmented import subwarp_size
 from arrc.codegen.gpu.launch import DeviceHost, Kernel
@@ -24,6 +29,8 @@ from arrc.ir.types import Const
 
 def suits_subwarps(op: ir.Parallel) -> bool:
     """Whether points are independent, and may hold enough parallel work to share."""
+    if calls_with_arrays(op.body):
+        return False  # Each lane would get arrays of its own.
     lengths = [inner.space[-1] for inner in inner_operations(op.body) if inner.space]
     short = all(isinstance(length, Const) and length.value < WARP for length in lengths)
     return not short and not has_output(op, ir.Reduce, ir.Scan, ir.Filter, ir.Hist)

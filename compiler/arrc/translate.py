@@ -1,0 +1,181 @@
+"""Separate compilation: each function goes through the passes and code generation, or is cached.
+
+The disk cache's key is the staged function's fingerprint, so a hit skips the optimiser, and the
+LLVM IR that it gives then finds its machine code in the cache too. Spans, constant data and callees
+are stored as references to those of the function, so they are this process's own.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import os
+import pickle
+import zlib
+from collections.abc import Collection, Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from arrc.codegen.calling import finished
+from arrc.codegen.cpu.host import CpuHost
+from arrc.codegen.cpu.target import target
+from arrc.codegen.cpu.threads.thread import Thread
+from arrc.codegen.llvm import Module
+from arrc.codegen.unit import Caller, Import, Translation, Unit
+from arrc.diagnostics import Span
+from arrc.ir import nodes as ir
+from arrc.ir.fingerprint import fingerprint
+from arrc.ir.traverse import callees
+from arrc.passes.pipeline import optimise
+from arrc.runtime.cache import cached
+from arrc.runtime.device import Device
+from arrc.runtime.linker import Loaded
+
+_SITES_PER_UNIT = 1 << 22
+
+
+def load(
+    function: ir.Function, backend: str, disable: Collection[str], device: Device | None
+) -> Loaded:
+    """A callee stays loaded for as long as its IR lives, so later programs only link to it."""
+
+    def loaded(imported: Import) -> Loaded | None:
+        return imported.function.cache.get((backend, frozenset(disable), imported.caller))
+
+    path = [(Import(function, Caller.PYTHON), _cached(function, backend, disable, Caller.PYTHON))]
+    while True:
+        unit, translation = path[-1]
+        imports = translation.tables.imports
+        if missing := next((each for each in imports if not loaded(each)), None):
+            path.append((missing, _cached(missing.function, backend, disable, missing.caller)))
+            continue
+        done = Loaded(translation, [*filter(None, map(loaded, imports))], device)
+        if len(path) == 1:
+            return done
+        unit.function.cache[backend, frozenset(disable), unit.caller] = done
+        path.pop()
+
+
+def translations(
+    function: ir.Function, backend: str, disable: Collection[str] = ()
+) -> list[Translation]:
+    """The code of a function, and then of those that it calls."""
+    found, units = [], [(function, Caller.PYTHON)]
+    for each, caller in units:
+        found.append(translate(each, backend, disable, caller))
+        imports = ((imported.function, imported.caller) for imported in found[-1].tables.imports)
+        units += [unit for unit in imports if unit not in units]
+    return found
+
+
+def translate(
+    function: ir.Function, backend: str, disable: Collection[str], caller: Caller
+) -> Translation:
+    """`backend` is `cpu`, `cuda` or `cuda-emu`."""
+    gpu = backend != "cpu"
+
+    def optimised(staged: ir.Function, caller: Caller) -> ir.Function:
+        return optimise(staged, gpu, disable, in_kernel=caller is Caller.THREAD)
+
+    unit = Unit(function, caller, optimised, _base(function, caller))
+    if not gpu:
+        module = Module()
+        emitter = (
+            Thread.of_function(unit, module) if caller is Caller.THREAD else CpuHost(unit, module)
+        )
+        emitter.emit_function()
+        return Translation(unit.tables, finished(unit, module))
+
+    from arrc.codegen.gpu.emulator.machine import Emulated
+    from arrc.codegen.gpu.host import GpuHost
+    from arrc.codegen.gpu.nvvm import Cuda
+
+    host = GpuHost(unit, Module(), Cuda if backend == "cuda" else Emulated)
+    host.emit_function()
+    code = finished(unit, host.code.module)
+    return Translation(unit.tables, code, host.device_module.listing(), host.kernels)
+
+
+def _base(function: ir.Function, caller: Caller) -> int:
+    """Where a unit's sites start: a hash, since it is compiled without regard to its callers."""
+    if caller is Caller.PYTHON:
+        return 0
+    found = fingerprint(function)
+    identity = repr((found.digest, caller.name, [span.start for span in found.spans]))
+    return (1 + int(hashlib.sha256(identity.encode()).hexdigest()[:10], 16)) * _SITES_PER_UNIT
+
+
+def _cached(
+    function: ir.Function, backend: str, disable: Collection[str], caller: Caller
+) -> Translation:
+    """As `translate`, through the cache. `ARR_VERIFY` needs the passes to run, and bypasses it."""
+    if os.environ.get("ARR_VERIFY"):
+        return translate(function, backend, disable, caller)
+    made: list[Translation] = []
+
+    def build() -> bytes:
+        made.append(translate(function, backend, disable, caller))
+        stream = io.BytesIO()
+        _Pickler(stream, function).dump(made[0])
+        return zlib.compress(stream.getvalue(), 1)
+
+    options = backend, sorted(disable), _base(function, caller), target()
+    try:
+        entry = cached(repr((_compiler(), fingerprint(function).digest, options)), build)
+    except (RecursionError, pickle.PicklingError):
+        if not made:
+            raise
+    if made:
+        return made[0]
+    found: Translation = _Unpickler(io.BytesIO(zlib.decompress(entry)), function).load()
+    return found
+
+
+@cache
+def _compiler() -> str:
+    """Tells this compiler from any other, and from itself before an edit."""
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+def _parts(function: ir.Function) -> list[object]:
+    found = fingerprint(function)
+    return [*found.spans, *found.arrays, *found.callees]
+
+
+def _owners(function: ir.Function) -> Iterator[ir.Function]:
+    """The function, and only if need be its callees, which a pass may have inlined."""
+    yield function
+    yield from callees(function)
+
+
+class _Pickler(pickle.Pickler):
+    def __init__(self, stream: io.BytesIO, function: ir.Function) -> None:
+        super().__init__(stream, pickle.HIGHEST_PROTOCOL)
+        self._owners = _owners(function)
+        self._references: dict[int, tuple[str, int]] = {}
+
+    def persistent_id(self, part: object) -> tuple[str, int] | None:
+        if not isinstance(part, (Span, np.ndarray, ir.Function)):
+            return None
+        while id(part) not in self._references and (owner := next(self._owners, None)):
+            for k, each in enumerate(_parts(owner)):
+                self._references.setdefault(id(each), (fingerprint(owner).digest, k))
+        return self._references.get(id(part))
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, stream: io.BytesIO, function: ir.Function) -> None:
+        super().__init__(stream)
+        self._owners = _owners(function)
+        self._parts: dict[str, list[object]] = {}
+
+    def persistent_load(self, reference: Any) -> object:
+        digest, number = reference
+        while digest not in self._parts:
+            owner = next(self._owners)
+            self._parts.setdefault(fingerprint(owner).digest, _parts(owner))
+        return self._parts[digest][number]
