@@ -7,6 +7,7 @@ import inspect
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,10 @@ from arrc.check.core import Foreign
 from arrc.check.types.nodes import Type
 from arrc.runtime.executable import Counts
 from arrc.runtime.locks import ProcessLock
-from arrc.stage import trees
 from arrc.stage.signature import Data, Parameter, Staged
+from arrc.tracing.arguments import Arguments, Build, TracedCall, assign
 from arrc.tracing.cell_types import arrow_of
-from arrc.tracing.ops.stencils import Boundary
+from arrc.tracing.python.hooks import callee
 from arrc.tracing.source_spans import SpanFinder
 from arrc.tracing.trace import Options, Trace, trace
 from arrc.values.arguments import read_value
@@ -26,6 +27,7 @@ from arrc.values.describe import describe
 from arrkernel.api.display import VIEWS, View
 from arrkernel.api.function import Function
 from arrkernel.api.routine import Routine, Target
+from arrkernel.api.write_back import check_writable, write_back
 
 _REMEMBERED_CALLS = 256
 
@@ -39,42 +41,42 @@ class SharingView(View):
 
 
 class _TracedRoutine(Routine):
-    """It takes the arguments that are data, and returns the containers that the function did."""
+    """It takes the Python function's own arguments, and does to them what that function would."""
 
-    def __init__(self, traced: Trace, target: Target, has_static: bool) -> None:
-        super().__init__(traced.staged, target)
-        self.trace, self._has_static = traced, has_static
+    def __init__(self, traced: Trace, owner: Jitted, call: TracedCall, build: Build) -> None:
+        super().__init__(traced.staged, owner._target)
+        self.trace, self._flatten, self._build_value = traced, owner._flatten, build
+        self._writes, self._assignments = call.writes, call.assignments
+        self._count = len(call.results)
+        self._plain = call.is_flat and call.returns_one and not call.writes
 
     def run(self, args: Sequence[Any]) -> tuple[Any, Counts]:
-        if self._has_static:
-            args = [arg for arg in args if not _is_static(arg)]
-        result, counts = super().run(args)
-        if isinstance(result, tuple | dict):
-            result = trees.rebuild(self.trace.result, trees.leaves(result))
-        return result, counts
-
-
-def _is_static(arg: object) -> bool:
-    """Whether an argument is no data, so that the function gets it as it is."""
-    return arg is None or isinstance(arg, str | Boundary | np.dtype) or callable(arg)
-
-
-def _kind(arg: Any) -> Hashable:
-    """What matters of an argument besides its type in the language."""
-    if isinstance(arg, dict | tuple):
-        keys = tuple(arg) if isinstance(arg, dict) else type(arg)
-        return keys, *map(_kind, arg.values() if isinstance(arg, dict) else arg)
-    return (arg,) if _is_static(arg) else type(arg) in (int, float)
+        if self._plain:
+            return super().run(args)
+        arguments = self._flatten(args)
+        if self._writes:
+            others = [array for array, _ in self.trace.captured.arrays]
+            check_writable(
+                arguments, [k for k, _ in self._writes], others, self.staged.function.span
+            )
+        results, counts = super().run(arguments.leaves)
+        results = (results,) if self._count == 1 else results
+        for k, build in self._writes:
+            write_back(arguments.leaves[k], build(results, arguments), self.target.backend)
+        assign(
+            arguments, [(k, key, build(results, arguments)) for k, key, build in self._assignments]
+        )
+        return self._build_value(results, arguments), counts
 
 
 def _cache_key(arg: Any) -> object:
     """All that a routine's choice depends on, for the common arguments; else None."""
     kind = type(arg)
     if kind is np.ndarray:
-        return None if arg.dtype.hasobject else (arg.dtype, arg.shape)
-    if kind is int or isinstance(arg, np.integer):
-        return kind, int(arg)
-    return kind if kind is float or kind is bool or isinstance(arg, np.floating) else None
+        return None if arg.dtype.hasobject else (arg.dtype, arg.shape, arg.flags.c_contiguous)
+    if kind is int or kind is bool or kind is str or arg is None or isinstance(arg, np.integer):
+        return kind, arg
+    return kind if kind is float or isinstance(arg, np.floating) else None
 
 
 def _title(filename: str) -> str:
@@ -86,62 +88,87 @@ def _title(filename: str) -> str:
 
 
 class Jitted(Function):
-    """A function that is written with `ops`."""
+    """A Python function that is compiled when it is called. In a class, it is a method."""
 
-    def __init__(self, function: Callable[..., Any], target: Target, options: Options) -> None:
+    traces_in_place = True
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        target: Target,
+        options: Options,
+        static: tuple[str, ...] = (),
+    ) -> None:
         name = getattr(function, "__name__", type(function).__name__).strip("<>")
         super().__init__(name, inspect.signature(function), function.__doc__, target)
         self.__wrapped__: Callable[..., Any] = function
-        self._options = options
+        self._options, self._static = options, static
+        for each in set(static) - self.__signature__.parameters.keys():
+            raise ValueError(f"`static_argnames` has {each!r}, which is no parameter of `{name}`")
         kinds = [param.kind for param in self.__signature__.parameters.values()]
         if any(kind > inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds):
             self._arity = -1  # so that every call's arguments are bound by name
         self._by_types: dict[Hashable, list[_TracedRoutine]] = {}
         self._by_key: dict[Hashable, _TracedRoutine] = {}
-        self._for_cells: dict[Hashable, Staged] = {}
+        self._for_cells: dict[Hashable, Trace] = {}
         self._lock = ProcessLock()
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def _flatten(self, args: Sequence[Any]) -> Arguments:
+        return Arguments(dict(zip(self.__signature__.parameters, args)), self._static)
 
     def _routine_for(self, args: Sequence[Any]) -> Routine:
         key = tuple(map(_cache_key, args))
-        if (routine := self._by_key.get(key)) is None:
+        routine = self._by_key.get(key)
+        if routine is None or not routine.trace.captured.is_current():
             with self._lock():
-                routine = self._find_or_trace(args)
+                routine = self._find_or_trace(self._flatten(args))
                 if len(self._by_key) >= _REMEMBERED_CALLS:
                     self._by_key.clear()
-                if None not in key:
+                if None not in key and routine.trace.guard.integral and not self._static:
                     self._by_key[key] = routine
         return routine
 
-    def _find_or_trace(self, args: Sequence[Any]) -> _TracedRoutine:
-        params, examples, leaves = [], [], []
-        for name, arg in zip(self.__signature__.parameters, args):
-            if not _is_static(arg):
-                what = f"argument `{name}` of `{self.__name__}`"
-                params.append(Parameter(name, describe(arg, what)))
-                examples.append(arg)
-                leaves += read_value(arg, params[-1].data, what, self._target.leaf_reader)
-        routines = self._by_types.setdefault((*params, *map(_kind, args)), [])
+    def _find_or_trace(self, arguments: Arguments) -> _TracedRoutine:
+        params, leaves = [], []
+        for name, arg in zip(arguments.names, arguments.leaves):
+            what = f"argument `{name}` of `{self.__name__}`"
+            params.append(Parameter(name, describe(arg, what)))
+            leaves += read_value(arg, params[-1].data, what, self._target.leaf_reader)
+        routines = self._by_types.setdefault((*params, arguments.outline), [])
+        routines[:] = [routine for routine in routines if routine.trace.captured.is_current()]
         for routine in routines:
             if routine.trace.guard.admits(leaves):
                 return routine
+        latest: Any = None
 
-        def with_static(*data: Any) -> Any:
-            supply = iter(data)
-            return self._inline([arg if _is_static(arg) else next(supply) for arg in args])
+        def flat(*data: Any) -> Any:
+            nonlocal latest
+            call = TracedCall(arguments, data)
+            latest = call, call.finish(self._inline(call.args))
+            return call.results[0] if len(call.results) == 1 else tuple(call.results)
 
-        traced = self._trace(with_static, params, examples, leaves)
-        routines.append(_TracedRoutine(traced, self._target, len(params) < len(args)))
+        traced = self._trace(flat, params, arguments.statics, leaves)
+        routines.append(_TracedRoutine(traced, self, *latest))
         return routines[-1]
 
-    def _trace(self, body: Callable[..., Any], params: list[Parameter], *example: Any) -> Trace:
-        places = SpanFinder(_title)
+    def _trace(
+        self,
+        body: Callable[..., Any],
+        params: list[Parameter],
+        statics: Sequence[Any] = (),
+        leaves: Sequence[Any] = (),
+    ) -> Trace:
+        places, roots = SpanFinder(_title), [self.__wrapped__, *statics]
         span = places.definition(self.__wrapped__)
-        return trace(body, self.__name__, span, params, self._options, places, *example)
+        return trace(body, self.__name__, span, params, self._options, places, roots, leaves)
 
     def _inline(self, args: Sequence[Any]) -> Any:
         named: Any = dict(zip(self.__signature__.parameters, args))
         bound = inspect.BoundArguments(self.__signature__, named)
-        return self.__wrapped__(*bound.args, **bound.kwargs)
+        return callee(self.__wrapped__)(*bound.args, **bound.kwargs)
 
     # Calls from cells, which give the parameters that have no default
 
@@ -164,11 +191,11 @@ class Jitted(Function):
 
     def _spliceable(self, arguments: Sequence[Data]) -> tuple[Staged, list[Any]]:
         key, names = tuple(arguments), self._cell_parameters
-        if key not in self._for_cells:
+        if key not in self._for_cells or not self._for_cells[key].captured.is_current():
             params = list(map(Parameter, names or ["_"], arguments))
-            body = self.__wrapped__ if names else lambda _: self.__wrapped__()
-            self._for_cells[key] = self._trace(body, params).staged
-        return self._for_cells[key], []
+            body = self.__wrapped__ if names else lambda _: callee(self.__wrapped__)()
+            self._for_cells[key] = self._trace(body, params)
+        return self._for_cells[key].staged, []
 
     def show(self, view: str = "ir", after: str | None = None) -> View:
         """The last call's code: `sharing`, or any view that a compiled function has."""
@@ -197,7 +224,7 @@ class Jitted(Function):
                 return _imported, (module, self.__name__)
             # Another process may have another `__main__`, to which cloudpickle sends the code.
             self.__wrapped__.__qualname__ = f"{self.__name__}.__wrapped__"
-        return Jitted, (self.__wrapped__, self._target, self._options)
+        return Jitted, (self.__wrapped__, self._target, self._options, self._static)
 
     def __repr__(self) -> str:
         return f"<jit {self.__name__}({', '.join(self.__signature__.parameters)})>"
@@ -211,22 +238,25 @@ def jit(
     function: Callable[..., Any] | None = None,
     backend: str = "auto",
     disable: str | Iterable[str] = (),
+    static_argnames: str | Iterable[str] = (),
     *,
     array_sharing: bool = True,
     scalar_sharing: bool = True,
     floating: bool = True,
 ) -> Any:
-    """Compiles a function that is written with `ops`, when it is first called with new types.
+    """Compiles a function that is written with NumPy or `ops`, when it is called with new types.
 
-    `backend` and `disable` are those of `compile`. The other options switch off the sharing of
-    values that are used twice, and the floating of array work out of lambdas.
+    `backend` and `disable` are those of `compile`. The parameters in `static_argnames` reach the
+    function as they are, and each of their values gets code of its own. The other options switch
+    off the sharing of values that are used twice, and the floating of array work out of lambdas.
     """
+    static = (static_argnames,) if isinstance(static_argnames, str) else tuple(static_argnames)
     target, options = Target.of(backend, disable), Options(array_sharing, scalar_sharing, floating)
 
     def decorate(function: Callable[..., Any]) -> Jitted:
         if not callable(function):
             raise TypeError(f"`jit` takes a function, not a {type(function).__name__}")
         plain = function.__wrapped__ if isinstance(function, Jitted) else function
-        return Jitted(plain, target, options)
+        return Jitted(plain, target, options, static)
 
     return decorate if function is None else decorate(function)

@@ -61,8 +61,8 @@ def test_arguments_in_any_form():
     f = jit(lambda rows: ops.map(lambda row: row["a"] * row["b"], rows), backend="interp")
     assert f(records).tolist() == [2, 12]
     assert dot([1, 2], np.arange(4)[::-2]) == 5
-    with pytest.raises(TypeError, match="complex"):
-        dot(XS * 1j, XS)
+    with pytest.raises(TypeError, match="dates"):
+        dot(XS.astype("M8[s]"), XS)
 
 
 def test_a_jit_function_calls_another():
@@ -81,18 +81,16 @@ def escape(xs):
 
 
 MISTAKES = [
-    (lambda xs: ops.map(lambda x: x if x > 0 else 0, xs), "ops.cond"),
-    (lambda xs: xs[0] > 0 and xs[1] > 0, "ops.cond"),
-    (lambda xs: ops.fold1(max, xs), "np.maximum"),
-    (lambda xs: math.exp(xs[0]), "np.exp"),
-    (lambda xs: ops.generate(3, lambda i: XS[i]), "ops.use"),
-    (lambda xs: len(xs), r"xs.shape\[0\]"),
+    (lambda xs: 1 if xs > 0 else 0, "ambiguous"),
+    (lambda xs: xs if xs[0] > 0 else 0, r"\[\]float32 on one path and int64 on another"),
+    (lambda xs: math.factorial(xs.argmax()), "Python needs this value now"),
+    (lambda xs: xs.tofile("xs"), "`.tofile` is not available"),
     (lambda xs: xs & 1, "`bitwise_and` does not apply to float32 and int64"),
     (lambda xs: xs[xs[0]], "an index must be an integer, not float32"),
     (lambda xs: xs[0, 1], "1 dimension cannot take 2 indices"),
-    (lambda xs: np.sort(xs), "`np.sort` is not available"),
-    (lambda xs: np.linalg.norm(xs), "`np.linalg.norm` is not available"),
-    (lambda xs: np.sum(xs, dtype="f8"), "unexpected keyword argument .dtype"),
+    (lambda xs: np.packbits(xs), "`np.packbits` is not available"),
+    (lambda xs: np.linalg.tensorinv(xs), "`np.linalg.tensorinv` is not available"),
+    (lambda xs: np.add(xs, 1, order="F"), "unexpected keyword argument .order"),
     (lambda xs: ops.map(xs, np.exp), "order of the arguments"),
     (lambda xs: ops.zip_with(lambda x: x, xs, xs), "takes 1 argument.*given 2"),
     (lambda xs: ops.zip_with(add, xs, xs[None]), "1 and 2 dimensions"),

@@ -167,3 +167,8 @@ def test_where_guards_what_can_fail(backend):
     assert quotients.tolist() == [4, -1, 2] and picked.tolist() == [9, 7, 0]
     with pytest.raises(RunError, match="division by zero"):
         jit(operator.floordiv, backend=backend)(np.array([7]), np.array([0]))
+
+
+def test_halves_are_added_as_singles():
+    image = np.full((64, 64), 128, "f2")
+    agree(lambda m: {"mean": m.mean(), "rows": m.mean(axis=0)}, [image], backend="cpu")

@@ -153,7 +153,7 @@ def test_work_that_can_fail_stays_under_a_guard_that_varies():
 
 
 def doubled(x, times):
-    for _ in range(times):
+    for _ in [None] * times:  # a loop over a list is unrolled
         x = x + x
     return x
 
@@ -207,7 +207,7 @@ def test_a_long_chain_needs_no_recursion():
 
 def test_a_long_chain_of_conds_is_not_nested_deeply():
     def lookup(k, last):
-        for n in range(500):
+        for n in list(range(500)):
             last = ops.cond(k == n, n * n, last)
         return last
 

@@ -69,4 +69,6 @@ def outline(tree: Any, leaf: Callable[[Any], str] = lambda _: "_") -> str:
         return "{" + ", ".join(f"{key}: {outline(tree[key], leaf)}" for key in _keys(tree)) + "}"
     if isinstance(tree, tuple):
         return f"({', '.join(outline(part, leaf) for part in tree)}{',' * (len(tree) == 1)})"
+    if isinstance(tree, Branch):
+        return type(tree).__name__ + outline(tuple(tree.parts()), leaf)
     return leaf(tree)

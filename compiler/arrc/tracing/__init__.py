@@ -10,8 +10,6 @@ from __future__ import annotations
 from contextvars import ContextVar
 from typing import Any
 
-from arrc.stage import trees
-
 # The `graph.Graph` under construction. It is here so that a plain call imports none of the rest.
 GRAPH: ContextVar[Any] = ContextVar("graph", default=None)
 
@@ -23,8 +21,11 @@ class Symbolic:
 
 
 def holds_traced(value: object) -> bool:
-    parts = value if isinstance(value, list) else trees.children(value)
-    return isinstance(value, Symbolic) if parts is None else any(map(holds_traced, parts))
+    if isinstance(value, slice):
+        value = value.start, value.stop, value.step
+    if isinstance(value, tuple | list | dict):
+        return any(map(holds_traced, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, Symbolic)
 
 
 def being_traced(values: object) -> bool:

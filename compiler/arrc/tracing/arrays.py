@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 
 from arrc.ir import nodes as ir
-from arrc.ir.prims import ADD, LT, MAX, MIN, NE, QUOT, SUB
+from arrc.ir.prims import ADD, LE, LT, MAX, MIN, NE, QUOT, REM, SUB
 from arrc.ir.types import FALSE, I64, ONE, TRUE, ZERO, Atom, Const, Scalar, Var, as_var
+from arrc.tracing import bounds
 from arrc.tracing.graph import Elementwise, Graph, Shape
 from arrc.tracing.scalars import Operand, Rule, cast
 from arrc.tracing.work import can_fail
@@ -38,7 +40,21 @@ def same_shape(g: Graph, arrays: Sequence[Atom], what: str) -> list[Atom]:
 def with_sizes_of(g: Graph, array: Atom, like: Atom) -> Atom:
     """`array`, with the atoms of `like` for those of its sizes that are known to equal them."""
     shape = tuple(b if g.equal(b, a) == TRUE else a for a, b in zip(array.shape, like.shape))
+    return with_shape(g, array, shape)
+
+
+def with_shape(g: Graph, array: Atom, shape: Shape) -> Atom:
+    """`array`, with other atoms for sizes that are equal."""
     return array if shape == array.shape else g.emit(ir.Reshape(as_var(array), shape))
+
+
+def in_bounds(g: Graph, index: Atom | ir.Checked, size: Atom) -> Atom:
+    """A position that has passed its check."""
+    if not isinstance(index, ir.Checked):
+        return index
+    i = index.position
+    inside = g.all([g.formula(LE, ZERO, i), g.formula(LT, i, size)])
+    return g.checked(i, inside, "index [", i, "] is out of bounds for an axis of size ", size)
 
 
 # Broadcasting
@@ -71,30 +87,64 @@ def elementwise(g: Graph, rule: Rule, operands: Sequence[Atom]) -> Atom:
     return result
 
 
-def broadcast(g: Graph, rule: Rule, operands: Sequence[Atom]) -> Atom:
-    """`rule` on the elements of operands that are broadcast together."""
-    shapes = [operand.shape for operand in operands if operand.shape]
+def broadcast_shape(g: Graph, shapes: Iterable[Shape]) -> Shape:
     shape: Shape = ()
     for each in shapes:
         shape = _broadcast_shape(g, shape, each)
+    return shape
+
+
+def reader(g: Graph, array: Atom, shape: Shape, *message: str | Atom) -> Callable[[Shape], Atom]:
+    """The element at each index of an array that is broadcast to `shape`."""
+    sizes = zip(shape[len(shape) - len(array.shape) :], array.shape)
+    full = [FALSE if n == ONE else g.equal(size, n) for size, n in sizes]
+    fits = (g.either(f, g.equal(n, ONE)) for f, n in zip(full, array.shape) if f != TRUE)
+    array = g.checked(array, g.all(fits), *message)
+
+    def element(index: Shape) -> Atom:
+        last = index[len(index) - len(full) :]
+        return g.element(array, [g.select(f, i, ZERO) for f, i in zip(full, last)])
+
+    return element
+
+
+def readers(g: Graph, arrays: Sequence[Atom]) -> tuple[Shape, list[Callable[[Shape], Atom]]]:
+    """The shape to which arrays are broadcast together, and a `reader` for each."""
+    shapes = [array.shape for array in arrays if array.shape]
+    shape = broadcast_shape(g, shapes)
     listed = [part for each in shapes for part in (" and ", *shown(each))][1:]
-    arrays, kept = [], []
-    for operand in operands:
-        sizes = zip(shape[len(shape) - len(operand.shape) :], operand.shape)
-        full = [FALSE if own == ONE else g.equal(size, own) for size, own in sizes]
-        fits = (g.either(f, g.equal(n, ONE)) for f, n in zip(full, operand.shape) if f != TRUE)
-        message = "arrays of the shapes ", *listed, " cannot be broadcast together"
-        arrays.append(g.checked(operand, g.all(fits), *message))
-        kept.append(full)
+    message = "arrays of the shapes ", *listed, " cannot be broadcast together"
+    return shape, [reader(g, array, shape, *message) for array in arrays]
 
-    def element(array: Atom, full: list[Atom], index: Shape) -> Atom:
-        own = index[len(index) - len(full) :]
-        return g.element(array, [g.select(f, i, ZERO) for f, i in zip(full, own)])
 
-    def body(*index: Atom) -> list[Atom]:
-        return [rule(*(element(array, full, index) for array, full in zip(arrays, kept)))]
+def broadcast(g: Graph, rule: Rule, operands: Sequence[Atom]) -> Atom:
+    """`rule` on the elements of operands that are broadcast together."""
+    shape, reads = readers(g, operands)
+    return g.nest(shape, lambda *index: [rule(*(read(index) for read in reads))])[0]
 
-    return g.nest(shape, body)[0]
+
+def broadcast_to(g: Graph, array: Atom, shape: Shape) -> Atom:
+    """As in an assignment, the array may have more axes, if those in front have size 1."""
+    message = "the shape ", *shown(array.shape), " cannot be broadcast to ", *shown(shape)
+    if extra := array.shape[: max(0, len(array.shape) - len(shape))]:
+        fits = g.all(g.equal(size, ONE) for size in extra)
+        array = g.element(g.checked(array, fits, *message), [ZERO] * len(extra))
+    if len(array.shape) == len(shape) and g.all(map(g.equal, shape, array.shape)) == TRUE:
+        return with_shape(g, array, shape)
+    read = reader(g, array, shape, *message)
+    return g.nest(shape, lambda *index: [read(index)])[0]
+
+
+def unravelled(g: Graph, position: Atom, shape: Shape) -> Shape:
+    """The index of the element at a position in row-major order."""
+    index: Shape = ()
+    for size in shape[:0:-1]:
+        divisor = g.formula(MAX, size, ONE)
+        position, index = (
+            g.apply(QUOT, position, divisor),
+            (g.apply(REM, position, divisor), *index),
+        )
+    return (position, *index) if shape else ()
 
 
 def converted(g: Graph, operand: Operand, type: Scalar) -> Atom:
@@ -179,8 +229,24 @@ def whole(size: Atom) -> ir.Slice:
     return ir.Slice(ZERO, size, ONE)
 
 
+def _slice_in_bounds(g: Graph, n: Atom, start: Atom | None, stop: Atom | None) -> ir.Slice | None:
+    """A slice that varies with a loop's counter, and is proved to need no clamping."""
+    given = [bound for bound in (start, stop) if bound]
+    if not given or all(map(g.assumptions.example, (n, *given))):
+        return None
+    first, last = (
+        g.plus(n, bound) if isinstance(bound, Const) and bound.value < 0 else bound
+        for bound in (start or ZERO, stop or n)
+    )
+    if not all(bounds.at_most(g, *pair) for pair in pairwise((ZERO, first, last, n))):
+        return None
+    return ir.Slice(first, bounds.atom_of(g, bounds.affine(g, last) - bounds.affine(g, first)), ONE)
+
+
 def slice_of(g: Graph, n: Atom, start: Atom | None, stop: Atom | None, step: Atom) -> ir.Slice:
     """Python's slice of `n` positions: a negative bound counts from the end, and both clamp."""
+    if step == ONE and (proved := _slice_in_bounds(g, n, start, stop)):
+        return proved
     f = g.formula
     step = g.checked(step, f(NE, step, ZERO), "a slice's step cannot be zero")
     backwards = g.assumptions.settle(f(LT, step, ZERO))

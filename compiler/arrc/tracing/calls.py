@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -10,13 +11,22 @@ import numpy as np
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
 from arrc.ir.traverse import Substitution, map_parts
-from arrc.ir.types import BOOL, FALSE, I64, Atom, Const, Scalar, Var
-from arrc.stage import trees
-from arrc.stage.signature import ArrayOf, Data, RecordOf, Staged, field_order, leaf_types
+from arrc.ir.types import BOOL, FALSE, I64, ONE, ZERO, Atom, Const, Scalar, Var
+from arrc.stage import stage_function, trees
+from arrc.stage.signature import (
+    ArrayOf,
+    ComplexOf,
+    Data,
+    RecordOf,
+    Staged,
+    field_order,
+    leaf_data,
+)
 from arrc.tracing import arrays
 from arrc.tracing.graph import Graph, current
+from arrc.tracing.numpy.common import converted
 from arrc.tracing.scalars import Operand
-from arrc.tracing.values import Traced, described, operand, operation
+from arrc.tracing.values import Complex, Traced, described, operand, operation, traced
 from arrc.values.kinds import array_type, peel
 from arrc.values.results import build_record
 
@@ -32,8 +42,9 @@ def _fields(value: Any) -> dict[str, Any] | None:
 def data_of(value: Any) -> Data:
     if (fields := _fields(value)) is not None:
         return RecordOf(tuple((name, data_of(part)) for name, part in fields.items()))
-    atom = operand(value).atom
-    return array_type(atom.scalar, len(atom.shape))
+    value = traced(value)
+    part = Scalar.of(value.real.dtype)
+    return array_type(ComplexOf(part) if isinstance(value, Complex) else part, value.ndim)
 
 
 def leaves_as(value: Any, data: Data, what: str, rank: int = 0) -> list[Atom]:
@@ -45,7 +56,15 @@ def leaves_as(value: Any, data: Data, what: str, rank: int = 0) -> list[Atom]:
         case RecordOf() if fields is not None and list(fields) == [n for n, _ in data.fields]:
             parts = [leaves_as(fields[name], part, what, rank) for name, part in data.fields]
             return [leaf for part in parts for leaf in part] or [FALSE]
-        case Scalar() if fields is None:
+        case ComplexOf(part) if fields is None and traced(value).ndim == rank:
+            z = converted(value, np.result_type(part.dtype, np.complex64))
+            pair = [each._atom for each in z.parts()]
+
+            def number(*index: Atom) -> list[Atom]:
+                return [g.emit(ir.Literal(tuple(g.element(each, index) for each in pair)))]
+
+            return list(g.nest(pair[0].shape, number))
+        case Scalar() if fields is None and not isinstance(value, Complex):
             atom = operand(value).atom
             same_kind = (atom.scalar is BOOL) == (data is BOOL)
             if same_kind and atom.scalar.is_float <= data.is_float and len(atom.shape) == rank:
@@ -54,14 +73,14 @@ def leaves_as(value: Any, data: Data, what: str, rank: int = 0) -> list[Atom]:
 
 
 def _type_text(data: Data) -> str:
-    names = ("[]" * rank + str(scalar.dtype) for scalar, rank in leaf_types(data))
+    names = ("[]" * rank + str(getattr(part, "dtype", part)) for part, rank in leaf_data(data))
     return trees.outline(_in_columns(data, names), str)
 
 
 def _in_columns(data: Data, leaves: Iterator[Any]) -> Any:
     """The leaves in tuples and dicts, with no array of records."""
     element, _ = peel(data)
-    if isinstance(element, Scalar):
+    if isinstance(element, Scalar | ComplexOf):
         return next(leaves)
     if not isinstance(element, RecordOf):
         current().fail("sum types and abstract types cannot be traced")
@@ -69,7 +88,12 @@ def _in_columns(data: Data, leaves: Iterator[Any]) -> Any:
 
 
 def value_of(data: Data, leaves: Iterable[Atom]) -> Any:
-    return _in_columns(data, map(Traced, leaves))
+    def leaf(kind: tuple[Scalar | ComplexOf, int], atom: Atom) -> Any:
+        if isinstance(kind[0], Scalar):
+            return Traced(atom)
+        return Complex(*(Traced(arrays.along_last(current(), atom, k)) for k in (ZERO, ONE)))
+
+    return _in_columns(data, map(leaf, leaf_data(data), leaves))
 
 
 @operation
@@ -87,6 +111,18 @@ def call(spliceable: Spliceable, args: Sequence[Any]) -> Any:
         leaves += leaves_as(arg, param.data, what)
     leaves += [operand(np.asarray(leaf)).atom for leaf in captured]
     return value_of(staged.result, _call(g, function, leaves))
+
+
+def call_library(name: str, *args: Any) -> Any:
+    """Calls a function of the standard library, such as "sort" or "random.normal"."""
+    return call(lambda types: (_staged(name, tuple(types)), []), args)
+
+
+@functools.cache
+def _staged(name: str, types: tuple[Data, ...]) -> Staged:
+    from arrc.check.library import symbol
+
+    return stage_function(symbol(name), types)
 
 
 def _call(g: Graph, function: ir.Function, args: list[Atom]) -> Sequence[Var]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from arrc.check.types import nodes as t
 from arrc.ir.types import Atom, Const
 from arrc.stage.frames import Frame
-from arrc.stage.signature import Data, Staged
+from arrc.stage.signature import ComplexOf, Data, Staged, leaf_data
 from arrc.stage.typed import data_of, shapes_of, type_of
 
 
@@ -15,7 +15,13 @@ def arrow_of(params: Sequence[t.Type], stage: Callable[[Sequence[Data]], Staged]
     """A size of the result is a parameter's where the code shows that, and else hidden."""
     staged = stage([data_of(param, Frame()) for param in params])
     body = staged.function.body
-    shapes = (shape for param in params for shape in shapes_of(param, Frame(), lambda n, _: n))
+    shapes = []
+    for param in params:  # a complex number is two staged values, but one leaf
+        own = iter(shapes_of(param, Frame(), lambda n, _: n))
+        for element, _ in leaf_data(data_of(param, Frame())):
+            shapes.append(next(own))
+            if isinstance(element, ComplexOf):
+                next(own)
     known = {
         n: size for var, shape in zip(body.params, shapes) for n, size in zip(var.shape, shape)
     }

@@ -33,8 +33,9 @@ class _Floater(Builder):
         with self.nested() as statements:
             for statement in body.statements:
                 statement = map_bodies(statement, self.rewrite)
-                if isinstance(statement.op, ir.Parallel | ir.Loop):
-                    statement = self.float_from(statement, statement.op)
+                op = statement.op
+                if isinstance(op, ir.Parallel) or (isinstance(op, ir.Loop) and not op.count):
+                    statement = self.float_from(statement, op)
                 statements.append(statement)
         return ir.Body(body.params, tuple(statements), body.results)
 

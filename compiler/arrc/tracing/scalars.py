@@ -228,6 +228,7 @@ _RULES: dict[str, Rule] = {
     "reciprocal": _by_kind(lambda m, x: m(p.QUOT, 1, x), floats=lambda m, x: m(p.DIV, 1, x)),
     "negative": _prim(p.NEG),
     "positive": _same,
+    "conjugate": _same,
     "absolute": _by_kind(p.ABS, bools=_same),
     "fabs": _prim(p.ABS),
     "sign": _sign,

@@ -39,7 +39,7 @@ MAX_COPIES = 100_000
 
 @dataclass(eq=False, slots=True)
 class _Region:
-    """A body to be. Only a branch has a `sibling`; any other region but the root is a lambda.
+    """A body to be. Only a lazy branch has a `sibling`; other regions but the root are lambdas.
 
     It is `certain` if its owner is needed wherever that is bound. In the second sweep, `original`
     is the first sweep's region of which this is a copy.
@@ -63,9 +63,9 @@ class _Region:
 
 def _regions_of(node: Node, place: _Region, certain: bool = True) -> list[_Region]:
     op = node.statement.op
-    level = place.level if isinstance(op, ir.If) else node.level + 1
+    level = place.level if node.lazy else node.level + 1
     regions = [_Region(place, node, place.depth + 1, level, certain) for _ in bodies_of(op)]
-    if isinstance(op, ir.If):
+    if node.lazy:
         regions[0].sibling, regions[1].sibling = regions[1], regions[0]
     return regions
 
@@ -132,6 +132,7 @@ class _Placement:
             self._needs[node].append((self.root, True))
         for node in reversed(graph.nodes):
             if node in self._needs:
+                graph.merge_equals(node)
                 self._place(node, self._needs.pop(node))
         self._find_exposed()
 
@@ -147,7 +148,7 @@ class _Placement:
         for node in self.graph.nodes:
             op = node.statement.op
             follows = not after_heavy.isdisjoint(self._makers(operands(op)))
-            if is_heavy(op) or (follows and isinstance(op, ir.If)):
+            if is_heavy(op) or (follows and node.lazy):
                 heavy.add(node)
             if follows or node in heavy:
                 after_heavy.add(node)
@@ -159,7 +160,7 @@ class _Placement:
         op = node.statement.op
         if isinstance(op, ir.Constant):
             place = self.root
-        while isinstance(op, ir.If) and place.depth > FLAT_DEPTH and place.parent and place.sibling:
+        while node.lazy and place.depth > FLAT_DEPTH and place.parent and place.sibling:
             place = place.parent
         sure = (r for use, certain in needs if certain and (r := self._surely(use, node)))
         certain = place in _outermost(sure)
@@ -297,13 +298,15 @@ def recover_sharing(
             return True
         return not graph.sizes.isdisjoint(statement.results)
 
+    graph.merge_sizes(params)
+    results = [graph.assumptions.representative(result) for result in results]
     placement = _Placement(graph, results)
     for node in reversed(placement.places):
         if placement.places[node] is placement.root and node not in placement.exposed:
             graph.raise_if_certain_to_fail(node.statement)
     binder = _Binder(placement, shared)
     root, outline = binder.bind_all(results)
-    rename = Substitution(graph.assumptions.merged_sizes(), renaming=True)
+    rename = Substitution(renaming=True)
     repeated: set[Var] = set()
 
     def fill(outline: ir.Body, region: _Region) -> ir.Body:

@@ -12,12 +12,12 @@ from types import CodeType, FrameType
 
 from arrc.diagnostics import CompileError, Source, Span
 
-_LIBRARIES = ("arrc.", "arrkernel.", "numpy.")
+_LIBRARIES = ("arrc.", "arrkernel.", "numpy.", "contextlib")
 _STORES = ("STORE_FAST", "STORE_DEREF", "STORE_FAST_LOAD_FAST")
 
 
 class TracingError(CompileError, TypeError):
-    """A mistake in a function that is written with `ops`."""
+    """A mistake in a `jit` function, or something in it that cannot be compiled."""
 
 
 class SpanFinder:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
+import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,17 +14,20 @@ from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
 from arrc.ir.insert_copies import with_copies
 from arrc.ir.traverse import map_bodies
-from arrc.ir.types import BOOL, I64, Atom, Scalar, Var, array_of, as_var
-from arrc.stage import splice, trees
-from arrc.stage.signature import ArrayOf, Data, Parameter, RecordOf, Staged
+from arrc.ir.types import BOOL, I64, TRUE, Atom, Const, Scalar, Var, array_of, as_var
+from arrc.stage import splice
+from arrc.stage.signature import ArrayOf, ComplexOf, Data, Parameter, RecordOf, Staged
 from arrc.tracing import GRAPH, holds_traced
 from arrc.tracing.assumptions import Assumptions, Guard
 from arrc.tracing.calls import data_of, leaves_as, value_of
+from arrc.tracing.captures import captured_by, check_untouched, random_state
 from arrc.tracing.floating import float_invariants
-from arrc.tracing.graph import Graph
+from arrc.tracing.graph import Graph, Plan, Retrace
+from arrc.tracing.python.heap import Heap
+from arrc.tracing.python.hooks import callee
 from arrc.tracing.sharing import recover_sharing
 from arrc.tracing.source_spans import SpanFinder
-from arrc.tracing.values import Traced
+from arrc.tracing.views import Base
 from arrc.tracing.work import Check
 
 
@@ -34,7 +40,7 @@ class Options:
 
 @dataclass(frozen=True, slots=True)
 class Trace:
-    """`staged` serves the arguments that `guard` admits. `result` is the structure to return.
+    """`staged` serves the arguments that `guard` admits, while what it has `captured` is current.
 
     `placed` is the code as sharing recovery left it, and the variables that it `repeated` under
     guards or `floated` out of lambdas.
@@ -42,7 +48,7 @@ class Trace:
 
     staged: Staged
     guard: Guard
-    result: Any
+    captured: Heap
     placed: ir.Function
     repeated: set[Var]
     floated: set[Var]
@@ -55,60 +61,72 @@ def trace(
     params: Sequence[Parameter],
     options: Options,
     places: SpanFinder,
-    examples: Sequence[Any] = (),
+    roots: Sequence[Any] = (),
     leaves: Sequence[Any] = (),
 ) -> Trace:
-    """`examples` are the arguments of a call from Python, and `leaves` their leaves."""
-    inputs = [var for param in params for var in _variables(param.data, param.name or "", ())]
-    graph = Graph(inputs, Assumptions(inputs, leaves), places)
-    graph.span = graph.scope.span = span
-    token = GRAPH.set(graph)
-    try:
-        supply = iter(inputs)
-        args = [value_of(param.data, supply) for param in params]
-        result = function(*(map(_like, args, examples) if examples else args))
-        if result is None:
-            graph.fail(f"`{name}` returns nothing", "Is a `return` missing?")
-        result = tuple(result) if isinstance(result, list) and holds_traced(result) else result
-        data = data_of(result)
-        results = leaves_as(result, data, "the result")
-    finally:
-        graph.scope.is_open = False
-        GRAPH.reset(token)
+    """`roots` are what the function may capture; `leaves` are those of a call from Python."""
+    _load_implementations()
+    plan = Plan(unrolls=not (options.array_sharing and options.scalar_sharing))
+    captured, randomness = captured_by(roots or [function]), random_state()
+    while True:
+        inputs = [var for param in params for var in _variables(param.data, param.name or "", ())]
+        graph = Graph(inputs, Assumptions(inputs, leaves), places, plan)
+        graph.span = graph.scope.span = span
+        graph.memo["captured"] = captured
+        token = GRAPH.set(graph)
+        try:
+            data, results = _run(graph, function, params, inputs)
+            break
+        except Retrace:
+            captured.restore()
+        finally:
+            graph.scope.is_open = False
+            GRAPH.reset(token)
+    check_untouched(graph, captured, randomness)
     body, repeated = recover_sharing(
         graph, inputs, results, options.array_sharing, options.scalar_sharing
     )
     body, floated = float_invariants(body) if options.floating else (body, set())
     placed = ir.Function(name, body, span), repeated, floated
     staged = Staged(ir.Function(name, _Finisher().function(body), span), tuple(params), (), data)
-    return Trace(staged, graph.assumptions.guard(), trees.map_leaves(type, result), *placed)
+    return Trace(staged, graph.assumptions.guard(), captured, *placed)
+
+
+@functools.cache
+def _load_implementations() -> None:
+    importlib.import_module("arrc.tracing.python.builtins")
+    package = importlib.import_module("arrc.tracing.numpy")
+    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+        importlib.import_module(module.name)
+
+
+def _run(
+    g: Graph, function: Callable[..., Any], params: Sequence[Parameter], inputs: list[Var]
+) -> tuple[Data, list[Atom]]:
+    """The type and the leaves of the result, which fail if any `raise` has been reached."""
+    checks = g.memo["checks"] = Base(TRUE, g.scope, None)
+    supply = iter(inputs)
+    result = callee(function)(*(value_of(param.data, supply) for param in params))
+    if result is None:
+        g.fail("the function returns nothing", "Is a `return` missing?")
+    result = tuple(result) if isinstance(result, list) and holds_traced(result) else result
+    data = data_of(result)
+    first, *rest = leaves_as(result, data, "the result")
+    return data, [g.checked(first, checks.read(g), "a check has failed"), *rest]
 
 
 def _variables(data: Data, name: str, shape: tuple[Atom, ...]) -> list[Var]:
     match data:
         case Scalar():
             return [Var(array_of(data, shape), name)]
+        case ComplexOf(part):
+            return _variables(part, name, (*shape, Const(I64, 2)))
         case ArrayOf(element):
             return _variables(element, name, (*shape, Var(I64, "n")))
         case RecordOf(fields):
             parts = fields or (("", BOOL),)
             return [var for _, part in parts for var in _variables(part, name, shape)]
     raise TypeError(f"argument `{name}` has a sum type or an abstract one, which cannot be traced")
-
-
-def _like(value: Any, example: Any) -> Any:
-    """A traced argument in the containers that the caller used. Python's numbers stay weak."""
-    if isinstance(value, Traced):
-        return Traced(value._atom, weak=type(example) in (int, float))
-    if isinstance(example, dict):
-        parts = value if isinstance(value, dict) else {str(k): v for k, v in enumerate(value)}
-        return {key: _like(parts[str(key)], part) for key, part in example.items()}
-    if isinstance(example, tuple):
-        names = getattr(example, "_fields", map(str, range(len(example))))
-        items = [value[name] for name in names] if isinstance(value, dict) else value
-        new = list(map(_like, items, example))
-        return type(example)(*new) if hasattr(example, "_fields") else tuple(new)
-    return value
 
 
 class _Finisher(Builder):

@@ -12,13 +12,13 @@ from arrc.stage import trees
 from arrc.tracing import arrays
 from arrc.tracing.graph import current
 from arrc.tracing.ops.folds import ignore
+from arrc.tracing.ops.lambdas import invoke
 from arrc.tracing.ops.shapes import Lambda
 from arrc.tracing.scalars import Operand, promoted
 from arrc.tracing.values import (
     Traced,
     atoms,
     described,
-    invoke,
     operand,
     operands,
     operation,

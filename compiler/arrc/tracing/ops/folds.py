@@ -14,12 +14,12 @@ from arrc.stage import trees
 from arrc.tracing import arrays
 from arrc.tracing.graph import Shape, current
 from arrc.tracing.monoids import Element, Monoid, reduced
+from arrc.tracing.ops.lambdas import invoke
 from arrc.tracing.ops.shapes import Lambda, columns, index_value, tabulated
 from arrc.tracing.scalars import Operand, cast, promoted
 from arrc.tracing.values import (
     Traced,
     described,
-    invoke,
     operands,
     operation,
     positions,
@@ -207,7 +207,7 @@ def permute(f: Lambda, defaults: Any, target: Lambda, array: Any) -> Any:
     vectors = [arrays.flat(g, part) for part in parts]
 
     def send(i: Atom) -> list[Atom]:
-        place = _place(invoke(target, index_value(_unravelled(i, parts[0].shape))), shape)
+        place = _place(invoke(target, index_value(arrays.unravelled(g, i, parts[0].shape))), shape)
         return [*place, *monoid.wrap(monoid.reader(vectors, ())(i))]
 
     into = bins if monoid.is_known else g.nest(shape, lambda *_: monoid.neutral)
@@ -221,14 +221,6 @@ def permute(f: Lambda, defaults: Any, target: Lambda, array: Any) -> Any:
         return monoid.unwrap(monoid.join(monoid.wrap(old), new))
 
     return wrapped(defaults, g.nest(shape, with_default))
-
-
-def _unravelled(position: Atom, shape: Shape) -> Shape:
-    index: Shape = ()
-    for size in shape[:0:-1]:
-        rest, last = divmod(Traced(position), Traced(size))
-        position, index = rest._atom, (last._atom, *index)
-    return (position, *index) if shape else ()
 
 
 def _place(target: Any, shape: Shape) -> Shape:

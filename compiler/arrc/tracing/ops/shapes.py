@@ -10,11 +10,11 @@ from arrc.ir.types import Atom
 from arrc.stage import trees
 from arrc.tracing import arrays
 from arrc.tracing.graph import Shape, current
+from arrc.tracing.ops.lambdas import invoke
 from arrc.tracing.values import (
     Traced,
     atoms,
     described,
-    invoke,
     operation,
     positions,
     traced,
@@ -108,7 +108,7 @@ def fill(shape: Any, value: Any) -> Any:
 @operation
 def shape(array: Any) -> tuple[Any, ...]:
     """The size of each axis."""
-    return Traced(columns(array)[0]).shape
+    return tuple(Traced(columns(array)[0]).shape)
 
 
 @operation

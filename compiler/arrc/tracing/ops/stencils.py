@@ -10,9 +10,10 @@ from arrc.ir.prims import ADD, LE, LT, MAX, MIN, MOD, SUB
 from arrc.ir.types import ONE, ZERO, Atom
 from arrc.stage import trees
 from arrc.tracing.graph import Graph, Shape, current
+from arrc.tracing.ops.lambdas import invoke, parameter_names
 from arrc.tracing.ops.shapes import Lambda, columns, tabulated
 from arrc.tracing.scalars import Operand, cast, promoted
-from arrc.tracing.values import described, invoke, operands, operation, parameter_names, wrapped
+from arrc.tracing.values import described, operands, operation, wrapped
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,272 @@
+"""A call from Python as flat data: its arguments in, and its results and writes out.
+
+    f(sim, (2.0, "fast"))       ->      leaves [sim.u, sim.t, 2.0], and a hashable outline
+
+The function runs on copies of the containers and objects, which hold traced values. What it has
+written to an array, or assigned to an item or an attribute, is one more result of the compiled
+code, and is then put into the caller's own.
+"""
+
+from __future__ import annotations
+
+import copy
+import enum
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from arrc.stage import trees
+from arrc.tracing.graph import current
+from arrc.tracing.numpy.common import new_array
+from arrc.tracing.ops.stencils import Boundary
+from arrc.tracing.python.heap import UNBOUND, attributes_of, is_record, unchanged
+from arrc.tracing.values import Array, Traced, traced
+from arrc.values.describe import describe, looks_like_data
+
+_STATIC = (str, bool, slice, range, enum.Enum, np.dtype, Boundary, type(None), type(...), type(np))
+_NUMBERS = (int, float, complex, np.number, np.bool_)
+
+# Gives a value of the caller's from the compiled code's results and the call's arguments.
+Build: TypeAlias = Callable[[Sequence[Any], "Arguments"], Any]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Static:
+    """An argument that the function gets as it is. Each value of it has code of its own."""
+
+    value: Any
+
+    def _key(self) -> Any:
+        try:
+            hash(self.value)
+        except TypeError:
+            plain = isinstance(self.value, list | dict | set | slice)
+            return repr(self.value) if plain else id(self.value)
+        return (
+            type(self.value),
+            self.value,
+            isinstance(self.value, tuple | float) and repr(self.value),
+        )
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Static) and self._key() == other._key()
+
+
+def _entries(value: Any) -> dict[Any, Any] | None:
+    """The items or the attributes of a container or an object."""
+    if isinstance(value, dict):
+        return dict(value)
+    if isinstance(value, tuple | list):
+        return dict(enumerate(value))
+    if is_record(value):
+        found = {name: getattr(value, name, UNBOUND) for name in attributes_of(value)}
+        return {name: part for name, part in found.items() if part is not UNBOUND}
+    return None
+
+
+def _put(container: Any, key: Any, value: Any) -> None:
+    if isinstance(container, dict | list):
+        container[key] = value
+    else:
+        object.__setattr__(container, key, value)
+
+
+def _with_entries(like: Any, entries: dict[Any, Any]) -> Any:
+    if isinstance(like, tuple):
+        return type(like)(*entries.values()) if hasattr(like, "_fields") else (*entries.values(),)
+    result = copy.copy(like)
+    for key, value in entries.items():
+        _put(result, key, value)
+    return result
+
+
+def _is_array_like(value: Any) -> bool:
+    """A list is taken for an array, unless its items could not be an array's."""
+    if not isinstance(value, list):
+        return not isinstance(value, tuple | dict) and looks_like_data(value)
+    if all(isinstance(item, np.ndarray) for item in value):
+        return len({(item.shape, item.dtype) for item in value}) == 1
+    return _is_data(value)
+
+
+class Arguments:
+    """`leaves` are the data, which `names` describe, and `outline` is all the rest.
+
+    `containers` are the lists, dicts and objects that the function could change.
+    """
+
+    def __init__(self, named: dict[str, Any], static: Sequence[str] = ()) -> None:
+        self.named = named
+        self.leaves: list[Any] = []
+        self.names: list[str] = []
+        self.containers: list[Any] = []
+        self.statics: list[Any] = []
+        self.outline = tuple(
+            self._static(value) if name in static else self._flatten(value, name, True)
+            for name, value in named.items()
+        )
+
+    def _static(self, value: Any) -> Static:
+        self.statics.append(value)
+        return Static(value)
+
+    def _flatten(self, value: Any, name: str, strict: bool) -> Any:
+        """Outside an object, what is neither data nor `_STATIC` is an error."""
+        if isinstance(value, _STATIC) or (type(value) is int and not -(2**63) <= value < 2**63):
+            return self._static(value)
+        array_like = isinstance(value, _NUMBERS) or _is_array_like(value)
+        array_like |= strict and isinstance(value, list) and not value
+        if not array_like and (entries := _entries(value)) is not None:
+            return self._container(value, entries, name, strict)
+        if (callable(value) and not array_like) or isinstance(
+            value, np.random.Generator | np.random.RandomState
+        ):
+            return self._static(value)
+        if not (strict or _is_data(value)):
+            return self._static(value)
+        self.leaves.append(value)
+        self.names.append(name)
+        if type(value) is np.ndarray:
+            return "array", value.flags.c_contiguous
+        return "weak" if type(value) in (int, float, complex) else "data", True
+
+    def _container(self, value: Any, entries: dict[Any, Any], name: str, strict: bool) -> Any:
+        if not isinstance(value, tuple):
+            for k, seen in enumerate(self.containers):
+                if seen is value:
+                    return k
+            self.containers.append(value)
+        record = is_record(value)
+        self.statics += [type(value)] * record
+        parts = (
+            (
+                key,
+                self._flatten(
+                    part, f"{name}.{key}" if record else f"{name}[{key!r}]", strict and not record
+                ),
+            )
+            for key, part in entries.items()
+        )
+        return type(value), tuple(parts)
+
+
+def _is_data(value: Any) -> bool:
+    try:
+        describe(value, "")
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def assign(arguments: Arguments, assignments: Sequence[tuple[int, Any, Any]]) -> None:
+    for k, key, value in assignments:
+        _put(arguments.containers[k], key, value)
+
+
+class TracedCall:
+    """One tracing of a call. Its `writes` and `assignments` are what `finish` has found."""
+
+    def __init__(self, arguments: Arguments, data: Sequence[Any]) -> None:
+        self.results: list[Array] = []
+        self.writes: list[tuple[int, Build]] = []
+        self.assignments: list[tuple[int, Any, Build]] = []
+        self.is_flat = all(
+            isinstance(o, tuple) and isinstance(o[0], str) for o in arguments.outline
+        )
+        self.returns_one = False
+        self._names = arguments.names
+        self._arrays: dict[int, Any] = {}
+        self._written: set[int] = set()
+        self._copies: list[Any] = []
+        supply = iter(enumerate(data))
+        values = arguments.named.values()
+        self.args = [self._copy(*pair, supply) for pair in zip(values, arguments.outline)]
+        self._before = list(map(_entries, self._copies))
+
+    def _copy(self, value: Any, outline: Any, supply: Iterator[tuple[int, Any]]) -> Any:
+        if isinstance(outline, Static | int):
+            return value if isinstance(outline, Static) else self._copies[outline]
+        if isinstance(outline[0], str):
+            return self._leaf(outline[0], outline[1], supply)
+        entries = _entries(value) or {}
+        if isinstance(value, tuple):
+            return _with_entries(
+                value, {k: self._copy(entries[k], o, supply) for k, o in outline[1]}
+            )
+        self._copies.append(result := copy.copy(value))
+        for key, part in outline[1]:
+            _put(result, key, self._copy(entries[key], part, supply))
+        return result
+
+    def _leaf(self, kind: str, row_major: bool, supply: Iterator[tuple[int, Any]]) -> Any:
+        def part(value: Traced) -> Traced:
+            if kind != "array" and not value.ndim:
+                return Traced(value._atom, weak=kind == "weak")
+            array = new_array(value._atom, row_major)
+            assert array._view
+            array._view.base.site = "argument", k
+            return array
+
+        k, first = next(supply)
+        result = trees.map_leaves(part, first)
+        views = [leaf._view for leaf in trees.leaves(result)]
+        self._arrays[k] = result, views
+        return result
+
+    def finish(self, result: Any) -> Build:
+        """Notes all that the function has done, and returns how to build its result."""
+        g = current()
+        for k, (value, views) in self._arrays.items():
+            if any(view and view.base in g.versions for view in views):
+                if not isinstance(value, Array):
+                    g.fail(
+                        f"the columns of `{self._names[k]}` cannot be written to", "Pass arrays."
+                    )
+                self.writes.append((k, self._build(trees.rebuild(value, map(Traced, views)))))
+                self._written.add(k)
+        for k, (container, before) in enumerate(zip(self._copies, self._before)):
+            after = _entries(container)
+            assert after is not None and before is not None
+            if not before.keys() <= after.keys() or (
+                isinstance(container, list) and len(after) != len(before)
+            ):
+                g.fail(
+                    f"the function resizes a {type(container).__name__} in its arguments",
+                    "Return the new items instead.",
+                )
+            for key, value in after.items():
+                if not unchanged(before.get(key, UNBOUND), value):
+                    self.assignments.append((k, key, self._build(value, stored=True)))
+        build = self._build(result)
+        self.returns_one = isinstance(result, Array) and len(self.results) == 1
+        return build
+
+    def _build(self, value: Any, stored: bool = False) -> Build:
+        """What is `stored` in an argument keeps its identity, and its type if that is Python's."""
+        for k, container in enumerate(self._copies):
+            if value is container:
+                return lambda _, arguments: arguments.containers[k]
+        if isinstance(value, (Array, np.ndarray, *_NUMBERS)):
+            return self._data(traced(value), stored)
+        if (entries := _entries(value)) is None:
+            if callable(value) or isinstance(value, Iterator):
+                current().fail(f"a compiled function cannot return a {type(value).__name__}")
+            return lambda *_: value
+        parts = {key: self._build(part, stored) for key, part in entries.items()}
+        return lambda *given: _with_entries(value, {k: part(*given) for k, part in parts.items()})
+
+    def _data(self, value: Any, stored: bool) -> Build:
+        first, view = len(self.results), value.real._view
+        for k, (given, views) in self._arrays.items():
+            same = view and views[0] and view.same_as(views[0]) and type(given) is type(value)
+            if same and (stored or k in self._written):
+                return lambda _, arguments: arguments.leaves[k]
+        self.results.append(value)
+        if stored and value.real._weak:
+            return lambda results, _: results[first].item()
+        return lambda results, _: results[first]

@@ -1,0 +1,139 @@
+"""NumPy's ufuncs on complex numbers, in terms of those on real ones."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from arrc.ir.types import Const
+from arrc.tracing.graph import current
+from arrc.tracing.numpy.common import converted, elementwise, kind_of
+from arrc.tracing.values import Complex, Traced
+
+
+def apply_complex(ufunc: np.ufunc, args: Sequence[Any]) -> Any:
+    if ufunc.__name__ not in _RULES:
+        current().fail(f"`{ufunc.__name__}` is not available on complex numbers")
+    *types, _ = ufunc.resolve_dtypes((*map(kind_of, args), None))
+
+    def on_elements(*elements: Any) -> Any:
+        # A real factor or term stays real, which saves work on its zero.
+        mixed = ufunc in (np.add, np.subtract, np.multiply, np.divide)
+        kept = (mixed and not isinstance(x, Complex) for x in elements)
+        wanted = (np.finfo(type).dtype if real else type for type, real in zip(types, kept))
+        return _RULES[ufunc.__name__](*map(converted, elements, wanted))
+
+    return elementwise(on_elements, *args)
+
+
+def _add(a: Any, b: Any) -> Complex:
+    imags = [z.imag for z in (a, b) if isinstance(z, Complex)]
+    return Complex(a.real + b.real, sum(imags[1:], imags[0]))
+
+
+def _multiply(a: Any, b: Any) -> Complex:
+    a, b = (a, b) if isinstance(a, Complex) else (b, a)
+    if not isinstance(b, Complex):
+        return Complex(a.real * b, a.imag * b)
+    return Complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
+
+
+def _divide(a: Any, b: Any) -> Any:
+    """Smith's method, which does not overflow where the quotient does not."""
+    if not isinstance(b, Complex):
+        return Complex(a.real / b, a.imag / b)
+    wide = abs(b.real) >= abs(b.imag)
+    large, small = np.where(wide, b.real, b.imag), np.where(wide, b.imag, b.real)
+    x, y = np.where(wide, a.real, a.imag), np.where(wide, a.imag, a.real)
+    ratio = np.where(large == 0, 0, small / large)
+    scale = 1 / (large + small * ratio)
+    return Complex((x + y * ratio) * scale, np.where(wide, y - x * ratio, x * ratio - y) * scale)
+
+
+def _exp(z: Any) -> Complex:
+    size = np.exp(z.real)
+    return Complex(size * np.cos(z.imag), np.where(z.imag == 0, z.imag, size * np.sin(z.imag)))
+
+
+def _log(z: Any) -> Complex:
+    return Complex(np.log(abs(z)), np.arctan2(z.imag, z.real))
+
+
+def _sqrt(z: Any) -> Complex:
+    large = np.sqrt(abs(z) / 2 + abs(z.real) / 2)
+    small = np.where(large == 0, 0, abs(z.imag) / (2 * large))
+    right = z.real >= 0
+    return Complex(
+        np.where(right, large, small), np.copysign(np.where(right, small, large), z.imag)
+    )
+
+
+def _power(z: Any, w: Any) -> Any:
+    """As in NumPy, a small whole power is a product."""
+    exponent, imag = (part._atom for part in w.parts())
+    if isinstance(exponent, Const) and isinstance(imag, Const) and not imag.value:
+        n = exponent.value
+        if 0 < abs(n) < 100 and n == int(n):
+            result = z
+            for bit in bin(int(abs(n)))[3:]:
+                result = result * result * z if bit == "1" else result * result
+            return result if n > 0 else 1 / result
+    return np.where(w == 0, 1, np.where(z == 0, 0, _exp(w * _log(z))))
+
+
+def _turned(z: Any) -> Complex:
+    """`z * 1j`."""
+    return Complex(-z.imag, z.real)
+
+
+def _sinh(z: Any) -> Complex:
+    return Complex(np.sinh(z.real) * np.cos(z.imag), np.cosh(z.real) * np.sin(z.imag))
+
+
+def _cosh(z: Any) -> Complex:
+    return Complex(np.cosh(z.real) * np.cos(z.imag), np.sinh(z.real) * np.sin(z.imag))
+
+
+def _tanh(z: Any) -> Any:
+    t, u = np.tanh(z.real), np.tan(z.imag)
+    return Complex(t, u) / Complex(t.dtype.type(1) + 0 * t, t * u)
+
+
+def _either_part(test: Callable[[Any], Traced]) -> Callable[[Any], Any]:
+    return lambda z: test(z.real) | test(z.imag)
+
+
+_RULES: dict[str, Callable[..., Any]] = {
+    "add": _add,
+    "subtract": lambda a, b: _add(a, -b),
+    "multiply": _multiply,
+    "divide": _divide,
+    "power": _power,
+    "square": lambda z: z * z,
+    "reciprocal": lambda z: 1 / z,
+    "negative": lambda z: Complex(-z.real, -z.imag),
+    "positive": lambda z: z,
+    "conjugate": lambda z: Complex(z.real, -z.imag),
+    "absolute": lambda z: np.hypot(z.real, z.imag),
+    "sign": lambda z: np.where(z == 0, z, z / abs(z)),
+    "rint": lambda z: Complex(np.rint(z.real), np.rint(z.imag)),
+    "exp": _exp,
+    "log": _log,
+    "log2": lambda z: _log(z) / math.log(2),
+    "log10": lambda z: _log(z) / math.log(10),
+    "sqrt": _sqrt,
+    "sinh": _sinh,
+    "cosh": _cosh,
+    "tanh": _tanh,
+    "sin": lambda z: -_turned(_sinh(_turned(z))),
+    "cos": lambda z: _cosh(_turned(z)),
+    "tan": lambda z: -_turned(_tanh(_turned(z))),
+    "equal": lambda a, b: (a.real == b.real) & (a.imag == b.imag),
+    "not_equal": lambda a, b: (a.real != b.real) | (a.imag != b.imag),
+    "isnan": _either_part(np.isnan),
+    "isinf": _either_part(np.isinf),
+    "isfinite": lambda z: np.isfinite(z.real) & np.isfinite(z.imag),
+}

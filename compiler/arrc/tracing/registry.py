@@ -1,0 +1,40 @@
+"""The table of what NumPy's functions, and Python's, do on traced values.
+
+    @implements(np.ptp, method="ptp")
+    def ptp(a, axis=None, *, keepdims=False):
+        return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
+
+An implementation has the parameters of the function that it supports, under NumPy's names. It is
+called when an argument is or holds a traced value, and is written with other NumPy functions where
+it can be. A TypeError or ValueError that it raises is reported at the user's line. One that has no
+parameter `out` gets the keyword for free.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+FUNCTIONS: dict[Any, Callable[..., Any]] = {}
+METHODS: dict[str, Callable[..., Any]] = {}
+ATTRIBUTES: dict[str, Callable[..., Any]] = {}
+
+
+def implements(*functions: Any, method: str = "", attribute: str = "") -> Callable[[F], F]:
+    """Registers an implementation of functions, and perhaps of an array's method or attribute."""
+
+    def register(implementation: F) -> F:
+        FUNCTIONS.update(dict.fromkeys(functions, implementation))
+        METHODS.update(dict.fromkeys(method.split(), implementation))
+        ATTRIBUTES.update(dict.fromkeys(attribute.split(), implementation))
+        return implementation
+
+    return register
+
+
+def name_of(function: Any) -> str:
+    module = getattr(function, "__module__", None) or "builtins"
+    path = f"{module}.{getattr(function, '__qualname__', None) or function.__name__}"
+    return path.replace("numpy", "np", 1).removeprefix("builtins.")

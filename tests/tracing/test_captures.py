@@ -1,0 +1,64 @@
+"""A `jit` function sees the present values of what it captures, and its static arguments."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from arrkernel import CompileError, jit
+from tracing.against_numpy import agree, assert_same
+
+X = np.arange(4.0)
+SCALE, WEIGHTS, SETTINGS = 2, np.ones(4), SimpleNamespace(shift=[1.0], unused=0)
+
+
+def weighted(x):
+    return x * WEIGHTS * 2 + SETTINGS.shift[0]
+
+
+def test_changes_are_seen_for_every_dtype(monkeypatch):
+    traces = 0
+
+    def plain(x):
+        nonlocal traces
+        traces += 1
+        return weighted(x) * SCALE
+
+    f = jit(plain, backend="interp")
+    changes = [
+        lambda: None,
+        lambda: monkeypatch.setitem(globals(), "SCALE", 3),
+        lambda: monkeypatch.setitem(globals(), "WEIGHTS", np.ones(4)),
+        lambda: WEIGHTS.fill(5),
+        lambda: monkeypatch.setattr(SETTINGS, "shift", [2.0]),
+        lambda: SETTINGS.shift.insert(0, 7.0),
+    ]
+    for change in changes:
+        change()
+        for x in (X, X.astype("f4")):
+            assert_same(f(x), weighted(x) * SCALE)
+    monkeypatch.setattr(SETTINGS, "unused", 1)
+    f(X)
+    assert traces == 2 * len(changes)
+
+
+def test_state_outside_the_function_is_refused():
+    time = 0.0
+
+    def tick(x):
+        nonlocal time
+        time += 1
+        return x * time
+
+    with pytest.raises(CompileError, match="assigns `time`"):
+        jit(tick, backend="interp")(X)
+    assert time == 0
+
+
+def test_static_arguments():
+    def f(x, digits, shape):
+        return x.reshape(shape) * len(str(digits))
+
+    agree(f, [X, 1.5, [2, 2]], [X, 1.25, [4, 1]], static_argnames=("digits", "shape"))
+    with pytest.raises(ValueError, match="no parameter"):
+        jit(f, static_argnames="size")
