@@ -24,7 +24,6 @@ from arrc.stage.signature import (
 )
 from arrc.tracing import arrays
 from arrc.tracing.graph import Graph, current
-from arrc.tracing.numpy.common import converted
 from arrc.tracing.scalars import Operand
 from arrc.tracing.values import Complex, Traced, described, operand, operation, traced
 from arrc.values.kinds import array_type, peel
@@ -57,11 +56,11 @@ def leaves_as(value: Any, data: Data, what: str, rank: int = 0) -> list[Atom]:
             parts = [leaves_as(fields[name], part, what, rank) for name, part in data.fields]
             return [leaf for part in parts for leaf in part] or [FALSE]
         case ComplexOf(part) if fields is None and traced(value).ndim == rank:
-            z = converted(value, np.result_type(part.dtype, np.complex64))
-            pair = [each._atom for each in z.parts()]
+            pair = [arrays.converted(g, operand(x), part) for x in trees.leaves(traced(value))]
 
             def number(*index: Atom) -> list[Atom]:
-                return [g.emit(ir.Literal(tuple(g.element(each, index) for each in pair)))]
+                numbers = *(g.element(each, index) for each in pair), Const(part, 0)
+                return [g.emit(ir.Literal(numbers[:2]))]
 
             return list(g.nest(pair[0].shape, number))
         case Scalar() if fields is None and not isinstance(value, Complex):

@@ -209,7 +209,12 @@ def join_reshapes(op: ir.Reshape, ctx: Context) -> Rewrite:
     if op.shape == op.array.shape:
         return op.array
     inner = ctx.definition(op.array)
-    return ir.Reshape(inner.array, op.shape) if isinstance(inner, ir.Reshape) else None
+    if not isinstance(inner, ir.Reshape):
+        return None
+    # Between equal ranks a reshape may only rename sizes, so [3][4] -> [12] -> [2][6] stays.
+    first, rank = inner.array.shape, len(op.shape)
+    regroups = 1 < rank == len(first) != len(inner.shape) and first != op.shape
+    return None if regroups else ir.Reshape(inner.array, op.shape)
 
 
 @rule(ir.Concat)
