@@ -1,5 +1,6 @@
 /** The plugins that JupyterLab and Notebook load. */
 
+import { indentUnit } from "@codemirror/language";
 import type { JupyterFrontEndPlugin } from "@jupyterlab/application";
 import {
   EditorExtensionRegistry,
@@ -30,7 +31,8 @@ const editor: JupyterFrontEndPlugin<void> = {
       extensions: ["fut"],
       support: futhark,
     });
-    const python = (await languages.getLanguage("text/x-ipython"))?.support;
+    const ipython = await languages.getLanguage("text/x-ipython");
+    const python = [ipython?.support ?? [], indentUnit.of("    ")];
     extensions.addExtension({
       name: "jupyterlab-arr:magics",
       factory: ({ inline, model }) =>

@@ -74,12 +74,14 @@ class Lab:
         """The text in the editor that has the focus."""
         return "\n".join(self.page.locator(".cm-focused .cm-line").all_text_contents())
 
-    def screenshot(self, name):
+    def screenshot(self, name, hovering=None):
         if folder := os.environ.get("ARR_SCREENSHOTS"):
             for theme in ("Dark", "Light"):
                 self.command("apputils:change-theme", theme=f"JupyterLab {theme}")
                 self.page.locator(f"body[data-jp-theme-name$={theme}]").wait_for(state="attached")
                 self.page.locator("#jupyterlab-splash").wait_for(state="detached")
+                if hovering:
+                    hovering.hover()
                 self.page.screenshot(path=Path(folder, f"{name}-{theme.lower()}.png"))
 
 

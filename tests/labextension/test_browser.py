@@ -20,12 +20,12 @@ def spread (v: []f32) =
   let hi = f32.maximum squares
   in map (\\i -> (v[i] - lo) / (hi - lo)) (indices v)"""
 DEFINITION = """\
-def next (r: i32) =
+def step (r: i32) =
   let r' = r + 1
   let r'' =
     2 * r'
   in r'' + 1000
-next 20"""
+step 20"""
 
 
 def unindented(code):
@@ -106,12 +106,12 @@ def test_a_definition_is_typed_commented_and_run(lab, kernel):
     assert len({*keywords}) == len({*numbers}) == 1 and colour(editor) not in keywords + numbers
 
     lab.press("Control+/")
-    assert lab.source().endswith("\n-- next 20")
+    assert lab.source().endswith("\n-- step 20")
     lab.press("Control+/", "Home", "Enter", "End", *["ArrowLeft"] * 3, "Enter")
-    assert lab.source().endswith("+ 1000\n\nnext\n  20")
+    assert lab.source().endswith("+ 1000\n\nstep\n  20")
     lab.press("Shift+Enter")
-    expect(lab.document.locator(".jp-OutputArea-executeResult")).to_contain_text(
-        "1042", timeout=60_000
+    expect(lab.document.locator(".jp-OutputArea").nth(1)).to_contain_text(
+        "1042", timeout=40_000
     )
 
     lab.edit(2)
@@ -152,7 +152,7 @@ def test_the_passes_are_stepped_through(lab):
     expect(passes.locator(".arr-listing")).not_to_contain_text("squares")
     passes.get_by_label("Picture").click()
     expect(passes.locator("svg")).to_contain_text("spread, after fuse")
-    lab.screenshot("fuse-picture")
+    lab.screenshot("fuse-picture", hovering=passes.get_by_text("hi: f32", exact=True))
     passes.get_by_label("allocate", exact=True).click()
     expect(passes.locator("svg")).to_contain_text("1 array in 1 buffer")
 
@@ -187,8 +187,7 @@ def test_a_large_picture_in_an_untrusted_notebook_is_explored(lab):
     page.mouse.up()
     moved = word.bounding_box()
     assert moved["y"] + moved["height"] / 2 == pytest.approx(area["y"] + 300, abs=3)
-    word.hover()
-    lab.screenshot("zoomed")
+    lab.screenshot("zoomed", hovering=word)
 
     picture.get_by_label("Enlarge").click()
     enlarged = page.locator("dialog.arr-enlarged [data-id=graph0]")

@@ -50,5 +50,5 @@ const language = StreamLanguage.define<State>({
 
 export const futhark = new LanguageSupport(language, [
   indentOnInput(),
-  Prec.highest(indentUnit.of(" ".repeat(STEP))),
+  Prec.high(indentUnit.of(" ".repeat(STEP))),
 ]);

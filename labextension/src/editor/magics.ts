@@ -1,16 +1,12 @@
 /** Lets a cell's `%%arr` or `%%python` line override the notebook's language. */
 
-import type { LanguageSupport } from "@codemirror/language";
 import { Compartment, EditorState, type Extension, Prec } from "@codemirror/state";
 
 const MAGIC = /^\s*(?:%%(?:time|timeit|capture)\b.*\n\s*)*%%(arr|python)(?!\S)/;
 const HEAD = 500; // The characters of a cell in which its magics are sought.
 const NONE: Extension = [];
 
-export function languageByMagic(
-  languages: Record<string, LanguageSupport | undefined>,
-  source: string,
-): Extension {
+export function languageByMagic(languages: Record<string, Extension>, source: string): Extension {
   const languageOf = (text: string) => languages[MAGIC.exec(text)?.[1] ?? ""] ?? NONE;
   const override = new Compartment();
   const follow = EditorState.transactionExtender.of(({ newDoc, startState }) => {

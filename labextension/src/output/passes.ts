@@ -31,8 +31,8 @@ export class Stepper {
   private readonly modes = MODES.map((mode) =>
     button(mode, mode, () => this.show(this.position, mode)),
   );
-  private readonly previous = button("‹", "Previous pass", () => this.show(this.position - 1));
-  private readonly next = button("›", "Next pass", () => this.show(this.position + 1));
+  private readonly previous = button("‹", "Previous pass", () => this.step(-1));
+  private readonly next = button("›", "Next pass", () => this.step(1));
   private readonly caption = element("div", "arr-caption");
   private readonly content = element("div", "arr-step");
   private position = 0;
@@ -52,10 +52,21 @@ export class Stepper {
       this.content,
     );
     bindKeys(this.node, {
-      ArrowLeft: () => this.show(this.position - 1),
-      ArrowRight: () => this.show(this.position + 1),
+      ArrowLeft: () => this.step(-1),
+      ArrowRight: () => this.step(1),
     });
     this.show(passes.start);
+  }
+
+  /** The nearest pass in a direction that changed something, or a position out of range. */
+  private neighbour(direction: 1 | -1): number {
+    let position = this.position + direction;
+    while (this.passes.steps[position]?.changed === false) position += direction;
+    return position;
+  }
+
+  private step(direction: 1 | -1): void {
+    this.show(this.neighbour(direction));
   }
 
   private show(position: number, mode = this.mode): void {
@@ -64,8 +75,8 @@ export class Stepper {
     [this.position, this.mode] = [position, mode];
     press(this.tabs, position);
     press(this.modes, MODES.indexOf(mode));
-    this.previous.setAttribute("aria-disabled", String(position === 0));
-    this.next.setAttribute("aria-disabled", String(position === this.tabs.length - 1));
+    this.previous.setAttribute("aria-disabled", String(this.neighbour(-1) < 0));
+    this.next.setAttribute("aria-disabled", String(this.neighbour(1) >= this.tabs.length));
     this.caption.replaceChildren(step.about, element("span", "arr-summary", step.summary));
     const program = mode === "Picture" ? this.picture() : listing(step, mode === "Changes");
     this.content.replaceChildren(program, rules(step));

@@ -12,6 +12,8 @@ __webpack_require__.d(__webpack_exports__, {
   "default": () => (/* binding */ build)
 });
 
+// EXTERNAL MODULE: consume shared module (default) @codemirror/language@* (singleton)
+var language_singleton_ = __webpack_require__("webpack/sharing/consume/default/@codemirror/language");
 // EXTERNAL MODULE: consume shared module (default) @jupyterlab/codemirror@* (singleton)
 var codemirror_singleton_ = __webpack_require__("webpack/sharing/consume/default/@jupyterlab/codemirror");
 // EXTERNAL MODULE: consume shared module (default) @jupyterlab/launcher@* (singleton)
@@ -23,9 +25,7 @@ var ui_components_singleton_ = __webpack_require__("webpack/sharing/consume/defa
 ;// ../arrkernel/logos/logo-svg.svg
 const logo_svg_namespaceObject = "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"64\" height=\"64\" viewBox=\"0 0 64 64\">\n  <rect x=\"2\" y=\"2\" width=\"60\" height=\"60\" rx=\"13\" fill=\"#0f766e\"/>\n  <path d=\"M19 15h-7v34h7M45 15h7v34h-7\" fill=\"none\" stroke=\"#99f6e4\" stroke-width=\"4\" stroke-linecap=\"round\" stroke-linejoin=\"round\"/>\n  <path d=\"M27 47V17M27 28l12-9M27 38l12-9\" fill=\"none\" stroke=\"#fff\" stroke-width=\"4.5\" stroke-linecap=\"round\"/>\n</svg>\n";
 ;// ./style/index.css
-const style_namespaceObject = "/* Colours and fonts are the theme's. */\n\n.arr-picture,\n.arr-passes {\n  position: relative;\n  box-sizing: border-box;\n  overflow: hidden;\n  border: 1px solid var(--jp-border-color2);\n  border-radius: 6px;\n  outline: none;\n  background: var(--jp-layout-color0);\n  color: var(--jp-ui-font-color1);\n  font: var(--jp-ui-font-size1) / 1.4 var(--jp-ui-font-family);\n}\n\n.arr-picture:focus-visible,\n.arr-passes:focus-visible {\n  border-color: var(--jp-brand-color1);\n}\n\n.arr-toolbar,\n.arr-pipeline {\n  display: flex;\n  flex-wrap: wrap;\n  gap: 3px;\n  align-items: center;\n  justify-content: end;\n  padding: 5px 8px;\n}\n\n.arr-hint,\n.arr-title {\n  flex: 1;\n  overflow: hidden;\n  text-overflow: ellipsis;\n  white-space: nowrap;\n}\n\n.arr-hint,\n.arr-summary,\n.arr-where,\n.arr-about,\n.arr-heading {\n  color: var(--jp-ui-font-color2);\n  font-size: 12px;\n}\n\n.arr-button {\n  min-width: 26px;\n  padding: 2px 8px;\n  border: 1px solid var(--jp-border-color2);\n  border-radius: 4px;\n  background: var(--jp-layout-color1);\n  color: inherit;\n  font: inherit;\n  font-size: 12px;\n  cursor: pointer;\n}\n\n.arr-button:hover {\n  background: var(--jp-layout-color2);\n}\n\n.arr-unchanged,\n.arr-button[aria-disabled=\"true\"] {\n  border-style: dashed;\n  color: var(--jp-ui-font-color2);\n}\n\n.arr-button[aria-pressed=\"true\"] {\n  border-color: #1976d2;\n  background: #1976d2;\n  color: white;\n}\n\n/* A picture */\n\n.arr-picture > svg {\n  display: block;\n  width: 100%;\n  max-height: min(var(--arr-height), 78vh);\n  aspect-ratio: var(--arr-shape);\n  cursor: grab;\n  user-select: none;\n  touch-action: pan-y;\n}\n\n/* Dark fills and light text, in the same hues. */\n[data-jp-theme-light=\"false\"] .arr-picture > svg {\n  filter: invert(0.9) hue-rotate(180deg);\n}\n\n.arr-faded {\n  opacity: 0.2;\n}\n\n.arr-tooltip {\n  position: absolute;\n  box-sizing: border-box;\n  width: max-content;\n  max-width: 100%;\n  margin: 0;\n  padding: 6px 10px;\n  overflow: hidden;\n  border: 1px solid var(--jp-border-color1);\n  border-radius: 4px;\n  background: var(--jp-layout-color1);\n  box-shadow: var(--jp-elevation-z4);\n  font: 12px / 1.4 var(--jp-code-font-family);\n  pointer-events: none;\n}\n\n.arr-enlarged {\n  width: 96vw;\n  max-width: none;\n  height: 94vh;\n  max-height: none;\n  padding: 0;\n  border: 0;\n  background: none;\n}\n\n.arr-enlarged::backdrop {\n  background: rgb(0 0 0 / 55%);\n}\n\n.arr-enlarged .arr-picture {\n  display: grid;\n  grid-template: auto minmax(0, 1fr) / minmax(0, 1fr);\n  height: 100%;\n}\n\n.arr-enlarged .arr-picture > svg {\n  height: 100%;\n  max-height: none;\n  aspect-ratio: auto;\n  touch-action: none;\n}\n\n/* The passes */\n\n.arr-pipeline {\n  justify-content: start;\n  padding-top: 0;\n}\n\n.arr-caption {\n  display: flex;\n  flex-wrap: wrap;\n  column-gap: 16px;\n  align-items: baseline;\n  justify-content: space-between;\n  padding: 2px 8px 6px;\n}\n\n.arr-step {\n  display: grid;\n  grid-template-columns: minmax(0, 1fr) min(260px, 32%);\n  border-top: 1px solid var(--jp-border-color2);\n}\n\n.arr-step .arr-picture {\n  border: 0;\n}\n\n.arr-listing,\n.arr-rules {\n  position: relative;\n  max-height: 65vh;\n  padding: 6px 0;\n  overflow: auto;\n}\n\n.arr-listing code {\n  display: block;\n  width: max-content;\n  min-width: 100%;\n  font: 12px / 1.45 var(--jp-code-font-family);\n  white-space: pre;\n}\n\n.arr-listing div::before {\n  padding: 0 6px;\n  color: var(--jp-ui-font-color2);\n  content: \" \";\n}\n\n.arr-listing .arr-added {\n  background: rgb(46 160 67 / 18%);\n}\n\n.arr-listing .arr-added::before {\n  content: \"+\";\n}\n\n.arr-listing .arr-removed {\n  background: rgb(248 81 73 / 15%);\n}\n\n.arr-listing .arr-removed::before {\n  content: \"−\";\n}\n\n.arr-rules {\n  padding: 6px 10px;\n  border-left: 1px solid var(--jp-border-color2);\n}\n\n.arr-rules ul {\n  margin: 0;\n  padding: 0;\n  list-style: none;\n}\n\n.arr-rules li {\n  margin-top: 6px;\n}\n\n.arr-rules code {\n  font: 11px var(--jp-code-font-family);\n}\n\n.arr-count {\n  color: var(--jp-brand-color1);\n}\n\n.arr-rule {\n  margin: 0 6px 0 5px;\n  font-weight: 600;\n}\n\n.arr-where {\n  display: inline-block;\n}\n";
-// EXTERNAL MODULE: consume shared module (default) @codemirror/language@* (singleton)
-var language_singleton_ = __webpack_require__("webpack/sharing/consume/default/@codemirror/language");
+const style_namespaceObject = "/* Colours and fonts are the theme's. */\n\n.arr-picture,\n.arr-passes {\n  position: relative;\n  box-sizing: border-box;\n  overflow: hidden;\n  border: 1px solid var(--jp-border-color2);\n  border-radius: 6px;\n  outline: none;\n  background: var(--jp-layout-color0);\n  color: var(--jp-ui-font-color1);\n  font: var(--jp-ui-font-size1) / 1.4 var(--jp-ui-font-family);\n}\n\n.arr-picture:focus-visible,\n.arr-passes:focus-visible {\n  border-color: var(--jp-brand-color1);\n}\n\n.arr-toolbar,\n.arr-pipeline {\n  display: flex;\n  flex-wrap: wrap;\n  gap: 3px;\n  align-items: center;\n  justify-content: end;\n  padding: 5px 8px;\n}\n\n.arr-hint,\n.arr-title {\n  flex: 1;\n  overflow: hidden;\n  text-overflow: ellipsis;\n  white-space: nowrap;\n}\n\n.arr-hint,\n.arr-summary,\n.arr-where,\n.arr-about,\n.arr-heading {\n  color: var(--jp-ui-font-color2);\n  font-size: 12px;\n}\n\n.arr-button {\n  min-width: 26px;\n  padding: 2px 8px;\n  border: 1px solid var(--jp-border-color2);\n  border-radius: 4px;\n  background: var(--jp-layout-color1);\n  color: inherit;\n  font: inherit;\n  font-size: 12px;\n  cursor: pointer;\n}\n\n.arr-button:hover {\n  background: var(--jp-layout-color2);\n}\n\n.arr-unchanged,\n.arr-button[aria-disabled=\"true\"] {\n  border-style: dashed;\n  color: var(--jp-ui-font-color2);\n}\n\n.arr-button[aria-pressed=\"true\"] {\n  border-color: #1976d2;\n  background: #1976d2;\n  color: white;\n}\n\n/* A picture */\n\n.arr-picture > svg {\n  display: block;\n  width: 100%;\n  max-height: min(var(--arr-height), 72vh);\n  aspect-ratio: var(--arr-shape);\n  cursor: grab;\n  user-select: none;\n  touch-action: pan-y;\n}\n\n/* Dark fills and light text, in the same hues. */\n[data-jp-theme-light=\"false\"] .arr-picture > svg {\n  filter: invert(0.9) hue-rotate(180deg);\n}\n\n.arr-faded {\n  opacity: 0.2;\n}\n\n.arr-tooltip {\n  position: absolute;\n  box-sizing: border-box;\n  width: max-content;\n  max-width: 100%;\n  margin: 0;\n  padding: 6px 10px;\n  overflow: hidden;\n  border: 1px solid var(--jp-border-color1);\n  border-radius: 4px;\n  background: var(--jp-layout-color1);\n  box-shadow: var(--jp-elevation-z4);\n  font: 12px / 1.4 var(--jp-code-font-family);\n  pointer-events: none;\n}\n\n.arr-enlarged {\n  width: 96vw;\n  max-width: none;\n  height: 94vh;\n  max-height: none;\n  padding: 0;\n  border: 0;\n  background: none;\n}\n\n.arr-enlarged::backdrop {\n  background: rgb(0 0 0 / 55%);\n}\n\n.arr-enlarged .arr-picture {\n  display: grid;\n  grid-template: auto minmax(0, 1fr) / minmax(0, 1fr);\n  height: 100%;\n}\n\n.arr-enlarged .arr-picture > svg {\n  height: 100%;\n  max-height: none;\n  aspect-ratio: auto;\n  touch-action: none;\n}\n\n/* The passes */\n\n.arr-pipeline {\n  justify-content: start;\n  padding-top: 0;\n}\n\n.arr-caption {\n  display: flex;\n  flex-wrap: wrap;\n  column-gap: 16px;\n  align-items: baseline;\n  justify-content: space-between;\n  padding: 2px 8px 6px;\n}\n\n.arr-step {\n  display: grid;\n  grid-template-columns: minmax(0, 1fr) min(260px, 32%);\n  border-top: 1px solid var(--jp-border-color2);\n}\n\n.arr-step .arr-picture {\n  border: 0;\n}\n\n.arr-listing,\n.arr-rules {\n  position: relative;\n  max-height: 65vh;\n  padding: 6px 0;\n  overflow: auto;\n}\n\n.arr-listing code {\n  display: block;\n  width: max-content;\n  min-width: 100%;\n  font: 12px / 1.45 var(--jp-code-font-family);\n  white-space: pre;\n}\n\n.arr-listing div::before {\n  padding: 0 6px;\n  color: var(--jp-ui-font-color2);\n  content: \" \";\n}\n\n.arr-listing .arr-added {\n  background: rgb(46 160 67 / 18%);\n}\n\n.arr-listing .arr-added::before {\n  content: \"+\";\n}\n\n.arr-listing .arr-removed {\n  background: rgb(248 81 73 / 15%);\n}\n\n.arr-listing .arr-removed::before {\n  content: \"−\";\n}\n\n.arr-rules {\n  padding: 6px 10px;\n  border-left: 1px solid var(--jp-border-color2);\n}\n\n.arr-rules ul {\n  margin: 0;\n  padding: 0;\n  list-style: none;\n}\n\n.arr-rules li {\n  margin-top: 6px;\n}\n\n.arr-rules code {\n  font: 11px var(--jp-code-font-family);\n}\n\n.arr-count {\n  color: var(--jp-brand-color1);\n}\n\n.arr-rule {\n  margin: 0 6px 0 5px;\n  font-weight: 600;\n}\n\n.arr-where {\n  display: inline-block;\n}\n";
 // EXTERNAL MODULE: consume shared module (default) @codemirror/state@* (singleton)
 var state_singleton_ = __webpack_require__("webpack/sharing/consume/default/@codemirror/state");
 ;// ./build/editor/indentation.js
@@ -196,7 +196,7 @@ const language = language_singleton_.StreamLanguage.define({
 });
 const futhark = new language_singleton_.LanguageSupport(language, [
     (0,language_singleton_.indentOnInput)(),
-    state_singleton_.Prec.highest(language_singleton_.indentUnit.of(" ".repeat((/* inlined export .STEP */2)))),
+    state_singleton_.Prec.high(language_singleton_.indentUnit.of(" ".repeat((/* inlined export .STEP */2)))),
 ]);
 
 ;// ./build/editor/magics.js
@@ -423,8 +423,8 @@ class Stepper {
     node = dom_element("div", "arr-passes");
     tabs;
     modes = MODES.map((mode) => dom_button(mode, mode, () => this.show(this.position, mode)));
-    previous = dom_button("‹", "Previous pass", () => this.show(this.position - 1));
-    next = dom_button("›", "Next pass", () => this.show(this.position + 1));
+    previous = dom_button("‹", "Previous pass", () => this.step(-1));
+    next = dom_button("›", "Next pass", () => this.step(1));
     caption = dom_element("div", "arr-caption");
     content = dom_element("div", "arr-step");
     position = 0;
@@ -439,10 +439,19 @@ class Stepper {
         const title = dom_element("strong", "arr-title", passes.title);
         this.node.append(dom_element("div", "arr-toolbar", title, ...this.modes), dom_element("div", "arr-pipeline", this.previous, this.next, ...this.tabs), this.caption, this.content);
         bindKeys(this.node, {
-            ArrowLeft: () => this.show(this.position - 1),
-            ArrowRight: () => this.show(this.position + 1),
+            ArrowLeft: () => this.step(-1),
+            ArrowRight: () => this.step(1),
         });
         this.show(passes.start);
+    }
+    neighbour(direction) {
+        let position = this.position + direction;
+        while (this.passes.steps[position]?.changed === false)
+            position += direction;
+        return position;
+    }
+    step(direction) {
+        this.show(this.neighbour(direction));
     }
     show(position, mode = this.mode) {
         const step = this.passes.steps[position];
@@ -451,8 +460,8 @@ class Stepper {
         [this.position, this.mode] = [position, mode];
         press(this.tabs, position);
         press(this.modes, MODES.indexOf(mode));
-        this.previous.setAttribute("aria-disabled", String(position === 0));
-        this.next.setAttribute("aria-disabled", String(position === this.tabs.length - 1));
+        this.previous.setAttribute("aria-disabled", String(this.neighbour(-1) < 0));
+        this.next.setAttribute("aria-disabled", String(this.neighbour(1) >= this.tabs.length));
         this.caption.replaceChildren(step.about, dom_element("span", "arr-summary", step.summary));
         const program = mode === "Picture" ? this.picture() : listing(step, mode === "Changes");
         this.content.replaceChildren(program, rules(step));
@@ -520,6 +529,7 @@ const rendererFactory = {
 
 
 
+
 const MIME_TYPE = "text/x-futhark";
 const editor = {
     id: "jupyterlab-arr:editor",
@@ -534,7 +544,8 @@ const editor = {
             extensions: ["fut"],
             support: futhark,
         });
-        const python = (await languages.getLanguage("text/x-ipython"))?.support;
+        const ipython = await languages.getLanguage("text/x-ipython");
+        const python = [ipython?.support ?? [], language_singleton_.indentUnit.of("    ")];
         extensions.addExtension({
             name: "jupyterlab-arr:magics",
             factory: ({ inline, model }) => inline && !/gfm|markdown/.test(model.mimeType)
