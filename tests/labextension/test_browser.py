@@ -110,9 +110,7 @@ def test_a_definition_is_typed_commented_and_run(lab, kernel):
     lab.press("Control+/", "Home", "Enter", "End", *["ArrowLeft"] * 3, "Enter")
     assert lab.source().endswith("+ 1000\n\nstep\n  20")
     lab.press("Shift+Enter")
-    expect(lab.document.locator(".jp-OutputArea").nth(1)).to_contain_text(
-        "1042", timeout=40_000
-    )
+    expect(lab.document.locator(".jp-OutputArea").nth(1)).to_contain_text("1042", timeout=40_000)
 
     lab.edit(2)
     lab.type(python + "if True:\nprint('a')")

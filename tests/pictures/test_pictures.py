@@ -263,6 +263,18 @@ def test_the_passes_say_what_changed_and_which_rules_fired():
         assert "horizontal fusion" in bundle[form] and "+  lo: f32, hi: f32" in bundle[form]
 
 
+def test_a_called_function_is_shown_as_optimised_as_its_caller():
+    source = """
+    #[noinline] def energy (v: []f32) = f32.sum (map (\\x -> x * x) v)
+    def halve [n] (v: [n]f32): f32 = if n < 2 then energy v else halve v[::2] + halve v[1::2]"""
+    view = show("halve", "ir", source)
+    assert str(view).count("= parallel") == 1
+    assert {"def energy", "reduce x * x from 0.0 by (+)"} <= set(words(view.dot))
+    assert "1× vertical fusion (line 2)" in show("halve", "passes", source)
+    for other in ("migration", "memory"):
+        assert words(show("halve", other, source).dot)[0].startswith("halve")
+
+
 def test_a_disabled_pass_changes_nothing():
     assert "== fuse: no change" in show("extent", "passes", disable=["fuse"])
 

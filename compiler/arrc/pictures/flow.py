@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
-from arrc.ir.traverse import bodies_of, callees, parts, walk
+from arrc.ir.traverse import bodies_of, parts, walk
 from arrc.ir.types import Atom, Var
 from arrc.pictures.diagram import Box, Diagram, Group, Item, Link, Paint, boxes
 from arrc.pictures.formulas import Formula, Formulas, is_formula, local_uses, output_word
@@ -38,14 +38,13 @@ _LEGEND: dict[Paint | Link, str] = {
 
 
 def flow_diagram(snapshot: Snapshot, title: str) -> Diagram:
-    function = snapshot.function
     flow = _Flow(snapshot, Formulas(snapshot), title)
-    flow.function(function)
-    for callee in callees(function):
-        if _launches(callee.body):
-            header = Box(Paint.NOTE, f"def {flow.show.name(callee)}", spans=[callee.span])
-            with flow.group(header):
-                flow.function(callee)
+    flow.function(snapshot.function)
+    for callee in snapshot.callees:
+        if _launches(callee.function.body):
+            flow.snapshot, flow.show, function = callee, Formulas(callee), callee.function
+            with flow.group(Box(Paint.NOTE, f"def {function.name}", spans=[function.span])):
+                flow.function(function)
     return flow.diagram
 
 

@@ -14,11 +14,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import repeat
 
 from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
-from arrc.ir.traverse import bodies_of, renamed, walk
+from arrc.ir.traverse import bodies_of, callees, host_statements, renamed, walk
 from arrc.ir.types import Atom, Var
 from arrc.passes.pipeline import Pass, run_passes
 from arrc.passes.remarks import Remark, recording
@@ -35,19 +36,22 @@ class Snapshot:
     """The function after the pass `made_by`, or as it was staged.
 
     `defined_at` has the variables whose names all snapshots share, and where each is defined.
+    `callees` are the functions that it calls, directly or not, each after the same pass.
     """
 
     function: ir.Function
     defined_at: dict[Var, Span | None]
     made_by: Pass | None = None
     remarks: list[Remark] = field(default_factory=list)
+    callees: list[Snapshot] = field(default_factory=list)
 
     @property
     def name(self) -> str:
         return self.made_by.name if self.made_by else STAGED
 
     def names(self) -> Iterator[tuple[Var | ir.Function, str]]:
-        yield self.function, self.function.name
+        functions = (self.function, *callees(self.function))
+        yield from ((function, function.name) for function in functions)
         yield from ((var, var.name) for var, _ in bindings(self.function) if var in self.defined_at)
 
     def spans(self, results: Sequence[Var], otherwise: Span | None) -> list[Span | None]:
@@ -59,12 +63,35 @@ def history(
     function: ir.Function, gpu: bool, disable: Collection[str] = (), until: str | None = None
 ) -> list[Snapshot]:
     """Snapshots at least as far as the first pass that is named `until`, or else of all passes."""
+
+    @cache
+    def compiled(callee: ir.Function, in_kernel: bool) -> list[Snapshot]:
+        return _snapshots(callee, gpu, disable, until, in_kernel)
+
+    snapshots = compiled(function, False)
+    for position, snapshot in enumerate(snapshots):
+        units = [(function, False)]
+        for caller, in_kernel in units:
+            body = compiled(caller, in_kernel)[position].function.body
+            on_host = set() if in_kernel else set(host_statements(body))
+            calls = (
+                (s.op.function, s not in on_host) for s in walk(body) if isinstance(s.op, ir.Call)
+            )
+            units += [unit for unit in dict.fromkeys(calls) if unit not in units]
+        snapshot.callees.extend(compiled(*unit)[position] for unit in units[1:])
+    return snapshots
+
+
+def _snapshots(
+    function: ir.Function, gpu: bool, disable: Collection[str], until: str | None, in_kernel: bool
+) -> list[Snapshot]:
+    """Of one function: each is compiled separately."""
     tags = _Tags()
     function = replace(function, body=renamed(function.body))  # a copy, whose names may change
     tags.tag(function)
     snapshots = [Snapshot(function, tags.defined_at)]
     with recording() as remarks:
-        for each, result in run_passes(function, gpu, disable):
+        for each, result in run_passes(function, gpu, disable, in_kernel):
             tags.tag(result)
             snapshots.append(Snapshot(result, tags.defined_at, each, remarks[:]))
             remarks.clear()

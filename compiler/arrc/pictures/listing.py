@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
+from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
 from arrc.ir.printer import Printer
-from arrc.ir.traverse import bodies_of, callees
+from arrc.ir.traverse import bodies_of
 from arrc.ir.types import Var
 from arrc.pictures.formulas import Formulas, is_formula, local_uses
 from arrc.pictures.history import Snapshot
@@ -15,24 +16,24 @@ from arrc.pictures.lines import where
 
 
 def full_listing(snapshot: Snapshot) -> str:
-    return "\n".join(_listing(_Locating(snapshot), snapshot.function))
+    return "\n".join(_listing(lambda each: _Locating(each, snapshot.function.span), snapshot))
 
 
 def short_listing(snapshot: Snapshot) -> list[str]:
-    return _listing(_Folding(snapshot), snapshot.function)
+    return _listing(_Folding, snapshot)
 
 
-def _listing(printer: Printer, function: ir.Function) -> list[str]:
-    functions = (*callees(function), function)
-    return [line for each in functions for line in ("", *printer.function(each))][1:]
+def _listing(printer: Callable[[Snapshot], Printer], snapshot: Snapshot) -> list[str]:
+    functions = (printer(each).function(each.function) for each in (*snapshot.callees, snapshot))
+    return [line for lines in functions for line in ("", *lines)][1:]
 
 
 class _Locating(Printer):
     """Cites the user's line at each statement that has a body, and at each of several outputs."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, home: Span | None) -> None:
         super().__init__()
-        self.snapshot = snapshot
+        self.snapshot, self.home = snapshot, home
         for var, name in snapshot.names():
             self.names[var], self.uses[name] = name, 1
         self.is_fused = False
@@ -44,12 +45,12 @@ class _Locating(Printer):
             return
         spans = self.snapshot.spans(statement.results, statement.span)
         outer, self.is_fused = self.is_fused, len({span and span.line for span in spans}) > 1
-        yield from self.cited(lines, where(spans, self.snapshot.function.span))
+        yield from self.cited(lines, where(spans, self.home))
         self.is_fused = outer
 
     def channel(self, channel: ir.Channel) -> Iterator[str]:
         spans = self.snapshot.spans(channel.results, None) if self.is_fused else []
-        return self.cited(super().channel(channel), where(spans, self.snapshot.function.span))
+        return self.cited(super().channel(channel), where(spans, self.home))
 
     def cited(self, lines: Iterator[str], place: str) -> Iterator[str]:
         if place:

@@ -49,7 +49,7 @@ def steps(snapshots: Sequence[Snapshot], disabled: Collection[str]) -> Iterator[
         diff = [*_diff(old, new)]
         changed = snapshot.made_by is None or any(line[0] != " " for line in diff)
         about = "Disabled." if snapshot.name in disabled else _about_pass(snapshot)
-        summary = _summary(before.function, snapshot.function) if changed else "no change"
+        summary = _summary(before, snapshot) if changed else "no change"
         yield Step(snapshot.name, about, summary, changed, _rules(before, snapshot), diff)
         before, old = snapshot, new
 
@@ -76,10 +76,16 @@ def _diff(old: Sequence[str], new: Sequence[str]) -> Iterator[str]:
         yield from ((" " if kind == "equal" else "+") + line for line in new[start:end])
 
 
-def _summary(before: ir.Function, after: ir.Function) -> str:
+def _statements(snapshot: Snapshot) -> Iterator[ir.Statement]:
+    return (s for each in (snapshot, *snapshot.callees) for s in walk(each.function.body))
+
+
+def _summary(before: Snapshot, after: Snapshot) -> str:
     counts = []
     for noun, kind in _COUNTED.items():
-        old, new = (sum(isinstance(s.op, kind) for s in walk(f.body)) for f in (before, after))
+        old, new = (
+            sum(isinstance(s.op, kind) for s in _statements(each)) for each in (before, after)
+        )
         if old or new:
             counts.append(f"{old:,} → " * (old != new) + counted(new, noun))
     return ", ".join(counts) or "no statements"
@@ -87,11 +93,12 @@ def _summary(before: ir.Function, after: ir.Function) -> str:
 
 def _rules(before: Snapshot, snapshot: Snapshot) -> list[FiredRule]:
     """In the order in which they first fired."""
-    fused = (each for each in walk(before.function.body) if isinstance(each.op, ir.Parallel))
+    fused = (each for each in _statements(before) if isinstance(each.op, ir.Parallel))
     parts = {each.span: before.spans(each.results, each.span) for each in fused}
-    counts = Counter(rule for rule, _ in snapshot.remarks)
+    remarks = [remark for each in (snapshot, *snapshot.callees) for remark in each.remarks]
+    counts = Counter(rule for rule, _ in remarks)
     firings: dict[RuleName, list[Span | None]] = {rule: [] for rule in counts}
-    for rule, span in snapshot.remarks:
+    for rule, span in remarks:
         firings[rule] += parts.get(span, [span])
     return [
         FiredRule(*_name_and_purpose(rule), counts[rule], where(spans, snapshot.function.span))
