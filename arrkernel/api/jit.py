@@ -19,6 +19,7 @@ from arrc.runtime.locks import ProcessLock
 from arrc.stage.signature import Data, Parameter, Staged
 from arrc.tracing.arguments import Arguments, Build, TracedCall, assign
 from arrc.tracing.cell_types import arrow_of
+from arrc.tracing.draws import GENERATORS, replay
 from arrc.tracing.python.hooks import callee
 from arrc.tracing.source_spans import SpanFinder
 from arrc.tracing.trace import Options, Trace, trace
@@ -48,7 +49,8 @@ class _TracedRoutine(Routine):
         self.trace, self._flatten, self._build_value = traced, owner._flatten, build
         self._writes, self._assignments = call.writes, call.assignments
         self._count = len(call.results)
-        self._plain = call.is_flat and call.returns_one and not call.writes
+        self._plain = call.is_flat and call.returns_one and not (call.writes or traced.draws)
+        self._statics = call.statics
 
     def run(self, args: Sequence[Any]) -> tuple[Any, Counts]:
         if self._plain:
@@ -59,7 +61,12 @@ class _TracedRoutine(Routine):
             check_writable(
                 arguments, [k for k, _ in self._writes], others, self.staged.function.span
             )
-        results, counts = super().run(arguments.leaves)
+        leaves = arguments.leaves
+        if self.trace.draws:
+            pairs = zip(self._statics, arguments.statics)
+            generators = {old: new for old, new in pairs if isinstance(old, GENERATORS)}
+            leaves = leaves + replay(self.trace.draws, generators)
+        results, counts = super().run(leaves)
         results = (results,) if self._count == 1 else results
         for k, build in self._writes:
             write_back(arguments.leaves[k], build(results, arguments), self.target.backend)
@@ -159,7 +166,7 @@ class Jitted(Function):
         body: Callable[..., Any],
         params: list[Parameter],
         statics: Sequence[Any] = (),
-        leaves: Sequence[Any] = (),
+        leaves: Sequence[Any] | None = None,
     ) -> Trace:
         places, roots = SpanFinder(_title), [self.__wrapped__, *statics]
         span = places.definition(self.__wrapped__)

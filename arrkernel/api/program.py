@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import keyword
 import os
@@ -17,7 +18,7 @@ from arrc.check import check_file, show_symbol
 from arrc.check.core import Foreign, size_constraints
 from arrc.check.types.nodes import Record, Symbol
 from arrc.diagnostics import CompileError, Located, Source, Span
-from arrc.stage import is_polymorphic, parameters_of, stage_function
+from arrc.stage import is_first_order, is_polymorphic, parameters_of, stage_function
 from arrc.stage.signature import Data, Staged, take_leaves
 from arrc.syntax.files import read_text
 from arrc.values.generic import deciding_types, parameter_types
@@ -55,10 +56,12 @@ class Compiled(Function):
         doc = "\n\n".join(filter(None, [show_symbol(symbol), symbol.doc]))
         super().__init__(symbol.name, _signature(symbol), doc, target)
         self._symbol, self._build = symbol, build
-        self._polymorphic = is_polymorphic(symbol)
+        self._polymorphic, self._higher_order = is_polymorphic(symbol), not is_first_order(symbol)
         self._routines: dict[object, Routine] = {}
 
     def _routine_for(self, args: Sequence[Any]) -> Routine:
+        if self._higher_order:
+            return self._traced._routine_for(args)
         if not self._polymorphic:
             return self._latest or self._routine(None)
         # Inferring a value's type is slow, so plain arrays and numbers get a cheaper cache key.
@@ -68,6 +71,18 @@ class Compiled(Function):
             if all(map(_is_simple, args)):
                 self._routines[key] = routine
         return routine
+
+    @functools.cached_property
+    def _traced(self) -> Function:
+        """Python's functions are passed by tracing a call."""
+        from arrkernel.api.jit import jit
+
+        def call(*args: Any) -> Any:
+            return self._inline(args)
+
+        call.__name__, vars(call)["__signature__"] = self.__name__, self.__signature__
+        traced: Function = jit(call, self._target.backend, self._target.disable)
+        return traced
 
     def _routine(self, arguments: tuple[Data | None, ...] | None) -> Routine:
         if arguments not in self._routines:
@@ -82,11 +97,15 @@ class Compiled(Function):
         return size_constraints(self._symbol)
 
     def _routine_to_show(self) -> Routine:
-        return super()._routine_to_show() if self._polymorphic else self._routine(None)
+        return (
+            self._routine(None)
+            if not (self._polymorphic or self._higher_order)
+            else super()._routine_to_show()
+        )
 
     def _spliceable(self, arguments: Sequence[Data | None] | None) -> tuple[Staged, list[Any]]:
         captures = Captures()
-        arguments = arguments if self._polymorphic else None
+        arguments = arguments if self._polymorphic or self._higher_order else None
         staged = stage_function(self._symbol, arguments, externals=captures.external)
         return staged, captures.leaves(staged)
 

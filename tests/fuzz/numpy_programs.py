@@ -53,7 +53,7 @@ class Writer:
             lambda: f"{self.pick(*VECTORS)}[::-1]",
             lambda: f"{self.matrix_place()}[{self.index()}]",
             lambda: f"{self.matrix_place()}[:, {self.index()}]",
-            lambda: f"{self.pick(*MATRICES)}.reshape(-1)[1:n + 1]",
+            lambda: f"{self.pick('m', 'm', 'm', 'w')}.reshape(-1)[1:n + 1]",
         )
 
     def matrix_place(self):
@@ -102,7 +102,9 @@ class Writer:
         if self.counters and self.random.random() < 0.4:
             left = right = self.pick(":{}", "{}:", ":{} + 1").format(self.pick(*self.counters))
         first, second = self.random.sample(VECTORS, 2)
-        jumps = [lambda: f"if {self.test()}: {self.pick('break', 'continue')}"] * bool(self.counters)
+        jumps = [lambda: f"if {self.test()}: {self.pick('break', 'continue')}"] * bool(
+            self.counters
+        )
         return self.pick(
             *[lambda: f"{self.scalar_place()} {op} {self.scalar()}"] * 4,
             *[lambda: f"{vector}[{left}] {op} {self.vector()}[{right}]"] * 2,
@@ -135,7 +137,11 @@ class Writer:
             span = self.pick("n", "n", "1, n", "n - 1, -1, -1", "0, n, 2", "k", "4", *inner)
             head = [f"for {i} in range({span}):"]
         else:
-            head = [f"{i} = -1", f"while {i} < n - 1 and {self.scalar_place()} < 9:", f"    {i} += 1"]
+            head = [
+                f"{i} = -1",
+                f"while {i} < n - 1 and {self.scalar_place()} < 9:",
+                f"    {i} += 1",
+            ]
         self.counters = outer + [i] * (kind != "if")
         count = self.pick(1, 1, 2, 3)
         lines = head + [f"    {line}" for _ in range(count) for line in self.statement(depth + 1)]
@@ -175,7 +181,7 @@ def program(seed):
     calls = [writer.arguments(dtypes, n) for n in (5, writer.pick(4, 5, 6))]
     starts = [writer.pick(*choices) for choices in STARTS]
     source = HEAD.format(*starts)
-    for _ in range(writer.pick(2, 3, 4)):
+    for _ in range(writer.pick(1, 2, 2, 3)):
         longer = source + "".join(f"    {line}\n" for line in writer.statement())
         try:
             with warnings.catch_warnings(action="error"):

@@ -62,3 +62,37 @@ def test_static_arguments():
     agree(f, [X, 1.5, [2, 2]], [X, 1.25, [4, 1]], static_argnames=("digits", "shape"))
     with pytest.raises(ValueError, match="no parameter"):
         jit(f, static_argnames="size")
+
+
+def walk(x, rng, steps):
+    out = np.zeros((steps, len(x)))
+    for t in range(steps):
+        x = x + rng.normal(0, 2.0, x.shape) * np.random.rand()
+        for i in range(len(x)):
+            out[t, i] = x[i] + rng.integers(9)
+    return out, np.random.default_rng(7).random(2)
+
+
+def test_random_numbers_are_numpy_s_own_and_fresh():
+    def twice(f):
+        np.random.seed(1)
+        return [f(X, rng, 5) for rng in [np.random.default_rng(2)] * 2 + [np.random.default_rng(3)]]
+
+    assert_same(twice(jit(walk, backend="interp")), twice(walk))
+    unseeded = jit(lambda x: x + np.random.default_rng().random(), backend="interp")
+    assert unseeded(X)[0] != unseeded(X)[0]
+
+
+def until(x):
+    while x[0] < 9:
+        x = x + np.random.rand()
+    return x
+
+
+@pytest.mark.parametrize(
+    ("f", "complaint"),
+    [(until, "data decides"), (eval("lambda x: x + np.random.rand()"), "each call would repeat")],
+)
+def test_random_numbers_are_never_frozen(f, complaint):
+    with pytest.raises(CompileError, match=complaint):
+        jit(f, backend="interp")(X)

@@ -180,3 +180,25 @@ def test_a_decorated_function_of_the_main_script_can_be_pickled():
     script = "import arrkernel, pickle\n@arrkernel.jit\ndef f(x): return 2 * x\n"
     script += "print(pickle.loads(pickle.dumps(f))(4))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "8\n"
+
+
+HIGHER_ORDER = """
+def twice 'a (f: a -> a) (x: a) = f (f x)
+def each 'a 'b (f: a -> b) (xs: []a) = map f xs
+def integral (f: f32 -> f32) (n: i64) = f32.sum (tabulate n (\\i -> f (f32.i64 i)))
+def step [n] (f: [n]f32 -> f32 -> [n]f32) (y: [n]f32) = map2 (+) y (f y 2)
+"""
+
+
+def test_lambdas_are_passed_to_the_language_s_functions(builds):
+    lib = arrkernel.compile(HIGHER_ORDER, backend="cpu")
+    for n in (3, 4):
+        assert lib.integral(lambda x: 1 if x < 2 else x, n) == 4 + 3 * (n - 3)
+    assert builds == ["integral"]
+    assert lib.twice(np.cumsum, XS).tolist() == [3, 5, 11]
+    assert lib.each(lambda row: row[::-1] > 0, XS[None]).tolist() == [[True, False, True]]
+    assert jit(lambda y: lib.step(lambda v, t: v * t, y + 1))(XS).tolist() == [12, 0, 15]
+    with pytest.raises(RunError, match="cannot be given the shape"):
+        lib.twice(lambda v: v[1:], XS)
+    with pytest.raises(CompileError, match="cannot be checked"):
+        lib.each(lambda row: row[row > 0], XS[None])

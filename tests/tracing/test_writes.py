@@ -238,3 +238,13 @@ def test_writes_that_fail(f, kind, complaint):
     with pytest.raises(kind, match=complaint):
         jit(f, backend="interp")(M.copy())
     assert M[0, 0] == 0
+
+
+def test_a_slice_is_updated_without_a_temporary(compiled_backend):
+    def sweep(m):
+        m[1:, ::2] *= 2
+        for j in range(1, m.shape[1]):
+            m[1:, j] += m[:-1, j - 1]
+
+    f = agree(sweep, [M], backend=compiled_backend)
+    assert str(f.show("ir", "double-buffer")).count("alloc") == 1

@@ -181,7 +181,9 @@ class Boundary:
     def _external(self, symbol: t.Symbol, args: Sequence[Value]) -> Value:
         assert self.externals is not None
         types = [data_of(arrow.param, Frame()) for arrow in arrows(symbol.type)]
-        staged = self.externals(symbol, types)
+        return self.call_staged(self.externals(symbol, types), args, types)
+
+    def call_staged(self, staged: Staged, args: Sequence[Value], types: Sequence[Data]) -> Value:
         given = [
             a for arg, data in zip(args, types) for a in complex.pack(self.e, leaves(arg), data)
         ]

@@ -10,6 +10,7 @@ from arrc.check.types import nodes as t
 from arrc.check.types.printer import show_type
 from arrc.check.types.unify import default_float
 from arrc.stage.boundary import Boundary, Externals, arrows
+from arrc.stage.callbacks import Callback, staged_callback
 from arrc.stage.frames import Deferred, Frame
 from arrc.stage.signature import Data, RecordOf, Staged
 from arrc.stage.typed import data_of, instantiate, is_data, unfold
@@ -45,25 +46,34 @@ def is_first_order(symbol: t.Symbol) -> bool:
 
 def stage_function(
     symbol: t.Symbol,
-    arguments: Sequence[Data | None] | None = None,
+    arguments: Sequence[Data | Callback | None] | None = None,
     externals: Externals | None = None,
 ) -> Staged:
     """A first-order function or a constant. Of `arguments`, only type parameters take notice.
 
-    It is a TypeError if the function is of higher order, or if a type parameter is left open.
+    A parameter that is a function needs a `Callback`, and is then no parameter of the result. It is
+    a TypeError if the function gives a function, or if a type parameter is left open.
     """
-    if not is_first_order(symbol):
-        raise TypeError(f"`{symbol.name}` takes or gives a function, so Python cannot call it")
+    given = dict(enumerate(arguments or ()))
+    callbacks = {k: each for k, each in given.items() if isinstance(each, Callback)}
+    types = [arrow.param for arrow in arrows(symbol.type)]
+    if not all(
+        k in callbacks or is_data(type) for k, type in enumerate([*types, _result_type(symbol)])
+    ):
+        raise TypeError(
+            f"`{symbol.name}` takes or gives a function; pass a Python function for each"
+        )
     boundary, frame = Boundary(symbol.span, externals), Frame()
-    for arrow, data in zip(arrows(symbol.type), arguments or ()):
-        if data is not None:
-            instantiate(arrow.param, data, frame)
+    for type, data in zip(types, arguments or ()):
+        if data is not None and not isinstance(data, Callback):
+            instantiate(type, data, frame)
+    functions = {k: staged_callback(boundary, f, types[k], frame) for k, f in callbacks.items()}
     _decide_types(symbol, frame)
     boundary.evaluator.outliner.entry = symbol
     with boundary.located():
         args = []
-        for arrow, name in zip(arrows(symbol.type), parameters_of(symbol)):
-            args.append(boundary.parameter(name, arrow.param, frame))
+        for k, (arrow, name) in enumerate(zip(arrows(symbol.type), parameters_of(symbol))):
+            args.append(functions.get(k) or boundary.parameter(name, arrow.param, frame))
             if arrow.binder:
                 frame.bound[arrow.binder] = args[-1]
         boundary.check_sizes()

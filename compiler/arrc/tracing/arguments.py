@@ -13,11 +13,13 @@ import copy
 import enum
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from arrc.stage import trees
+from arrc.tracing.draws import GENERATORS
 from arrc.tracing.graph import current
 from arrc.tracing.numpy.common import new_array
 from arrc.tracing.ops.stencils import Boundary
@@ -39,6 +41,9 @@ class Static:
     value: Any
 
     def _key(self) -> Any:
+        f = self.value
+        if type(f) is FunctionType and not (f.__closure__ or f.__defaults__ or f.__kwdefaults__):
+            return id(f.__code__), id(f.__globals__)  # as a lambda that is made anew for each call
         try:
             hash(self.value)
         except TypeError:
@@ -119,13 +124,14 @@ class Arguments:
         """Outside an object, what is neither data nor `_STATIC` is an error."""
         if isinstance(value, _STATIC) or (type(value) is int and not -(2**63) <= value < 2**63):
             return self._static(value)
+        if isinstance(value, GENERATORS):  # one routine serves all
+            self.statics.append(value)
+            return Static((type(value), [each is value for each in self.statics].index(True)))
         array_like = isinstance(value, _NUMBERS) or _is_array_like(value)
         array_like |= strict and isinstance(value, list) and not value
         if not array_like and (entries := _entries(value)) is not None:
             return self._container(value, entries, name, strict)
-        if (callable(value) and not array_like) or isinstance(
-            value, np.random.Generator | np.random.RandomState
-        ):
+        if callable(value) and not array_like:
             return self._static(value)
         if not (strict or _is_data(value)):
             return self._static(value)
@@ -179,7 +185,7 @@ class TracedCall:
             isinstance(o, tuple) and isinstance(o[0], str) for o in arguments.outline
         )
         self.returns_one = False
-        self._names = arguments.names
+        self._names, self.statics = arguments.names, arguments.statics
         self._arrays: dict[int, Any] = {}
         self._written: set[int] = set()
         self._copies: list[Any] = []

@@ -13,6 +13,7 @@ from arrc.ir.builder import Builder
 from arrc.ir.traverse import Substitution, map_parts
 from arrc.ir.types import BOOL, FALSE, I64, ONE, ZERO, Atom, Const, Scalar, Var
 from arrc.stage import stage_function, trees
+from arrc.stage.callbacks import Callback
 from arrc.stage.signature import (
     ArrayOf,
     ComplexOf,
@@ -29,7 +30,7 @@ from arrc.tracing.values import Complex, Traced, described, operand, operation, 
 from arrc.values.kinds import array_type, peel
 from arrc.values.results import build_record
 
-Spliceable = Callable[[Sequence[Data]], tuple[Staged, list[Any]]]
+Spliceable = Callable[[Sequence[Any]], tuple[Staged, list[Any]]]
 
 
 def _fields(value: Any) -> dict[str, Any] | None:
@@ -95,15 +96,20 @@ def value_of(data: Data, leaves: Iterable[Atom]) -> Any:
     return _in_columns(data, map(leaf, leaf_data(data), leaves))
 
 
+def _type_of(g: Graph, arg: Any) -> Data | Callback:
+    """A function is traced when staging knows the types of its arguments."""
+    return Callback(functools.partial(g.memo["trace"], arg)) if callable(arg) else data_of(arg)
+
+
 @operation
 def call(spliceable: Spliceable, args: Sequence[Any]) -> Any:
     """Calls a function of the language. `spliceable` gives its IR for the arguments' types."""
     g = current()
     try:
-        staged, captured = spliceable([data_of(arg) for arg in args])
+        staged, captured = spliceable([_type_of(g, arg) for arg in args])
     except TypeError as error:
         g.fail(str(error))
-    function = staged.function
+    function, args = staged.function, [arg for arg in args if not callable(arg)]
     leaves = []
     for number, (arg, param) in enumerate(zip(args, staged.params), 1):
         what = f"argument {f'`{param.name}`' if param.name else number} of `{function.name}`"

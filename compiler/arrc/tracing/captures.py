@@ -7,14 +7,12 @@ Python's own side effects, such as `print` or appending to a list, happen only d
 from __future__ import annotations
 
 import dis
-import random
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from arrc.tracing import holds_traced
+from arrc.tracing.draws import state_of
 from arrc.tracing.graph import Graph
 from arrc.tracing.python.heap import Heap, Slot
 
@@ -27,16 +25,11 @@ def captured_by(roots: Sequence[Any]) -> Heap:
     return Heap(roots, lambda array: not array.dtype.hasobject, names)
 
 
-def random_state() -> object:
-    state: Any = np.random.get_state()
-    return state[1].tobytes(), state[2:], random.getstate()
-
-
-def check_untouched(g: Graph, heap: Heap, randomness: object) -> None:
+def check_untouched(g: Graph, heap: Heap) -> None:
     """Refuses a function whose next call would see what this one has changed."""
-    if random_state() != randomness:
+    if any(state_of(generator) != state for generator, state in g.generators.items()):
         g.fail(
-            "the function draws random numbers, which would be the same in every call",
+            "a library, or code without source, draws random numbers that each call would repeat",
             "Draw them outside, and pass them as an argument.",
         )
     if heap.overwritten():

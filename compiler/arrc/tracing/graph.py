@@ -58,7 +58,8 @@ class Scope:
     """The function, or one tracing of a lambda, branch or loop in it, `level` deep.
 
     For a branch or a loop of Python's, `owner` is the lambda or function that it belongs to. In
-    the lambdas of `ops`, a computed index does not count `from_end`.
+    the lambdas of `ops`, a computed index does not count `from_end`. The body of a `for` has
+    its counter and count in `loop`, and `is_kept` if this tracing of it became the code.
     """
 
     graph: Graph
@@ -66,7 +67,10 @@ class Scope:
     span: Span | None
     owner: Scope | None = None
     from_end: bool = True
+    parent: Scope | None = None
+    loop: tuple[Var, Atom] | None = None
     is_open: bool = True
+    is_kept: bool = False
 
     @property
     def function(self) -> Scope:
@@ -142,6 +146,8 @@ class Graph(FoldingBuilder):
         self.last_values: dict[Var, Atom] = {}  # of loop counters, which start at 0
         self.magnitudes: dict[Atom, int] = {}  # of Python's integers, in bits
         self.sites: dict[int, tuple[NDArray[Any], Hashable]] = {}  # of NumPy's arrays, by address
+        self.draws: list[Any] | None = None
+        self.generators: dict[Any, str] = {}  # of random numbers, with their states
         self.memo: dict[Hashable, Any] = {}
         self._ages: dict[Atom, int] = {}
         self._expansions: dict[Atom, tuple[Atom, Sequence[int | None]]] = {}
@@ -220,7 +226,7 @@ class Graph(FoldingBuilder):
             self._levels[param] = 2 << outer.level
             self.sizes.update(param.shape)
             self.age(param)
-        return Scope(self, outer.level + 1, self.span, owner, outer.from_end)
+        return Scope(self, outer.level + 1, self.span, owner, outer.from_end, outer)
 
     @contextmanager
     def inside(self, scope: Scope) -> Iterator[None]:

@@ -20,7 +20,8 @@ from arrc.stage.signature import ArrayOf, ComplexOf, Data, Parameter, RecordOf, 
 from arrc.tracing import GRAPH, holds_traced
 from arrc.tracing.assumptions import Assumptions, Guard
 from arrc.tracing.calls import data_of, leaves_as, value_of
-from arrc.tracing.captures import captured_by, check_untouched, random_state
+from arrc.tracing.captures import captured_by, check_untouched
+from arrc.tracing.draws import Draw, states_of, surviving
 from arrc.tracing.floating import float_invariants
 from arrc.tracing.graph import Graph, Plan, Retrace
 from arrc.tracing.python.heap import Heap
@@ -29,6 +30,7 @@ from arrc.tracing.sharing import recover_sharing
 from arrc.tracing.source_spans import SpanFinder
 from arrc.tracing.views import Base
 from arrc.tracing.work import Check
+from arrc.values.kinds import array_type
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +43,7 @@ class Options:
 @dataclass(frozen=True, slots=True)
 class Trace:
     """`staged` serves the arguments that `guard` admits, while what it has `captured` is current.
+    Its last parameters are for the random numbers that `draws` give.
 
     `placed` is the code as sharing recovery left it, and the variables that it `repeated` under
     guards or `floated` out of lambdas.
@@ -49,6 +52,7 @@ class Trace:
     staged: Staged
     guard: Guard
     captured: Heap
+    draws: Sequence[Draw]
     placed: ir.Function
     repeated: set[Var]
     floated: set[Var]
@@ -62,34 +66,50 @@ def trace(
     options: Options,
     places: SpanFinder,
     roots: Sequence[Any] = (),
-    leaves: Sequence[Any] = (),
+    leaves: Sequence[Any] | None = None,
+    result: Data | None = None,
 ) -> Trace:
-    """`roots` are what the function may capture; `leaves` are those of a call from Python."""
+    """`roots` are what the function may capture; `leaves` are those of a call from Python.
+
+    What the function returns is converted to `result`, if that is given.
+    """
     _load_implementations()
     plan = Plan(unrolls=not (options.array_sharing and options.scalar_sharing))
-    captured, randomness = captured_by(roots or [function]), random_state()
+    captured = captured_by(roots or [function])
+
+    def callback(inner: Callable[..., Any], types: Sequence[Data], wanted: Data | None) -> Staged:
+        label = getattr(inner, "__name__", "function").strip("<>")
+        params = [Parameter(None, type) for type in types]
+        return trace(
+            inner, label, places.definition(inner), params, options, places, result=wanted
+        ).staged
+
     while True:
         inputs = [var for param in params for var in _variables(param.data, param.name or "", ())]
-        graph = Graph(inputs, Assumptions(inputs, leaves), places, plan)
+        graph = Graph(inputs, Assumptions(inputs, leaves or ()), places, plan)
         graph.span = graph.scope.span = span
-        graph.memo["captured"] = captured
+        graph.memo.update(captured=captured, trace=callback)
+        graph.draws, graph.generators = None if leaves is None else [], states_of(captured.objects)
         token = GRAPH.set(graph)
         try:
-            data, results = _run(graph, function, params, inputs)
+            data, results = _run(graph, function, params, inputs, result)
             break
         except Retrace:
             captured.restore()
         finally:
             graph.scope.is_open = False
             GRAPH.reset(token)
-    check_untouched(graph, captured, randomness)
+    check_untouched(graph, captured)
+    draws = surviving(graph)
+    drawn = [each.input for each in draws if each.input]
+    params = [*params, *(Parameter("random", array_type(v.scalar, len(v.shape))) for v in drawn)]
     body, repeated = recover_sharing(
-        graph, inputs, results, options.array_sharing, options.scalar_sharing
+        graph, inputs + drawn, results, options.array_sharing, options.scalar_sharing
     )
     body, floated = float_invariants(body) if options.floating else (body, set())
     placed = ir.Function(name, body, span), repeated, floated
     staged = Staged(ir.Function(name, _Finisher().function(body), span), tuple(params), (), data)
-    return Trace(staged, graph.assumptions.guard(), captured, *placed)
+    return Trace(staged, graph.assumptions.guard(), captured, draws, *placed)
 
 
 @functools.cache
@@ -101,7 +121,11 @@ def _load_implementations() -> None:
 
 
 def _run(
-    g: Graph, function: Callable[..., Any], params: Sequence[Parameter], inputs: list[Var]
+    g: Graph,
+    function: Callable[..., Any],
+    params: Sequence[Parameter],
+    inputs: list[Var],
+    wanted: Data | None,
 ) -> tuple[Data, list[Atom]]:
     """The type and the leaves of the result, which fail if any `raise` has been reached."""
     checks = g.memo["checks"] = Base(TRUE, g.scope, None)
@@ -110,7 +134,7 @@ def _run(
     if result is None:
         g.fail("the function returns nothing", "Is a `return` missing?")
     result = tuple(result) if isinstance(result, list) and holds_traced(result) else result
-    data = data_of(result)
+    data = wanted or data_of(result)
     first, *rest = leaves_as(result, data, "the result")
     return data, [g.checked(first, checks.read(g), "a check has failed"), *rest]
 

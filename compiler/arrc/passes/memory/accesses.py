@@ -4,6 +4,7 @@ An access is summarised by its `Path`, the leading positions that are known of i
 show the two cases in which an array may be overwritten while it is still being read:
 
     ys = parallel (i < n) map xs[i] + 1      each point reads only the element that it replaces
+    a with [1:] = map (+ 1) a[1:]            the same, through a slice
     a with [k + 1] = f a[k]                  the two rows are a constant distance apart
 
 Anything else counts as a dependence.
@@ -17,9 +18,10 @@ from itertools import takewhile
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.storage import Storage
 from arrc.ir.analysis.views import is_view
+from arrc.ir.prims import ADD, MUL, SUB
 from arrc.ir.traverse import bodies_of, parts, walk
 from arrc.ir.types import Atom, Const, Var
-from arrc.passes.index_maps import as_offset
+from arrc.passes.simplify.linear import Linear
 
 # The leading positions that are known of an access: `(i,)` for `xs[i, a:b]`.
 Path = tuple[Atom, ...]
@@ -95,13 +97,36 @@ def _accesses(statement: ir.Statement) -> Iterator[tuple[Var, Path]]:
             yield used, known
 
 
-def are_apart(left: Path, right: Path, storage: Storage) -> bool:
-    """Whether two paths surely lead to different elements."""
-    pairs = ((_offset(a, storage), _offset(b, storage)) for a, b in zip(left, right))
-    return any(base is other and offset != distance for (base, offset), (other, distance) in pairs)
+def are_apart(path: Path, subscripts: tuple[ir.Subscript, ...], storage: Storage) -> bool:
+    """Whether a path surely leads outside the part that `subscripts` pick."""
+    pairs = (pair for pair in zip(path, subscripts) if not isinstance(pair[1], ir.Slice))
+    gaps = (_linear(at, storage) - _linear(ir.position(s), storage) for at, s in pairs)  # type: ignore[arg-type]
+    return any(not gap.terms and gap.constant % 2**64 for gap in gaps)
 
 
-def _offset(position: Atom, storage: Storage) -> tuple[Atom | None, int]:
+def is_at_point(
+    path: Path, subscripts: tuple[ir.Subscript, ...], point: Path, storage: Storage
+) -> bool:
+    """Whether a path leads to the element at `point` of the part that `subscripts` pick."""
+    rest, expected = (_linear(index, storage) for index in point), []
+    for subscript in subscripts:
+        if not isinstance(subscript, ir.Slice):
+            expected.append(_linear(ir.position(subscript), storage))
+        elif isinstance(subscript.step, Const) and (index := next(rest, None)):
+            expected.append(_linear(subscript.start, storage) + index * subscript.step.value)
+        else:
+            return False
+    return [_linear(at, storage) for at in path] == [*expected, *rest]
+
+
+def _linear(position: Atom, storage: Storage, depth: int = 4) -> Linear:
     if isinstance(position, Const):
-        return None, position.value
-    return as_offset(storage.ops.get(position)) or (position, 0)
+        return Linear({}, position.value)
+    op = storage.ops.get(position)
+    if depth and isinstance(op, ir.Apply) and op.prim in (ADD, SUB, MUL):
+        a, b = (_linear(arg, storage, depth - 1) for arg in op.args)
+        if op.prim is not MUL:
+            return a + b if op.prim is ADD else a - b
+        if not b.terms:
+            return a * b.constant
+    return Linear({position: 1})

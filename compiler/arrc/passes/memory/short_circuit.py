@@ -23,7 +23,7 @@ from arrc.ir.builder import Builder, binds
 from arrc.ir.traverse import free_vars, map_bodies, walk
 from arrc.ir.types import ONE, Atom, Var
 from arrc.passes.expand import with_body, with_statements
-from arrc.passes.memory.accesses import Accesses, are_apart, leading_positions
+from arrc.passes.memory.accesses import Accesses, are_apart, is_at_point, leading_positions
 from arrc.passes.memory.lifting import Lifting
 from arrc.passes.remarks import remark
 
@@ -164,17 +164,17 @@ class _Body:
     ) -> int:
         """The position from which the updated part is not read, but to be replaced by `start`."""
         created = self.lifting.position[start]
-        origins, target = self.aliases.origins(update.array), leading_positions(update.subscripts)
+        origins, target = self.aliases.origins(update.array), update.subscripts
         readers = {p for origin in origins for p in self.readers[origin] if p < position}
-        is_plain = not steps and len(target) == len(update.subscripts)
         for reader in (reader for reader in readers if reader >= created):
             accesses = Accesses(self.statements[reader], self.storage)
             is_writer = start in accesses.mapped and self.readers[start][0] == reader
-            own = target + accesses.point if is_writer and is_plain else None
+            point = accesses.point if is_writer and not steps else None
             for array, known in chain.from_iterable(accesses.by_root.values()):
                 if not origins.isdisjoint(self.aliases.origins(array)):
                     path = accesses.path(array, known, update.array)
-                    if path != own and not are_apart(path, target, self.storage):
+                    own = point is not None and is_at_point(path, target, point, self.storage)
+                    if not own and not are_apart(path, target, self.storage):
                         return reader + 1
         return max((reader + 1 for reader in readers if reader < created), default=0)
 

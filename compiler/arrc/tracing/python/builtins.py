@@ -17,7 +17,7 @@ from arrc.tracing import holds_traced, integers
 from arrc.tracing.graph import current
 from arrc.tracing.python.branches import choose, truth
 from arrc.tracing.registry import FUNCTIONS, implements
-from arrc.tracing.values import Array, Complex, Traced, fail, known, operand, traced
+from arrc.tracing.values import Array, Complex, Traced, known, operand, traced
 
 _MISSING: Any = object()
 
@@ -165,14 +165,6 @@ implements(isinstance)(lambda value, kinds: isinstance(_stand_in(value), kinds))
 implements(type)(lambda value: type(_stand_in(value)))
 implements(np.isscalar)(lambda element: isinstance(_stand_in(element), numbers.Number | np.generic))
 implements(hasattr)(lambda value, name: hasattr(_stand_in(value), name))
-
-
-@implements(np.random.Generator)
-def draw(function: Any, *args: Any, **kwargs: Any) -> Any:
-    return fail(
-        "random numbers would be the same in every call of the compiled function",
-        "Draw them outside, and pass them as an argument.",
-    )
 
 
 def _real_function(ufunc: Callable[..., Any]) -> Callable[..., Any]:

@@ -132,6 +132,10 @@ class Heap:
     def mentioned(self) -> set[str]:
         return {name for code in self.codes for name in code.co_names}
 
+    @property
+    def objects(self) -> Iterable[Any]:
+        return self._seen.values()
+
     def holds_memory(self, owner: NDArray[Any]) -> bool:
         return any(owner_of(array) is owner for array, _ in self.arrays)
 

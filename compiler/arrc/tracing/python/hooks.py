@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import random
 import sys
 from collections.abc import Callable, Hashable
 from types import BuiltinMethodType, FunctionType, MethodType
@@ -13,6 +12,7 @@ import numpy as np
 
 from arrc.diagnostics import Located
 from arrc.tracing import GRAPH, Symbolic, holds_traced
+from arrc.tracing.draws import draw, is_random
 from arrc.tracing.graph import Retrace, current, owner_of
 from arrc.tracing.python import iteration
 from arrc.tracing.python.branches import both, catching, choose, either, negate, raised, truth
@@ -44,7 +44,6 @@ branch = choose
 # No `except` of the user's catches these.
 REFUSALS = (Located, Retrace, Dependent)
 
-_RANDOM = (np.random.Generator, np.random.RandomState, random.Random)
 _ZEROED: dict[Any, Any] = {np.empty: np.zeros, np.empty_like: np.zeros_like}
 
 
@@ -67,12 +66,8 @@ def callee(function: Any) -> Any:
         return functools.partial(callee(function.func), *function.args, **function.keywords)
     if is_record(function) and isinstance(getattr(kind, "__call__", None), FunctionType):  # noqa: B004
         return callee(function.__call__)
-    if (
-        isinstance(owner, _RANDOM)
-        or function is np.random.default_rng
-        or function is np.random.seed
-    ):
-        return functools.partial(FUNCTIONS[np.random.Generator], function)
+    if is_random(function):
+        return functools.partial(draw, function)
     if function is next and g.scope.owner:
         fail("`next` cannot be called in a branch or a loop that data controls")
     if kind is BuiltinMethodType and type(owner) is np.ndarray and function.__name__ in METHODS:

@@ -158,6 +158,10 @@ class _Loop(Join):
         short = isinstance(self.count, Const) and self.count.value <= _SHORT_FOR_INTEGERS
         if short and g.memo.get("overflows") != overflows:
             raise TracingError("the integers in this loop may need more than 64 bits", g.span)
+        draws = any(scope is self.scope for each in g.draws or () for scope, _ in each.loops)
+        if draws and not (self.never_leaves and going is True):
+            g.fail("data decides how often this loop draws random numbers", "Draw them before it.")
+        self.scope.is_kept = True
         return self._emit(body, operand(going).atom)
 
     def _classes(self) -> dict[Hashable, tuple[Phi, int]]:
@@ -178,7 +182,9 @@ class _Loop(Join):
         state += [Var(BOOL) for _ in self.tracked()]
         params = (self.counter, Var(BOOL), *sizes.values(), *state)
         before = self._summary()
-        with g.inside(g.new_scope(params, statement=True)):
+        self.scope = g.new_scope(params, statement=True)
+        self.scope.loop = (self.counter, self.count) if self.count else None
+        with g.inside(self.scope):
             self.bind(state)
             start = dict(g.versions)
             going = operand(step(self.counter)).atom

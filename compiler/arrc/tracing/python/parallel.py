@@ -146,6 +146,8 @@ def run_in_parallel(
     """Emits the loop if it can. A first tracing made these `accesses` and the latest nodes."""
     g, outer, known = loop.g, loop.g.slabs, len(loop.g.accesses)
     count = count if count in g.sizes else g.formula(MAX, count, ZERO)
+    scope = g.new_scope([counter], statement=True)
+    scope.loop = counter, count
     nested = any(isinstance(n.statement.op, ir.Loop | ir.Parallel) for n in g.nodes[first_node:])
     try:
         slabs = {}
@@ -158,7 +160,7 @@ def run_in_parallel(
             if access.base in slabs:
                 slabs[access.base](access)
         g.versions = dict(loop.versions)
-        with g.inside(g.new_scope([counter], statement=True)):
+        with g.inside(scope):
             for slab in slabs.values():
                 slab.own = Base(slab.view(slab.part).read(g), g.scope, None)
             g.slabs = outer | slabs
@@ -175,6 +177,7 @@ def run_in_parallel(
     finally:
         g.slabs = outer
         loop.undo()
+    scope.is_kept = True
     results = g.parallel([count], ir.Body((counter,), (), rows), [ir.Map()] * len(rows))
     g.versions = dict(g.versions)
     for slab, result in zip(slabs.values(), results):
