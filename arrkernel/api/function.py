@@ -1,4 +1,4 @@
-"""A compiled function as Python sees it: a callable with a signature, `stats` and `show`."""
+"""A compiled function as Python sees it: a callable with `stats`, `show` and `profile`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from traceback import walk_tb
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from arrc.check.core import Foreign
 from arrc.check.types.nodes import Symbol
@@ -17,6 +17,10 @@ from arrc.stage.signature import Data, Staged
 from arrc.tracing import being_traced
 from arrkernel.api.display import View, view_of
 from arrkernel.api.routine import Routine, Target
+
+if TYPE_CHECKING:
+    from arrc.runtime.profiler import Measured
+    from arrkernel.api.profile import Profile
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,14 +93,34 @@ class Function(ABC):
             self._latest = routine = self._routine_for(args)
             result, self._counts = routine.run(args)
         except (Located, TypeError, ValueError) as error:
-            if isinstance(error, ShapeError):
-                error.hints += tuple(self._size_hints())
-                error.args = (error.message, error.span, *error.hints)
-            if isinstance(error, Located) or _is_about_arguments(error):
-                # The message says where; a bare `raise` adds no frame of ours.
-                error.__traceback__, error.__suppress_context__ = None, True
+            self._explain(error)
             raise
         return result
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """Calls the function once, and measures each of its kernels. `.result` has the result.
+
+        `cpu` and `cuda` give times. `cuda-emu` gives memory traffic, lanes at work and atomics.
+        """
+        from arrkernel.api.profile import profile_of
+
+        measured: Measured = []
+        try:
+            args = self._bind(args, kwargs)
+            self._latest = routine = self._routine_for(args)
+            result, self._counts = routine.measuring(measured).run(args)
+        except (Located, TypeError, ValueError) as error:
+            self._explain(error)
+            raise
+        return profile_of(self.backend, measured, result)
+
+    def _explain(self, error: Exception) -> None:
+        if isinstance(error, ShapeError):
+            error.hints += tuple(self._size_hints())
+            error.args = (error.message, error.span, *error.hints)
+        if isinstance(error, Located) or _is_about_arguments(error):
+            # The message says where; a bare `raise` adds no frame of ours.
+            error.__traceback__, error.__suppress_context__ = None, True
 
     def _size_hints(self) -> Sequence[str]:
         """Why the function demands the sizes that it does."""

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from arrc import driver
 from arrc.ir.nodes import Function
@@ -18,6 +20,9 @@ from arrc.values.leaves import read_leaf
 from arrc.values.results import result_builder
 from arrkernel.api.device_arrays import read_device_leaf
 from arrkernel.api.progress import Progress
+
+if TYPE_CHECKING:
+    from arrc.runtime.profiler import Measured, Profiler
 
 Build: TypeAlias = Callable[[Function, str, tuple[str, ...]], Executable]
 
@@ -66,6 +71,7 @@ class Routine:
             for leaf, param in zip(captured, params[len(params) - len(captured) :])
         ]
         self._executable: Executable | None = None
+        self._profiler: Profiler | None = None
         self._lock = ProcessLock()
         self._names = [
             f"argument {f'`{param.name}`' if param.name else number} of `{staged.function.name}`"
@@ -88,6 +94,23 @@ class Routine:
                     lambda: self._build(function, backend, disable),
                 )
             return self._executable
+
+    def profiler(self, progress: Progress | None = None) -> Profiler:
+        """A second compilation, so that other calls pay nothing for its probes."""
+        function, backend, disable = self.staged.function, self.target.backend, self.target.disable
+        with self._lock():
+            if self._profiler is None:
+                self._profiler = (progress or Progress()).step(
+                    f"compiling `{function.name}` for a profile on {backend}",
+                    lambda: driver.build_profiled(function, backend, disable),
+                )
+            return self._profiler
+
+    def measuring(self, into: Measured) -> Routine:
+        """This routine, as one whose calls are profiled."""
+        twin = copy.copy(self)
+        twin._executable = partial(self.profiler(), into=into)
+        return twin
 
     def run(self, args: Sequence[Any]) -> tuple[Any, Counts]:
         """Calls the function with one Python value for each parameter."""

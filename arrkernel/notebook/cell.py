@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from arrc import check
 from arrc.check.core import Foreign
@@ -33,6 +33,9 @@ from arrkernel.notebook.flags import FlagError, Flags
 from arrkernel.notebook.names import PythonHost
 from arrkernel.notebook.report import NOTHING_RAN, law_report, stats_table
 
+if TYPE_CHECKING:
+    from arrkernel.api.profile import Profile
+
 
 @dataclass(slots=True)
 class Outcome:
@@ -46,6 +49,7 @@ class Outcome:
     value: Any = None
     echo: list[str] = field(default_factory=list)
     views: list[View] = field(default_factory=list)
+    profile: Profile | None = None
     reports: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     result: Held | Symbol | None = None
@@ -106,21 +110,31 @@ class Cell:
         return {name: bound[name] for name in names}
 
     def run(self) -> Outcome:
-        evaluated = evaluate(self.checked, self.target, self.progress, self.flags.stats)
+        evaluated = evaluate(
+            self.checked, self.target, self.progress, self.flags.stats, self.flags.profile
+        )
         self._routine = evaluated.routine
         outcome = Outcome()
         if self.flags.check:
             outcome.reports.append(law_report(self._routine))
         if self.flags.stats:
             table = stats_table(self.target.backend, self.progress.seconds, evaluated.counts)
-            outcome.reports.append(table if self._routine else NOTHING_RAN)
+            outcome.reports.append(table if self._routine else f"stats: {NOTHING_RAN}")
+        if self.flags.profile:
+            from arrkernel.api.profile import profile_of
+
+            if self._routine:
+                outcome.profile = profile_of(self.target.backend, evaluated.measured)
+            else:
+                outcome.reports.append(f"profile: {NOTHING_RAN}")
         self._store(evaluated.values)
         outcome.warnings = self._compute_file_constants()
         outcome.exports = {name: self._python_value(each) for name, each in self.exported.items()}
         if result := self.checked.result:
             outcome.value, outcome.result = self._python_value(result), self._held(result) or result
         if self._routine:
-            outcome.rerun = functools.partial(self._routine.compile(), self._routine.captured)
+            executable = self._routine.profiler() if self.flags.profile else self._routine.compile()
+            outcome.rerun = functools.partial(executable, self._routine.captured)
         if self.imported:
             names = textwrap.shorten(", ".join(self.imported), 200, placeholder=" …")
             outcome.echo.append(f"imported {names}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from arrc.check import Checked
 from arrc.check.types.nodes import Symbol
@@ -18,6 +19,9 @@ from arrkernel.api.program import Captures
 from arrkernel.api.progress import Progress
 from arrkernel.api.routine import Routine, Target
 
+if TYPE_CHECKING:
+    from arrc.runtime.profiler import Measured
+
 
 @dataclass(frozen=True, slots=True)
 class Evaluated:
@@ -26,9 +30,12 @@ class Evaluated:
     values: dict[Symbol, Held] = field(default_factory=dict)
     routine: Routine | None = None
     counts: Counts = field(default_factory=Counts)
+    measured: Measured = field(default_factory=list)
 
 
-def evaluate(checked: Checked, target: Target, progress: Progress, timed: bool) -> Evaluated:
+def evaluate(
+    checked: Checked, target: Target, progress: Progress, timed: bool, profiled: bool = False
+) -> Evaluated:
     """Compiles and runs one function that returns all the cell's constants and its result."""
     captures = Captures()
     cell = progress.step("translating the cell", lambda: stage_cell(checked, captures.external))
@@ -40,7 +47,11 @@ def evaluate(checked: Checked, target: Target, progress: Progress, timed: bool) 
     function = replace(function, body=Body(body.params, body.statements, distinct))
     staged = replace(cell.staged, function=function)
     routine = Routine(staged, target, captures.leaves(staged), build_or_reuse)
-    results, counts = routine.compile(progress)(routine.captured, timed)
+    measured: Measured = []
+    if profiled:
+        results, counts = routine.profiler(progress)(routine.captured, timed, measured)
+    else:
+        results, counts = routine.compile(progress)(routine.captured, timed)
 
     leaves = map(dict(zip(distinct, results)).get, body.results)
     symbols = filter(None, [*cell.bound, checked.result])
@@ -49,7 +60,7 @@ def evaluate(checked: Checked, target: Target, progress: Progress, timed: bool) 
         symbol: Held(data, take_leaves(data, leaves))
         for symbol, (_, data) in zip(symbols, staged.result.fields)
     }
-    return Evaluated(values, routine, counts)
+    return Evaluated(values, routine, counts, measured)
 
 
 def evaluate_constants(

@@ -21,11 +21,11 @@ CHOICES: dict[str, tuple[str, ...] | None] = {
     "-i": None,
     "-o": None,
 }
-SWITCHES = ("--stats", "--check")
+SWITCHES = ("--stats", "--profile", "--check")
 
 _COMMENT = re.compile(r"(?:^|\s)(?:#|--(?:\s|$)).*")
 _LEADING_FLAGS = re.compile(
-    r"(?:\s*(?:--(?:stats|check)\b|--[a-z]+[=\s]+\S+|-i\s+[a-zA-Z_][\w',]*(?=\s+\S)))*"
+    r"(?:\s*(?:--(?:stats|profile|check)\b|--[a-z]+[=\s]+\S+|-i\s+[a-zA-Z_][\w',]*(?=\s+\S)))*"
 )
 
 
@@ -38,6 +38,7 @@ class Flags:
     after: str | None = None
     disable: list[str] = field(default_factory=list)
     stats: bool = False
+    profile: bool = False
     check: bool = False
     inputs: list[str] = field(default_factory=list)
     outputs: list[str] | None = None
@@ -77,6 +78,11 @@ def _parser() -> _Parser:
     parser.add_list("--disable", "PASS", f"compile without these: {', '.join(pipeline.OPTIONAL)}")
     parser.add_argument(
         "--stats", action="store_true", help="show times, kernels, device reads and memory"
+    )
+    parser.add_argument(
+        "--profile",
+        action="store_true",
+        help="show each kernel's time, or on cuda-emu its memory traffic, lanes and atomics",
     )
     parser.add_argument(
         "--check",

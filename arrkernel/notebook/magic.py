@@ -103,6 +103,8 @@ class ArrMagics(magic.Magics):
             print(warning, file=sys.stderr)
         for view in outcome.views:
             display(view)  # type: ignore[no-untyped-call]
+        if outcome.profile:
+            display(outcome.profile)  # type: ignore[no-untyped-call]
         for report in outcome.reports:
             print(report)
         self._latest = Outcome(value=outcome.value, result=outcome.result)

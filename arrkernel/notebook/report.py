@@ -7,8 +7,9 @@ import textwrap
 from arrc.diagnostics import Located
 from arrc.runtime.executable import Counts, KernelCount
 from arrkernel.api.routine import Routine
+from arrkernel.api.units import duration, size
 
-NOTHING_RAN = "stats: nothing ran, since the cell computes no data; call a function to measure it"
+NOTHING_RAN = "nothing ran, since the cell computes no data; call a function to measure it"
 
 
 def law_report(routine: Routine | None) -> str:
@@ -31,12 +32,12 @@ def law_report(routine: Routine | None) -> str:
 def stats_table(backend: str, compile_time: float, counts: Counts) -> str:
     rows = {
         "backend": backend,
-        "compile": _duration(compile_time),
-        "transfer": _duration(counts.transfer_time),
-        "run": _duration(counts.run_time),
+        "compile": duration(compile_time),
+        "transfer": duration(counts.transfer_time),
+        "run": duration(counts.run_time),
         "device reads": f"{counts.device_reads:,}",
         "allocations": f"{counts.allocations:,}",
-        "peak memory": _size(counts.peak_bytes),
+        "peak memory": size(counts.peak_bytes),
         "kernels": f"{counts.kernels:,}",
     }
     lines = [f"{name:<13}{value:>12}" for name, value in rows.items()]
@@ -50,14 +51,3 @@ def _kernel_row(kernel: KernelCount, width: int) -> str:
         return row.rstrip()
     line = span.source.text.split("\n")[span.line - 1]
     return f"{row}  {span.source.name}:{span.line}  {textwrap.shorten(line, 60, placeholder=' …')}"
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds:.2f} s" if seconds >= 1 else f"{1e3 * seconds:.2f} ms"
-
-
-def _size(count: int) -> str:
-    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if count >= scale:
-            return f"{count / scale:.1f} {unit}"
-    return f"{count} B"

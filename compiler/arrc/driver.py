@@ -23,6 +23,8 @@ from arrc.stack import with_room
 
 if TYPE_CHECKING:
     from arrc.runtime.device import Device
+    from arrc.runtime.linker import Loaded
+    from arrc.runtime.profiler import Profiler
 
 BACKENDS = ("auto", "cuda", "cpu", "cuda-emu", "interp")
 SHOWN_ARCHITECTURE = 90
@@ -87,6 +89,22 @@ def build(function: Function, backend: str, disable: Collection[str] = ()) -> Ex
     return WithConstants(executable, [_constant(each, backend, disable) for each in constants])
 
 
+def build_profiled(function: Function, backend: str, disable: Collection[str] = ()) -> Profiler:
+    """As `build`, with a probe for each kernel. Top-level constants are computed without."""
+    if backend == "interp":
+        hint = "Use `cpu` or `cuda` for times, or `cuda-emu` for the GPU's counts."
+        raise BackendError("the back end `interp` has no kernels to profile", None, hint)
+    from arrc.runtime.profiler import Profiler
+    from arrc.translate import load_profiled
+
+    function, constants = without_constants(function)
+    with COMPILING:
+        loaded = load_profiled(function, backend, disable, _device_of(backend))
+        executable = _native(function, backend, loaded)
+    values = [_constant(each, backend, disable) for each in constants]
+    return Profiler(WithConstants(executable, values), loaded.probes)
+
+
 def _constant(function: Function, backend: str, disable: Collection[str]) -> Constant:
     if (key := (Constant, backend, frozenset(disable))) not in function.cache:
         executable = with_room(lambda: build(function, backend, disable))
@@ -105,7 +123,10 @@ def _executable(function: Function, backend: str, disable: Collection[str]) -> E
         return Interpreted(function, differentiate)
     from arrc.translate import load
 
-    loaded = load(function, backend, disable, _device_of(backend))
+    return _native(function, backend, load(function, backend, disable, _device_of(backend)))
+
+
+def _native(function: Function, backend: str, loaded: Loaded) -> Executable:
     if backend == "cpu":
         from arrc.runtime.cpu import CpuFunction
 

@@ -13,7 +13,7 @@ import os
 import pickle
 import zlib
 from collections.abc import Collection, Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,7 @@ from arrc.passes.pipeline import optimise
 from arrc.runtime.cache import cached
 from arrc.runtime.device import Device
 from arrc.runtime.linker import Loaded
+from arrc.stack import with_room
 
 _SITES_PER_UNIT = 1 << 22
 
@@ -59,6 +60,21 @@ def load(
         path.pop()
 
 
+def load_profiled(
+    function: ir.Function, backend: str, disable: Collection[str], device: Device | None
+) -> Loaded:
+    """With probes, which belong to this program alone, so no unit is shared or kept."""
+
+    @cache
+    def loaded(unit: ir.Function, caller: Caller) -> Loaded:
+        translation = translate(unit, backend, disable, caller, profiled=True)
+        imports = translation.tables.imports
+        callees = [with_room(partial(loaded, each.function, each.caller)) for each in imports]
+        return Loaded(translation, callees, device)
+
+    return loaded(function, Caller.PYTHON)
+
+
 def translations(
     function: ir.Function, backend: str, disable: Collection[str] = ()
 ) -> list[Translation]:
@@ -72,7 +88,11 @@ def translations(
 
 
 def translate(
-    function: ir.Function, backend: str, disable: Collection[str], caller: Caller
+    function: ir.Function,
+    backend: str,
+    disable: Collection[str],
+    caller: Caller,
+    profiled: bool = False,
 ) -> Translation:
     """`backend` is `cpu`, `cuda` or `cuda-emu`."""
     gpu = backend != "cpu"
@@ -81,6 +101,7 @@ def translate(
         return optimise(staged, gpu, disable, in_kernel=caller is Caller.THREAD)
 
     unit = Unit(function, caller, optimised, _base(function, caller))
+    unit.is_profiled = profiled
     if not gpu:
         module = Module()
         emitter = (
@@ -89,11 +110,14 @@ def translate(
         emitter.emit_function()
         return Translation(unit.tables, finished(unit, module))
 
+    from arrc.codegen.gpu.emulator.counting import Counting
     from arrc.codegen.gpu.emulator.machine import Emulated
     from arrc.codegen.gpu.host import GpuHost
     from arrc.codegen.gpu.nvvm import Cuda
 
-    host = GpuHost(unit, Module(), Cuda if backend == "cuda" else Emulated)
+    host = GpuHost(
+        unit, Module(), Cuda if backend == "cuda" else Counting if profiled else Emulated
+    )
     host.emit_function()
     code = finished(unit, host.code.module)
     return Translation(unit.tables, code, host.device_module.listing(), host.kernels)

@@ -28,6 +28,7 @@ def main():
     add("--shrink", type=float, default=60, help="seconds to spend on each new kind of fault")
     add("--sabotage", choices=SABOTAGES, help="break this, and stop at the first fault")
     add("--library", action="store_true", help="call the standard library too")
+    add("--nests", action="store_true", help="write nests that a GPU tiles or flattens")
     options = parser.parse_args()
     share = partial(
         run,
@@ -38,6 +39,7 @@ def main():
         show=partial(print, flush=True),
         sabotage=SABOTAGES.get(options.sabotage),
         library=options.library,
+        nested=options.nests,
     )
     with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(options.jobs) as pool:
         environ["ARR_CACHE_DIR"] = cache

@@ -22,11 +22,11 @@ PATIENCE = 30  # Seconds of CPU time for one case, past which it hangs.
 BATCH = 200
 
 
-def generate(seed, library=False):
+def generate(seed, library=False, nested=False):
     """Cases without end, but for the near repeats that Hypothesis is fond of trying."""
     seen = set()
     for number in itertools.count():
-        for case in _batch(seed * 2**32 + number, library):
+        for case in _batch(seed * 2**32 + number, library, nested):
             skeleton = re.sub(r"[a-z]?\d+|bool", "", case.source)
             lines = {line for line in skeleton.splitlines()[1:-1] if len(line) > 40}
             if 2 * len(lines - seen) > max(len(lines), 2):
@@ -34,7 +34,7 @@ def generate(seed, library=False):
                 yield case
 
 
-def _batch(seed, library):
+def _batch(seed, library, nested):
     @hypothesis.seed(seed)
     @hypothesis.settings(
         max_examples=BATCH,
@@ -43,7 +43,7 @@ def _batch(seed, library):
         database=None,
         deadline=None,
     )
-    @hypothesis.given(cases(OPTIONAL, library=library))
+    @hypothesis.given(cases(OPTIONAL, library=library, nested=nested))
     def collect(case):
         batch.append(case)
 
@@ -134,7 +134,15 @@ def report(sandbox, case, fault, seconds):
 
 
 def run(
-    seed, backends, programs, seconds, shrink_seconds=60, show=print, sabotage=None, library=False
+    seed,
+    backends,
+    programs,
+    seconds,
+    shrink_seconds=60,
+    show=print,
+    sabotage=None,
+    library=False,
+    nested=False,
 ):
     """Stops after `programs` or `seconds`, and shows the first fault of each kind. Gives counts.
 
@@ -143,7 +151,7 @@ def run(
     deadline, counts, known = time.monotonic() + seconds, Counter(), set()
     sandbox = Sandbox(sabotage)
     try:
-        for case in generate(seed, library):
+        for case in generate(seed, library, nested):
             if (
                 counts["programs"] >= programs
                 or time.monotonic() > deadline

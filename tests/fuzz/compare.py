@@ -2,6 +2,7 @@
 
 import os
 import traceback
+from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
@@ -14,6 +15,7 @@ from arrc.diagnostics import CompileError, RunError, Source, Unsupported
 from arrc.passes.pipeline import passes
 from arrc.runtime.interpreter import Interpreted
 from arrc.stage import stage_function
+from fuzz.nests import eager_versions
 
 WARP_ORDERS = 3
 
@@ -37,7 +39,10 @@ class Outcome(NamedTuple):
 
 def compare(case, subjects):
     """`subjects` are back ends, or their passes."""
-    with mock.patch.dict(os.environ, ARR_VERIFY="1"):
+    with (
+        mock.patch.dict(os.environ, ARR_VERIFY="1"),
+        eager_versions() if case.eager else nullcontext(),
+    ):
         try:
             entry = check_file(Source("fuzz.fut", case.source), Path()).entries["main"]
             function = stage_function(entry, None).function

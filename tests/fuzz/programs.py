@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from hypothesis import strategies as st
 
-from fuzz import arrays, statements, stdlib
+from fuzz import arrays, nests, statements, stdlib
 from fuzz.marks import mark, plain
 from fuzz.writer import ELEMENTS, FLOAT_LIMIT, FLOATS, STATEMENTS, Type, Writer
 
@@ -30,6 +30,7 @@ class Case:
     calls: tuple[dict[str, int], ...]
     seed: int
     disable: tuple[str, ...]
+    eager: bool = False  # Whether small sizes take the GPU's versions for large ones.
 
     @property
     def source(self):
@@ -85,9 +86,9 @@ def _results(w, params, risks):
 
 
 @st.composite
-def cases(draw, passes=(), bounds=BOUNDS, library=False):
+def cases(draw, passes=(), bounds=BOUNDS, library=False, nested=False):
     """`passes` are those that may be disabled."""
-    largest = dict(zip("nmk", draw(st.sampled_from(bounds))))
+    largest = dict(zip("nmk", draw(st.sampled_from(nests.BOUNDS if nested else bounds))))
     elements = [*draw(st.lists(st.sampled_from(ELEMENTS), min_size=2, max_size=3)), "i32", "i64"]
     volume = math.prod(largest.values())
     w = Writer(draw, elements, largest, max(400, volume * (3 if volume < 5000 else 1)), arrays.leaf)
@@ -98,7 +99,9 @@ def cases(draw, passes=(), bounds=BOUNDS, library=False):
     params, risks = list(w.variables), []
     for _ in range(2 + w.below(7 if volume < 2000 else 3)):
         w.fuel = w.pick([1, 2, 3, 5, 8])
-        if w.chance(5):
+        if nested and w.chance(70):
+            w.apply(nests.RULES)
+        elif w.chance(5):
             risks.append(statements.risk(w))
         else:
             w.apply(STATEMENTS)
@@ -111,4 +114,4 @@ def cases(draw, passes=(), bounds=BOUNDS, library=False):
     )
     disable = tuple(name for name in passes if w.chance(6))
     source = f"{helper}entry main [n][m][k] {binders} =\n {body}\n"
-    return Case(source, types, calls, w.below(1000), disable)
+    return Case(source, types, calls, w.below(1000), disable, nested)

@@ -45,3 +45,9 @@ def test_programs_that_call_the_library_agree_too():
     reports = []
     run(1, ["cpu", "cuda-emu"], 3, math.inf, 20, reports.append, library=True)
     assert not reports, "\n".join(reports)
+
+
+def test_tiled_and_flattened_nests_agree_too():
+    reports = []
+    run(1, ["cuda-emu"], 3, math.inf, 20, reports.append, nested=True)
+    assert not reports, "\n".join(reports)

@@ -3,10 +3,11 @@ import pytest
 
 from arrc.diagnostics import RunError
 from arrc.ir import nodes as ir
-from arrc.ir.types import Const
-from arrc.passes.kernels import distribute
+from arrc.passes.kernels import thresholds
 from arrc.passes.pipeline import optimise
+from arrc.passes.remarks import recording
 from arrc.runtime.interpreter import Interpreted
+from fuzz.nests import eager_versions
 from passes.compiled import CUBE, MATRIX, ops, optimised, outline, runner, staged
 
 ON_A_MATRIX = "def main [n] [m] (a: [n][m]i64) = "
@@ -133,7 +134,7 @@ IMPERFECT = [
 
 @pytest.mark.parametrize("expression", IMPERFECT)
 def test_few_long_rows_are_distributed_on_a_gpu(expression, monkeypatch):
-    monkeypatch.setattr(distribute, "MANY_POINTS", Const(distribute.I64, 4))
+    monkeypatch.setattr(thresholds, "MANY_POINTS", 4)
     function = optimised(ON_A_MATRIX + expression, MATRIX, gpu=True)
     choice = ops(function.body, ir.If)[0]
     assert not any(ops(op.body, ir.Parallel) for op in ops(choice.then, ir.Parallel))
@@ -144,7 +145,7 @@ def test_few_long_rows_are_distributed_on_a_gpu(expression, monkeypatch):
 
 
 def test_the_choice_of_version_sees_a_size_computed_in_the_body(monkeypatch):
-    monkeypatch.setattr(distribute, "MANY_POINTS", Const(distribute.I64, 8))
+    monkeypatch.setattr(thresholds, "MANY_POINTS", 8)
     source = ON_A_MATRIX + "map (\\r -> i64.sum (tabulate (m + m) (\\j -> j * r[0])) % 3) a"
     run = Interpreted(optimised(source, MATRIX, gpu=True, disable=["simplify"]))
     assert run([MATRIX])[1].kernels > run([MATRIX.reshape(4, 3)])[1].kernels
@@ -157,15 +158,47 @@ def test_few_long_rows_on_the_device(gpu_backend):
 
 
 @pytest.mark.parametrize(
-    "expression",
+    "expression, is_flattened",
     [
-        "tabulate n (\\i -> i64.sum (map (* m) (iota i)) * 2)",
-        "map (\\r -> length (filter (> 3) r)) a",
+        ("tabulate n (\\i -> i64.sum (map (* m) (iota i)) * 2)", True),
+        (
+            "map (\\r -> let s = scan (+) 0 r[r[0] % m:] in i64.sum (map (^ s[0]) s)) a",
+            True,
+        ),
+        ("(flatmap' (\\r -> r[:r[0] % m]) a).3", True),
+        ("map (\\r -> length (filter (> 3) r)) a", False),
+        ("tabulate n (\\i -> i64.sum (map (^ m) (iota (i64.sum (map (^ 1) (iota i))))))", False),
     ],
 )
-def test_an_irregular_nest_has_one_version(expression):
-    body = shaped(expression, gpu=True).body
-    assert not any(isinstance(statement.op, ir.If) for statement in body.statements)
+def test_an_irregular_nest_of_one_length_is_flattened(expression, is_flattened):
+    with eager_versions(), recording() as remarks:
+        optimised(ON_A_MATRIX + expression, MATRIX, gpu=True)
+    assert any("flattening" in str(rule) for rule, _ in remarks) == is_flattened
+
+
+@pytest.mark.parametrize(
+    "expression, is_exposed",
+    [
+        ("map (\\p -> map (\\q -> 1 + i64.sum (map2 (*) p q)) a) a", True),
+        ("map (\\p -> i64.maximum (map (\\q -> i64.sum (map2 (*) p q)) a)) a", True),
+        ("map (\\p -> map (\\x -> 1 + i64.sum (map (^ x) p)) p) a", False),
+    ],
+)
+def test_distribution_exposes_a_product(expression, is_exposed):
+    with eager_versions(), recording() as remarks:
+        optimised(ON_A_MATRIX + expression, MATRIX, gpu=True)
+    assert any("exposes a product" in str(rule) for rule, _ in remarks) == is_exposed
+
+
+@pytest.mark.parametrize(
+    "step, is_interleaved",
+    [("x with [i] = x[i / 2] + r[i]", True), ("map (+ x[i]) x", False)],
+)
+def test_rows_that_a_loop_updates_are_interleaved(step, is_interleaved):
+    source = f"{ON_A_MATRIX}map (\\r -> loop x = copy r for i < m do {step}) a"
+    with eager_versions(), recording() as remarks:
+        optimised(source, MATRIX, gpu=True, after="tile")
+    assert any("interleaved" in str(rule) for rule, _ in remarks) == is_interleaved
 
 
 def test_a_reduction_stays_on_the_device_until_it_is_read():

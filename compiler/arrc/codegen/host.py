@@ -10,15 +10,17 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 from arrc.codegen import calling
 from arrc.codegen.emitter import NULL, TOO_MANY_BYTES, Emitter, Message, conjunction
 from arrc.codegen.llvm import BIT, POINTER, VOID, WORD, Code, Module, Value
+from arrc.codegen.probes import Probe, timed
 from arrc.codegen.python_calls import call_python
 from arrc.codegen.records import Call, Header, Heap, Record
 from arrc.codegen.scalars import Scalars
 from arrc.codegen.strided import Buffer, View
-from arrc.codegen.unit import ENTRY, Caller, Unit
+from arrc.codegen.unit import ENTRY, Caller, Unit, description
 from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
 from arrc.ir.types import I64, U8, Atom
@@ -154,8 +156,18 @@ class Host(HeapEmitter):
         self.record.add(
             self.record.get(Call.COUNTER) if self.given else counter, code.resize(starts, WORD)
         )
-        self.launch(statement, op)
+        with self.profiled(statement):
+            self.launch(statement, op)
         self.bind_destinations(statement, op)
+
+    def profiled(self, statement: ir.Statement) -> AbstractContextManager[None]:
+        return timed(self.probe(statement)[1]) if self.unit.is_profiled else nullcontext()
+
+    def probe(self, statement: ir.Statement, kind: str = "") -> tuple[Probe, Record]:
+        """A new probe for a kernel, and its tallies."""
+        assert isinstance(statement.op, ir.Parallel)
+        probe = Probe(statement, description(statement.op), kind)
+        return probe, Record(self.code, calling.linked(self.code, self.unit.link(probe)))
 
     def call_python(self, function: Value, argument: Value) -> None:
         """Calls back into Python, and gives up if that raises. `python_calls.py` has the rules."""

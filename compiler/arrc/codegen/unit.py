@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from arrc.codegen.llvm import Listing
 from arrc.codegen.polling import Iterations
+from arrc.codegen.probes import Probe
 from arrc.codegen.refcounts import Ownership
 from arrc.diagnostics import RunError, Span
 from arrc.ir import nodes as ir
@@ -57,8 +58,8 @@ class Import:
     calls: dict[Span | None, None] = field(default_factory=dict)
 
 
-# What the table holds the address of: a function, constant data, or with None the kernels' handles.
-Link: TypeAlias = Import | NDArray[Any] | None
+# What the table has the address of: a function, tallies, data, or with None the kernels' handles.
+Link: TypeAlias = Import | Probe | NDArray[Any] | None
 
 
 @dataclass(slots=True)
@@ -96,6 +97,8 @@ Optimiser: TypeAlias = Callable[[ir.Function, Caller], ir.Function]
 
 class Unit:
     """`function` is the optimised form of `staged`, and `name` its symbol."""
+
+    is_profiled = False
 
     def __init__(
         self, staged: ir.Function, caller: Caller, optimise: Optimiser, base: int = 0
@@ -148,10 +151,12 @@ class Unit:
 
     def kernel(self, op: ir.Parallel | ir.Function, span: Span | None) -> int:
         """Numbers a kernel, or a callee whose kernels are counted together."""
-        if isinstance(op, ir.Function):
-            kinds = f"in `{op.name}`"
-        else:
-            kinds = " + ".join(dict.fromkeys(map(output_name, op.outputs)))
-            kinds = kinds.replace("in_place", "map") if op.space else "single thread"
-        self.tables.kernels.append((kinds, span))
+        self.tables.kernels.append((description(op), span))
         return len(self.tables.kernels) - 1
+
+
+def description(op: ir.Parallel | ir.Function) -> str:
+    if isinstance(op, ir.Function):
+        return f"in `{op.name}`"
+    kinds = " + ".join(dict.fromkeys(map(output_name, op.outputs)))
+    return kinds.replace("in_place", "map") if op.space else "single thread"

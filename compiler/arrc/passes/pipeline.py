@@ -14,6 +14,7 @@ from arrc.passes.accumulate import accumulate
 from arrc.passes.differentiate import differentiate
 from arrc.passes.fuse import fuse
 from arrc.passes.kernels import kernels
+from arrc.passes.kernels.interleave import interleave
 from arrc.passes.memory.allocate import allocate
 from arrc.passes.memory.double_buffer import double_buffer
 from arrc.passes.memory.reuse import reuse_memory
@@ -53,7 +54,9 @@ def passes(gpu: bool, in_kernel: bool = False) -> list[Pass]:
         Pass("reuse-memory", reuse_memory),
         Pass("lower-allocations", lower_allocations),
         Pass("double-buffer", double_buffer),
-        Pass("tile", _unchanged) if gpu else Pass("tile", tile, partial(tile, tiling=False)),
+        Pass("tile", _unchanged if in_kernel else interleave)
+        if gpu
+        else Pass("tile", tile, partial(tile, tiling=False)),
     ]
 
 

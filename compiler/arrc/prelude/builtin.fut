@@ -132,6 +132,10 @@ module intrinsics : {
   val scatter_stream [k] [n] 'a 'b :
     (dest: *[k]a) -> (f: *acc ([k]a) -> b -> acc ([k]a)) -> (xs: [n]b) -> *[k]a
 
+  -- | Writes the array `f xs[i]` from position `starts[i]` on. Positions out of bounds are skipped.
+  val scatter_pieces [k] [n] 'a 'b :
+    (dest: *[k]a) -> (starts: [n]i64) -> (f: b -> ?[m].[m]a) -> (xs: [n]b) -> *[k]a
+
   -- | Like `reduce_by_index`, but `f` makes any number of writes for each element of `xs`.
   val hist_stream [k] [n] 'a 'b :
     (dest: *[k]a) -> (op: a -> a -> a) -> (neutral: a)

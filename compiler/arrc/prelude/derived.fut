@@ -218,16 +218,14 @@ def spread 't [n] (k: i64) (x: t) (ks: [n]i64) (values: [n]t) : *[k]t =
 
 -- | Joins the arrays of differing lengths that `f` gives, beside one more value for each element.
 -- The results are the lengths, flags that mark where each array starts, those positions, the joined
--- array and the other values. `f` runs twice: in parallel to measure, and in a loop to fill in.
+-- array and the other values. `f` runs twice: once to measure, and once to fill in.
 def flatmap [n] 'a 'b 'c (f: a -> ?[k].([k]b, c)) (xs: [n]a)
     : ?[total].([n]i64, [total]bool, [n]i64, [total]b, [n]c) =
   let (lengths, others) = unzip (map (\x -> let (piece, other) = f x in (length piece, other)) xs)
   let starts = exscan (+) 0 lengths
   let total = i64.sum lengths
-  let joined =
-    loop joined = #[blank] (copy ??? : [total]b) for i < n do
-      let (from, to) = (starts[i], starts[i] + lengths[i])
-      in joined with [from:to] = sized (to - from) (f xs[i]).0
+  let blank = #[blank] (copy ??? : [total]b)
+  let joined = intrinsics.scatter_pieces blank starts (\x -> (f x).0) xs
   in (lengths, spread total false starts (replicate n true), starts, joined, others)
 
 -- | `flatmap` for a function that gives only an array.

@@ -12,12 +12,14 @@ import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
+from arrc.codegen.gpu.emulator.counters import counters_module
 from arrc.codegen.gpu.emulator.scheduler import DEADLOCK, POISON, Settings, scheduler_module
 from arrc.codegen.llvm import Listing
 from arrc.codegen.records import Status
 from arrc.runtime.device import Device
 from arrc.runtime.host_memory import MEMORY, check_room
 from arrc.runtime.jit import Library
+from arrc.runtime.locks import once
 from arrc.runtime.pool import Buffer, Lease, Pool
 
 # Few, so that small arrays already reach the paths for arrays that fill a device.
@@ -62,8 +64,16 @@ class Emulator(Device):
         settings = driver.function("settings", ctypes.c_void_p)()
         self._settings = (ctypes.c_int64 * Settings.SIZE).from_address(settings)
         self._settings[Settings.HOST_CAUSE] = status + 8 * Status.CAUSE
+        self._counters = once(self._start_counters)
         functions = [driver.address(name) for name in ("launch", "copy", "copy", "fill", "query")]
         super().__init__(functions, PROCESSORS, _PoisoningPool(), status)
+
+    def _start_counters(self) -> Library:
+        library, settings = Library(counters_module()), ctypes.addressof(self._settings)
+        start = library.function("arr_start_counters", None, ctypes.c_void_p)
+        start(settings + 8 * Settings.TOUCHED)
+        library.publish()
+        return library
 
     def active(self) -> AbstractContextManager[object]:
         self._settings[Settings.RANDOM] = int(os.environ.get("ARR_EMU_SEED", 0))
@@ -72,6 +82,8 @@ class Emulator(Device):
     def load(self, module: Listing, kernels: Sequence[str]) -> tuple[list[int], object]:
         if not kernels:
             return [], None
+        if "arr_count_steps" in module.imports or "arr_count_access" in module.imports:
+            self._counters()
         # Emulated kernels spend longer in LLVM's optimiser than they would save by it.
         library = Library(module, level=0)
         return [library.address(name) for name in kernels], library

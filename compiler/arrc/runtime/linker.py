@@ -10,6 +10,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from arrc.codegen.calling import LINKS, stack_module
+from arrc.codegen.probes import Probe
 from arrc.codegen.unit import ENTRY, Import, Link, Site, Translation
 from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
@@ -46,6 +47,9 @@ class Loaded:
         self.prints: bool = bool(self.tables.traces) or any(each.prints for each in callees)
         self.recurses_on_device: bool = self.tables.recurses_on_device
         self.recurses_on_device |= any(each.recurses_on_device for each in callees)
+        own = (link for link in self.tables.links if isinstance(link, Probe))
+        called = (probe for callee in callees for probe in callee.probes)
+        self.probes: list[Probe] = [*dict.fromkeys([*own, *called])]
         support()
         if device is None:
             thread_pool()
@@ -78,6 +82,8 @@ class Loaded:
     def _address(self, link: Link) -> int:
         if isinstance(link, Import):
             return self._callees[id(link)][1].entry
+        if isinstance(link, Probe):
+            return data_address(link.tallies)
         return self.kernels if link is None else self._place(link)
 
     def site(self, cause: int) -> Site:

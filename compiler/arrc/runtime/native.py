@@ -132,6 +132,8 @@ class NativeFunction(ABC):
             return self._finish(record, started)
         report = self.stopped(status)
         self.recover(report[Status.CAUSE], report[Status.VALUES :])
+        for probe in self.loaded.probes:
+            probe.clear()
         return None
 
     def _finish(self, record: Words, started: float | None) -> tuple[list[Any], Counts]:

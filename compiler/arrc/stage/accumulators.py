@@ -1,4 +1,4 @@
-"""Stages `scatter_stream`, `hist_stream` and `acc_write`.
+"""Stages `scatter_stream`, `scatter_pieces`, `hist_stream` and `acc_write`.
 
 An accumulator is a record of its state, which loops and branches hand on, and of the function that
 writes to it. The IR's accumulators have primitive operators. For any other, the writes are counted,
@@ -61,6 +61,30 @@ def _stream(
 
 def scatter_stream(e: Emitter, dest: Value, function: Value, items: Value) -> Value:
     return _stream(e, dest, [None] * len(leaves(dest)), function, items)
+
+
+def scatter_pieces(e: Emitter, dest: Value, starts: Value, function: Value, items: Value) -> Value:
+    """A nest of accumulators, so that a piece's elements are written in parallel too."""
+
+    def writes(i: Var) -> Sequence[Atom]:
+        start, piece = e.index(atom(starts), i), call(function, soacs.row(e, items, i))
+        inner = [e.emit(ir.Same(array)) for array in own]
+
+        def write(j: Var) -> Sequence[Atom]:
+            position = e.plus(start, j)
+
+            def inside() -> list[Var]:
+                parts = zip(inner, leaves(soacs.row(e, piece, j)))
+                return [accumulate(e, array, [position], new, None) for array, new in parts]
+
+            return either(e, within(e, inner[0].shape, [position]), inside, inner)
+
+        outputs = [ir.Accumulator((array,)) for array in inner]
+        return e.parallel([length(piece)], e.body([Var(I64)], write), outputs)
+
+    own = [e.emit(ir.Same(leaf)) for leaf in leaves(dest)]
+    outputs = [ir.Accumulator((array,)) for array in own]
+    return rebuild(dest, e.parallel([length(items)], e.body([Var(I64)], writes), outputs))
 
 
 def hist_stream(

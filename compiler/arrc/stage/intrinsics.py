@@ -141,6 +141,7 @@ _PLAIN: dict[str, tuple[int, Callable[..., Value]]] = {
     "vjp2": (3, partial(derivatives.derivative, reverse=True)),
     "with_vjp": (3, derivatives.with_vjp),
     "intrinsics.scatter_stream": (3, accumulators.scatter_stream),
+    "intrinsics.scatter_pieces": (4, accumulators.scatter_pieces),
     "intrinsics.hist_stream": (5, accumulators.hist_stream),
     "intrinsics.acc_write": (3, accumulators.write),
     **{f"intrinsics.flat_index_{n}d": (2 + 2 * n, flat_slices.index) for n in (2, 3, 4)},

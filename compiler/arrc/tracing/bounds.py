@@ -12,9 +12,9 @@ from __future__ import annotations
 from typing import TypeAlias
 
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.linear import Linear
 from arrc.ir.prims import ADD, LE, MAX, MIN, MUL, NEG, SUB
 from arrc.ir.types import I64, TRUE, ZERO, Atom, Const
-from arrc.passes.simplify.linear import Linear
 from arrc.tracing.graph import Graph
 
 Affine: TypeAlias = Atom | Linear

@@ -41,3 +41,17 @@ entry shortest [n] [k] [m] (a: [n][k]i64) (b: [m][k]i64) =
 entry gathered (xs: []f32) (is: []i64) = scan (+) 0 (map (\i -> xs[i]) is)
 entry halves (xs: []f16) = map (\x -> f16.sqrt x * x) xs
 entry running_triangles (sizes: []i64) = scan (+) 0 (triangles sizes)
+
+entry transposed (rows: [][]i32) = copy (transpose rows)
+entry column_scans (rows: [][]i32) = transpose (map sums (transpose rows))
+entry window_sums [n] [m] (k: i64) (rows: [n][m]i32) =
+  tabulate_2d (n - k + 1) (m - k + 1) (\i j ->
+    i32.sum (tabulate k (\a -> i32.sum (tabulate k (\b -> rows[i + a, j + b])))))
+entry torus [n] [m] (rows: [n][m]i32) =
+  tabulate_2d n m (\i j ->
+    rows[(i + 1) % n, j] - rows[(i - 1) % n, j] + rows[i, (j + 1) % m] * rows[i, (j - 1) % m])
+entry pairs_composed (xs: []i32) (ys: []i32) = map (\x -> (composed (map (^ x) ys)).1) xs
+entry ragged_composed (ends: []i64) (xs: []i32) =
+  map2 (\from to -> (composed xs[from:to]).1) (init ends) (tail ends)
+entry recurrences [m] (rows: [][m]i32) =
+  map (\row -> loop xs = copy row for i < m - 1 do xs with [i + 1] = xs[i + 1] + xs[i]) rows

@@ -1,6 +1,7 @@
 from functools import cache
 from pathlib import Path
 
+import arrkernel
 from arrc.check import check_file
 from arrc.diagnostics import Source
 from arrc.stage import stage_function
@@ -14,3 +15,9 @@ def entries(path):
     """The IR of a file's entry points, by name."""
     checked = check_file(Source(path.name, path.read_text()), path.parent)
     return {name: stage_function(entry).function for name, entry in checked.entries.items()}
+
+
+@cache
+def program(path, backend):
+    """Entry points are compiled at once, but other functions only if a test calls them."""
+    return arrkernel.compile(path.read_text().replace("\nentry ", "\ndef "), backend=backend)

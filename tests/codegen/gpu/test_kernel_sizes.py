@@ -1,28 +1,20 @@
 """Each kind of kernel, at sizes on either side of a run, a warp, a tile and the whole device."""
 
-from functools import cache
-from pathlib import Path
-
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
 import arrkernel
+from codegen.gpu import staged
 
 LENGTHS = [0, 1, 3, 33, 255, 2049, 8193, 100_003]
 SHAPES = [(0, 5), (5, 0), (1, 1), (700, 3), (300, 37), (37, 300), (3, 20_001), (2, 4096)]
 
 
-@cache
-def load(backend):
-    """Entry points are compiled at once, but other functions only if a test calls them."""
-    source = Path(__file__).with_name("kernels.fut").read_text()
-    return arrkernel.compile(source.replace("\nentry ", "\ndef "), backend=backend)
-
-
 @pytest.fixture
 def program(gpu_backend):
-    return load(gpu_backend)
+    return staged.program(staged.KERNELS, gpu_backend)
 
 
 @pytest.fixture
@@ -122,6 +114,42 @@ def test_products(program, n, k, m):
     assert_array_equal(program.shortest(a, b.T), shortest)
 
 
+def test_tiles_in_shared_memory(program, inputs):
+    for rows in inputs([*SHAPES, (129, 131)]):
+        assert_array_equal(program.transposed(rows), rows.T)
+        assert_array_equal(program.column_scans(rows), rows.cumsum(0))
+        up, down, left, right = (np.roll(rows, k, axis) for axis in (0, 1) for k in (1, -1))
+        assert_array_equal(program.torus(rows), down - up + right * left)
+        for k in {1, 3, 110} & set(range(min(rows.shape) + 1)):
+            windows = sliding_window_view(rows, (k, k))
+            assert_array_equal(program.window_sums(k, rows), windows.sum((2, 3)))
+
+
+@pytest.mark.parametrize("n, m", [(20, 9001), (700, 1), (1500, 37), (5000, 0)])
+def test_all_pairs_keep_their_order_from_chunk_to_chunk(program, n, m):
+    xs, ys = np.arange(n, dtype="i4"), np.arange(m, dtype="i4") * 7
+    last = compositions(xs[:, None] ^ ys)[:, -1] if m else 0
+    assert_array_equal(program.pairs_composed(xs, ys), last)
+
+
+@pytest.mark.parametrize(
+    "lengths", [[], [0, 0], [3, 1], [0, 5000, 0], [0] * 3000 + [9, 4090, 0, 1], [0, 1, 33, 7] * 200]
+)
+def test_rows_of_any_lengths(program, lengths):
+    ends = np.cumsum([0, *lengths])
+    xs = np.arange(ends[-1], dtype="i4") % 101
+    rows = [compositions(row)[-1] if len(row) else 0 for row in np.split(xs, ends[1:])[:-1]]
+    assert_array_equal(program.ragged_composed(ends, xs), rows)
+    if len(xs):
+        with pytest.raises(arrkernel.RunError, match=r"slice .* out of bounds"):
+            program.ragged_composed(ends, xs[:-1])
+
+
+def test_sequential_rows(program, inputs):
+    for rows in inputs([(0, 5), (3, 70), (1025, 0), (1024, 1), (1500, 37)]):
+        assert_array_equal(program.recurrences(rows), rows.cumsum(1))
+
+
 def test_a_failing_thread_holds_up_no_other(program):
     xs, indices = np.ones(5, "f4"), np.arange(50_000) % 5
     indices[31_000] = 9
@@ -132,6 +160,7 @@ def test_a_failing_thread_holds_up_no_other(program):
 
 XS = np.arange(20_011, dtype="i4") % 37
 ROWS, A, B = XS[:20_000].reshape(200, 100), np.ones((650, 9), "f4"), np.ones((9, 530), "f4")
+GRID, ENDS = np.arange(1100 * 150, dtype="i4").reshape(1100, 150) % 37, np.array([0, 9, 9, 20_000])
 KINDS = {
     "map": lambda p: (p.axpy(XS.astype("f4"), XS.astype("f4")), 3 * XS),
     "scatter": lambda p: (p.reversed(XS), XS[::-1]),
@@ -145,6 +174,10 @@ KINDS = {
     "nest": lambda p: (p.centred(np.ones_like(ROWS))[7], 10_000 + 101 * np.arange(99, -100, -2)),
     "arena": lambda p: (p.triangles([0, 2, 3] * 50), [0, 2, 6] * 50),
     "matmul": lambda p: (p.product(A, B), A @ B),
+    "stencil": lambda p: (p.window_sums(2, GRID), sliding_window_view(GRID, (2, 2)).sum((2, 3))),
+    "chunks": lambda p: (p.column_scans(GRID.T), GRID.T.cumsum(0)),
+    "flattened": lambda p: (p.ragged_composed(ENDS, XS)[2], compositions(XS[9:20_000])[-1]),
+    "interleaved": lambda p: (p.recurrences(GRID[:, :9]), GRID[:, :9].cumsum(1)),
 }
 
 

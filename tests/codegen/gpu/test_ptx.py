@@ -30,6 +30,24 @@ def test_builds_without_spills_or_needless_doubles(name, architecture):
     assert (".f64" in text) == (name == "conjugate_gradient")
 
 
+@pytest.mark.parametrize(
+    "name, architecture",
+    [
+        ("column_scans", 90),
+        ("window_sums", 75),
+        ("torus", 120),
+        ("pairs_composed", 120),
+        ("ragged_composed", 90),
+        ("recurrences", 75),
+    ],
+)
+def test_tiles_and_second_versions_build_without_spills(name, architecture):
+    text = ptx(entries(KERNELS)[name], architecture)
+    report = cuda.assemble(text, architecture)[1]
+    assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", report)) == {"0"}
+    assert "ld.shared" in text and not re.search(r"\s(ld|st)\.[ubf]\d", text)
+
+
 @pytest.mark.parametrize("architecture", DIALECTS)
 @pytest.mark.parametrize(
     "name, instructions",

@@ -13,6 +13,7 @@ from typing import TypeGuard
 from arrc.codegen.emitter import Held
 from arrc.codegen.strided import View
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.dependence import dependents
 from arrc.ir.analysis.effects import Effect, effects, may_stop
 from arrc.ir.traverse import bodies_of, free_vars, host_statements, walk
 from arrc.ir.types import Var
@@ -35,8 +36,9 @@ def unrolled_size(op: ir.Parallel) -> int | None:
 
 
 def inner_operations(body: ir.Body) -> Iterator[ir.Parallel]:
-    """The outermost parallel operations in a body."""
-    return (s.op for s in host_statements(body) if isinstance(s.op, ir.Parallel))
+    """The outermost parallel operations in a body that threads may share."""
+    ops = (statement.op for statement in host_statements(body))
+    return (op for op in ops if isinstance(op, ir.Parallel) and not op.sequential)
 
 
 def is_read(op: ir.Op) -> TypeGuard[ir.Index]:
@@ -60,15 +62,11 @@ def prefetchable_reads(op: ir.Parallel) -> dict[Var, ir.Index]:
     return found
 
 
-def dependents(body: ir.Body, sources: set[Var]) -> set[Var]:
-    """`sources`, and the variables at any depth of the body that are computed from them."""
-    reached = set(sources)
-    for statement in walk(body):
-        if not reached.isdisjoint(free_vars(statement)):
-            reached.update(statement.results)
-            if isinstance(statement.op, ir.Loop):
-                reached.update(statement.op.state)
-    return reached
+def fastest_dimension(array: Var, held: Mapping[Var, Held]) -> int:
+    """The dimension along which elements are consecutive, as far as the host's code knows."""
+    view = held.get(array)
+    strides = [stride.known for stride in view.strides] if isinstance(view, View) else []
+    return len(array.shape) - 1 - (strides[::-1].index(1) if 1 in strides else 0)
 
 
 def reads_rows(body: ir.Body, row: Var, columns: set[Var], held: Mapping[Var, Held]) -> bool:
@@ -80,9 +78,7 @@ def reads_rows(body: ir.Body, row: Var, columns: set[Var], held: Mapping[Var, He
     for statement in walk(body):
         read = statement.op
         if is_read(read) and read.subscripts and statement.results[0] in of_row:
-            view = held.get(read.array)
-            strides = [stride.known for stride in view.strides] if isinstance(view, View) else []
-            fastest = read.subscripts[strides.index(1) if 1 in strides else -1]
+            fastest = read.subscripts[fastest_dimension(read.array, held)]
             if not isinstance(fastest, ir.Slice) and ir.position(fastest) in of_column:
                 return True
     return False

@@ -9,6 +9,10 @@ launch (multi-versioning):
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+
 from arrc.codegen.emitter import conjunction
 from arrc.codegen.gpu.access_patterns import has_output
 from arrc.codegen.gpu.arena import Arena
@@ -16,8 +20,10 @@ from arrc.codegen.gpu.kernels.matmul import fills_tiles, launch_matmul, match_ma
 from arrc.codegen.gpu.kernels.nested import launch_nested, suits_subwarps
 from arrc.codegen.gpu.kernels.scan import launch_scan
 from arrc.codegen.gpu.kernels.segmented import launch_segmented
+from arrc.codegen.gpu.kernels.tiled import Tiling, launch_tiled, staged_footprints
 from arrc.codegen.gpu.launch import DeviceHost, Kernel
 from arrc.codegen.gpu.tuning import FEW_SEGMENTS_SHARE, SHORT_SEGMENT, WARP
+from arrc.codegen.llvm import Value
 from arrc.codegen.serial import run_serially
 from arrc.codegen.strided import product
 from arrc.ir import nodes as ir
@@ -33,7 +39,7 @@ class GpuHost(DeviceHost):
             self._segmented(statement, op)
 
     def _single_thread(self, statement: ir.Statement, op: ir.Parallel) -> None:
-        kernel, one = Kernel(self, statement), self.code.word(1)
+        kernel, one = Kernel(self, statement, "one thread"), self.code.word(1)
         Arena(kernel, op).reserve(one, one)
         run_serially(kernel.thread, statement, op)
         kernel.launch(one, threads=1)
@@ -46,7 +52,7 @@ class GpuHost(DeviceHost):
                 for slot, count in zip(kept.values(), launch_scan(self, statement, op)):
                     slot.set(count)
             else:
-                self._without_prefixes(statement, op)
+                self._choose(statement, op)
             when_empty()
             for output in op.outputs:
                 if isinstance(output, ir.Reduce):
@@ -58,22 +64,24 @@ class GpuHost(DeviceHost):
         code, (*sizes, length) = self.code, self.values(op.space)
         needed = sizes if has_output(op, ir.Reduce) else [*sizes, length]
         with code.when(conjunction([size > 0 for size in needed])):
-            if not has_output(op, ir.Scan):
-                self._without_prefixes(statement, op)
-                return
-            few = product(code, sizes) * (FEW_SEGMENTS_SHARE * WARP) < self.resident_threads
-            with code.either(few & (length > SHORT_SEGMENT)) as otherwise:
-                launch_scan(self, statement, op)
-                otherwise()
-                launch_segmented(self, statement, op)
+            self._choose(statement, op)
 
-    def _without_prefixes(self, statement: ir.Statement, op: ir.Parallel) -> None:
-        if suits_subwarps(op):
-            launch_nested(self, statement, op)
-        elif nest := match_matmul(op):
-            with self.code.either(fills_tiles(self, nest)) as otherwise:
-                launch_matmul(self, statement, nest)
+    def _choose(self, statement: ir.Statement, op: ir.Parallel) -> None:
+        """Launches the first kind of kernel that suits the operation and then its sizes."""
+        code, (*sizes, length) = self.code, self.values(op.space)
+        with ExitStack() as choices:
+
+            def offer(suits: Value, launch: Callable[[], object]) -> None:
+                otherwise = choices.enter_context(code.either(suits))
+                launch()
                 otherwise()
-                launch_segmented(self, statement, op)
-        else:
-            launch_segmented(self, statement, op)
+
+            if nest := match_matmul(op):
+                offer(fills_tiles(self, nest), partial(launch_matmul, self, statement, nest))
+            if staged := staged_footprints(self, op):
+                tiling = Tiling(self, op, staged)
+                offer(tiling.pays, partial(launch_tiled, self, statement, tiling))
+            if has_output(op, ir.Scan):
+                few = product(code, sizes) * (FEW_SEGMENTS_SHARE * WARP) < self.resident_threads
+                offer(few & (length > SHORT_SEGMENT), partial(launch_scan, self, statement, op))
+            (launch_nested if suits_subwarps(op) else launch_segmented)(self, statement, op)

@@ -1,14 +1,15 @@
 """Kernel launches: writes one kernel, and side by side the host code that launches it.
 
-kernel = Kernel(host, statement)     # a new function in the device's module
-n = kernel.capture(size)             # a host value becomes one of its parameters
-with kernel.each_block(blocks): ...  # its code
-kernel.launch(blocks)                # the host's call of cuLaunchKernel
+kernel = Kernel(host, statement, kind)  # a new function in the device's module
+n = kernel.capture(size)                # a host value becomes one of its parameters
+with kernel.each_block(blocks): ...     # its code
+kernel.launch(blocks)                   # the host's call of cuLaunchKernel
 """
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 
 from arrc.codegen.calling import linked
@@ -19,6 +20,7 @@ from arrc.codegen.gpu.thread import Thread
 from arrc.codegen.gpu.tuning import BLOCK, MAX_BLOCKS, SHARED_BYTES, THREADS_PER_PROCESSOR
 from arrc.codegen.host import Host
 from arrc.codegen.llvm import BIT, BYTE, INT, POINTER, WORD, Module, Operand, Value
+from arrc.codegen.probes import timed
 from arrc.codegen.records import Call, Cause, Device, Record, Status
 from arrc.codegen.strided import View
 from arrc.codegen.unit import Unit
@@ -49,6 +51,10 @@ class DeviceHost(Host):
         if not self.given:
             return self.record.inner(Call.KERNELS).get(number, POINTER)
         return Record(code, linked(code, self.unit.link(None))).get(number, POINTER)
+
+    def profiled(self, statement: ir.Statement) -> AbstractContextManager[None]:
+        """Each `Kernel` has a probe of its own instead."""
+        return nullcontext()
 
     def call_driver(self, function: Device, *args: Operand) -> None:
         """Calls the driver, and gives up if that or anything else has failed."""
@@ -99,7 +105,7 @@ class Region:
 class Kernel:
     """`code` is the kernel's, and `host.code` the host's; `capture` passes a value between them."""
 
-    def __init__(self, host: DeviceHost, statement: ir.Statement) -> None:
+    def __init__(self, host: DeviceHost, statement: ir.Statement, kind: str) -> None:
         self.host, self.span = host, statement.span
         self._number = len(host.kernels)
         host.kernels.append(f"kernel{self._number}")
@@ -115,6 +121,11 @@ class Kernel:
         self.thread_index = code.resize(machine.thread_index(), WORD)
         self.block_index = code.resize(machine.block_index(), WORD)
         self.is_first_thread = self.thread_index.eq(0)
+        self._tally: Record | None = None
+        if host.unit.is_profiled:
+            probe, self._tally = host.probe(statement, kind)
+            if machine.counts:
+                machine.start_counting(probe, self.capture(self._tally.address))
         self._skip_if_stopped()
 
     def _skip_if_stopped(self) -> None:
@@ -173,8 +184,17 @@ class Kernel:
         sizes = (code.min(blocks, MAX_BLOCKS), 1, 1, threads, 1, 1, self._shared_bytes)
         geometry = (code.resize(code.operand(size), INT) for size in sizes)
         handle = host.kernel_handle(self._number)
-        host.call_driver(Device.LAUNCH, handle, *geometry, NULL, addresses.address, NULL)
+        with self._profiled(self._tally) if self._tally else nullcontext():
+            host.call_driver(Device.LAUNCH, handle, *geometry, NULL, addresses.address, NULL)
         return self._arguments[0]
+
+    @contextmanager
+    def _profiled(self, tally: Record) -> Iterator[None]:
+        """Times a launch by itself, on a device that is otherwise idle."""
+        self.host.wait()
+        with timed(tally):
+            yield
+            self.host.wait()
 
 
 def _aligned(size: Value) -> Value:

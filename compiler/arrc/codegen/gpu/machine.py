@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 
 from arrc.codegen.llvm import Code, Module, Value
+from arrc.codegen.probes import Probe
 from arrc.codegen.scalars import Scalars
+from arrc.diagnostics import Span
 
 
 class Machine(ABC):
@@ -16,6 +19,7 @@ class Machine(ABC):
 
     code: Code
     scalars: type[Scalars]
+    counts = False
 
     @abstractmethod
     def __init__(self, module: Module, name: str) -> None: ...
@@ -23,6 +27,14 @@ class Machine(ABC):
     @staticmethod
     @abstractmethod
     def new_module() -> Module: ...
+
+    def start_counting(self, probe: Probe, tallies: Value) -> None:
+        """If the machine `counts`, the code that follows adds its work to a probe's tallies."""
+        raise NotImplementedError
+
+    def charged_to(self, span: Span | None, steps: int = 0) -> AbstractContextManager[None]:
+        """For a profile: the code written meanwhile, and so many steps, are this line's."""
+        return nullcontext()
 
     @abstractmethod
     def parameter(self, type: str) -> Value:

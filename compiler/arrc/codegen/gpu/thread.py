@@ -26,7 +26,7 @@ from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
 from arrc.ir.accumulators import operator_of
 from arrc.ir.analysis.effects import STACK_EXHAUSTED, may_stop
-from arrc.ir.types import Const
+from arrc.ir.types import Const, Var
 
 OUT_OF_DEVICE_STACK = f"{STACK_EXHAUSTED} for a GPU's thread"
 
@@ -124,7 +124,9 @@ class Thread(DeviceCode):
     def __init__(self, unit: Unit, machine: Machine, of_device: Callable[[Device], Value]) -> None:
         status, locks = of_device(Device.STATUS), of_device(Device.LOCKS)
         super().__init__(unit, machine.scalars(machine.code), status)
-        self._of_device = of_device
+        self._machine, self._of_device = machine, of_device
+        # For each read that a tiled kernel serves: its element, given the position and original.
+        self.staged: dict[Var, Callable[[Values, View], Value]] = {}
         self.heap: Record | None = None  # The arena makes it, if a callee needs one.
         self.subwarp = self._alone = Subwarp(machine, self.code.word(1))
         self.atomics = Atomics(machine, self.attempt, locks)
@@ -167,9 +169,18 @@ class Thread(DeviceCode):
             cells = [self.view(array).at(self.code, *position).data for array in output.into]
             self.atomics.combine(output, cells, values[output.rank :])
 
+    def statement(self, statement: ir.Statement) -> None:
+        steps = isinstance(statement.op, (ir.Apply, ir.Call))
+        with self._machine.charged_to(statement.span, steps):
+            super().statement(statement)
+
     def expression(self, statement: ir.Statement) -> Held:
         """An update with an operator is atomic, and is made by one of the lanes in lockstep."""
         op = statement.op
+        if isinstance(op, ir.Index) and (read := self.staged.get(statement.results[0])):
+            element = self.subscript(self.view(op.array), op.subscripts, statement.span)
+            position = (ir.position(s) for s in op.subscripts if not isinstance(s, ir.Slice))
+            return read([*map(self.value, position)], element)
         if not (isinstance(op, ir.Update) and op.combine):
             return super().expression(statement)
         cell = self.subscript(self.view(op.array), op.subscripts, statement.span)
@@ -226,7 +237,7 @@ class Thread(DeviceCode):
 
     def parallel(self, statement: ir.Statement, op: ir.Parallel) -> None:
         code, subwarp = self.code, self.subwarp
-        if not op.space or (subwarp.is_single and not _gains_from_wide_loads(op)):
+        if not op.space or (subwarp.is_single and (self.staged or not _gains_from_wide_loads(op))):
             run_serially(self, statement, op)
             return
         last, length = len(op.space) - 1, self.value(op.space[-1])

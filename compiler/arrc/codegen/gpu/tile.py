@@ -10,14 +10,14 @@ consecutive points, interleaved so that accesses coalesce. With two lanes, and t
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import TypeAlias
 
 from arrc.codegen.emitter import Emitter, conjunction
-from arrc.codegen.gpu.access_patterns import dependents, is_read, prefetchable_reads, unrolled_size
+from arrc.codegen.gpu.access_patterns import is_read, prefetchable_reads, unrolled_size
 from arrc.codegen.gpu.monoid import Attempt, Monoid, Values, Variables, is_ordered
 from arrc.codegen.gpu.subwarp import Subwarp
 from arrc.codegen.gpu.tuning import UNROLLED_STATEMENTS, WIDEST_ACCESS
@@ -25,7 +25,9 @@ from arrc.codegen.llvm import INT, WORD, Value, vector
 from arrc.codegen.scalars import memory_type, register_type
 from arrc.codegen.serial import put, scatter
 from arrc.codegen.strided import View
+from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.dependence import dependents
 from arrc.ir.traverse import walk
 from arrc.ir.types import Atom, Var
 
@@ -67,7 +69,10 @@ def without_reads(body: ir.Body, indices: Sequence[Var], reads: dict[Var, ir.Ind
 
 @dataclass(frozen=True, slots=True)
 class Work:
-    """What a tile needs: the operation, who runs it, and how to update a histogram (`bin`)."""
+    """What a tile needs: the operation, who runs it, and how to update a histogram (`bin`).
+
+    The reads that give `staged` variables come from shared memory, and are not prefetched.
+    """
 
     op: ir.Parallel
     channels: Sequence[ir.Channel]
@@ -76,6 +81,7 @@ class Work:
     attempt: Attempt
     bin: Binner
     monoid: Monoid
+    staged: Container[Var] = ()
 
 
 @dataclass(slots=True)
@@ -107,7 +113,8 @@ class Tile:
                 point.live = left > code.resize(offset, INT)
         self.runs = [self.points[r * shape.width :][: shape.width] for r in range(shape.runs)]
         self._before: list[Values] = []
-        self._evaluate(prefetchable_reads(work.op) if shape.points > 1 else {})
+        reads = prefetchable_reads(work.op) if shape.points > 1 else {}
+        self._evaluate({var: read for var, read in reads.items() if var not in work.staged})
         self._deliver()
 
     def _if_live(self, point: _Point) -> AbstractContextManager[None]:
@@ -116,7 +123,8 @@ class Tile:
     def _evaluate(self, reads: dict[Var, ir.Index]) -> None:
         code, work, body = self.code, self.work, self.work.op.body
         work.thread.bind(body.params[:-1], self.outer)
-        loaded = self._load([self._row(read) for read in reads.values()])
+        spans = [s.span for s in body.statements if s.results and s.results[0] in reads]
+        loaded = self._load([self._row(read) for read in reads.values()], spans)
         rest = without_reads(body, body.params[-1:], reads)
         scalars = [result for result in body.results if not result.is_array]
         for point, elements in zip(self.points, loaded):
@@ -150,7 +158,7 @@ class Tile:
             otherwise()
             access([False] * len(rows))
 
-    def _load(self, rows: Sequence[View]) -> list[list[Value]]:
+    def _load(self, rows: Sequence[View], spans: Sequence[Span | None]) -> list[list[Value]]:
         """Each point's element of each row."""
         code, width = self.code, self.shape.width
         slots = [[code.empty_slot(memory_type(row.element)) for row in rows] for _ in self.points]
@@ -163,7 +171,8 @@ class Tile:
                     if self.stop is not None and not is_wide:
                         position = code.min(position, self.stop - 1)
                     type, address = vector(memory_type(row.element), lanes), row.at(code, position)
-                    run = code.load(type, address.data, lanes * row.element.size)
+                    with self.work.subwarp.machine.charged_to(spans[k]):
+                        run = code.load(type, address.data, lanes * row.element.size)
                     for lane in range(lanes):
                         slots[number + lane][k].set(code.extract(run, lane))
 
@@ -251,13 +260,16 @@ def tile_loop(
     step: Value,
     poll: Callable[[], None] = lambda: None,
     end: str | None = None,
+    earlier: Values | None = None,
 ) -> Values:
     """Runs a tile every `step` points of a segment, and gives every lane the total.
 
     `poll` comes before each tile. It may jump to the label `end`, which skips the remaining tiles.
+    `earlier` is the total of the points before `start`, if it is to be included.
     """
     code, monoid, subwarp = work.thread.code, work.monoid, work.subwarp
-    total, ordered = Variables(code, monoid.neutral), is_ordered(work.op)
+    ordered = is_ordered(work.op)
+    total = Variables(code, earlier if earlier and ordered else monoid.neutral)
 
     def run(shape: TileShape, start: Value, stop: Value | None) -> None:
         poll()
@@ -278,5 +290,6 @@ def tile_loop(
     if end:
         code.place(end)
     if not ordered and monoid.types:
-        return monoid.scan_lanes(subwarp, total.get())[1]
+        own = monoid.scan_lanes(subwarp, total.get())[1]
+        return monoid.combine(earlier, own) if earlier else own
     return total.get()

@@ -9,6 +9,7 @@ their effect.
 # Limits of the hardware, from CUDA's programming guide.
 WARP = 32
 SHARED_BYTES = 48 * 1024  # What a block may use on any card without opting in to more.
+SECTOR = 32  # The aligned bytes that are read from memory at once.
 WIDEST_ACCESS = 16  # The bytes of one vector load or store.
 THREADS_PER_PROCESSOR = 2048  # On an A100 or H100. Cards with fewer just queue the other blocks.
 MAX_BLOCKS = 1 << 30  # Below the limit on a grid. Beyond it, a block takes several blocks' work.
@@ -45,6 +46,20 @@ MATMUL_RUN = 4  # A thread's rows, and its columns, come in runs that one access
 MATMUL_UNROLL = 2
 MATMUL_RESIDENT_BLOCKS = 2  # Allows 128 registers for a thread.
 MATMUL_MOST_OPERANDS, MATMUL_LARGEST_BODY = 4, 40  # Estimates of what the registers can hold.
+
+# Tiles in shared memory (kernels/tiled.py, staging.py). Estimates.
+LARGEST_TILE = 4096  # Points. A 64 by 64 tile's border is a small part of it.
+USUAL_STAGED_BYTES = 28 * 1024  # Eight blocks still share an H100's multiprocessor.
+MOST_STAGED_BYTES = 40 * 1024  # Only to give each thread a point. The rest is for a histogram.
+MOST_STAGED = 8  # Arrays. Each adds a loop to compile.
+LOADS_IN_FLIGHT = 4  # For each thread, while it copies.
+SHORTEST_CHUNK = 8  # Of a segment: a sector of 32-bit elements.
+TILES_PER_PROCESSOR = 4  # Tiles grow only while each multiprocessor still gets so many.
+FEWEST_TILES = 1  # For each multiprocessor. With fewer, the general kernel splits work better.
+FEWEST_TILED_THREADS = 64  # Of a block, that have work.
+MOST_COPIES_PER_READ = 2  # A footprint with more gaps than this is not worth copying.
+STENCIL_READS = 4  # Fewer neighbours are left to the cache.
+LONGEST_TILED_SEGMENT = 1 << 22  # A block does not poll between chunks.
 
 # Arrays that threads make (arena.py). Estimates.
 STACK_BYTES = 512  # Up to this constant size, an array is a local variable.

@@ -1,12 +1,12 @@
-"""Loop distribution: a second version of an imperfect nest, for too few outer points to fill a GPU.
+"""Loop distribution: a second version of an imperfect nest, in which each part is a kernel.
 
     parallel (i < n)                        ss = parallel (i < n, j < m) reduce xs[i, j]
       s = sum xs[i]                   ->    parallel (i < n, j < m) map xs[i, j] / ss[i]
       map (xs[i] / s)
 
-Each inner operation becomes a kernel of its own over the outer and the inner space together, and
-what passes from one to the next is kept in arrays. A test of the sizes chooses the version at run
-time, as in Futhark's incremental flattening.
+Each inner operation runs over the outer and the inner space together, and what passes from one to
+the next is kept in arrays. That pays where the outer points are too few to fill a GPU, and where it
+exposes a matrix product, which can then be tiled.
 """
 
 from __future__ import annotations
@@ -18,11 +18,12 @@ from functools import reduce
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.cost import repeat_cost
 from arrc.ir.analysis.effects import is_total
-from arrc.ir.builder import Builder, binds
-from arrc.ir.prims import AND, LE, LT, MUL, OR
-from arrc.ir.traverse import Substitution, parallel_statement, renamed
+from arrc.ir.builder import Builder, FoldingBuilder, binds
+from arrc.ir.prims import LE
+from arrc.ir.traverse import parallel_statement, renamed
 from arrc.ir.types import FALSE, I64, Array, Atom, Const, Var
 from arrc.passes.expand import needed_for
+from arrc.passes.kernels import thresholds
 from arrc.passes.kernels.arrays import Fills
 from arrc.passes.kernels.nests import (
     SINK_BUDGET,
@@ -32,49 +33,35 @@ from arrc.passes.kernels.nests import (
     join,
     run_once,
 )
+from arrc.passes.kernels.products import Product, has_inner_product, product_of
 from arrc.passes.kernels.rows import with_positions
 from arrc.passes.remarks import remark
 
-FEW_POINTS = Const(I64, 256)
-MANY_POINTS = Const(I64, 1 << 14)
-# Every further kernel costs compile time, though most runs never start it.
-MAX_INNER_OPERATIONS = 4
+
+class _Test(FoldingBuilder):
+    def at_least(self, least: int, *space: Atom) -> Atom:
+        return self.apply(LE, Const(I64, least), self.product(space))
+
+    def at_most(self, most: int, *space: Atom) -> Atom:
+        return self.apply(LE, self.product(space), Const(I64, most))
+
+    def any(self, conditions: Sequence[Atom]) -> Atom:
+        never: Atom = FALSE
+        return reduce(self.either, conditions, never)
+
+    def is_starved(self, outer: Sequence[Atom], inner: Sequence[Sequence[Atom]]) -> Atom:
+        long = [self.at_least(thresholds.MANY_POINTS, *space) for space in dict.fromkeys(inner)]
+        return self.all([self.at_most(thresholds.FEW_POINTS - 1, *outer), self.any(long)])
+
+    def is_large(self, product: Product) -> Atom:
+        sides = [self.at_least(thresholds.PRODUCT_SIDE, side) for side in product.space[-2:]]
+        return self.all([*sides, self.at_least(thresholds.PRODUCT_DEPTH, product.depth)])
 
 
-def emit_versions(builder: Builder, statement: ir.Statement, op: ir.Parallel, fills: Fills) -> None:
-    """Emits a kernel, or a choice between it and its distributed version."""
-    if not op.sequential and 0 < len(_inner_spaces(op)) <= MAX_INNER_OPERATIONS:
-        other = Substitution(renaming=True).statement(statement)
-        distribution = _Distribution(other, fills)
-        if distribution.build():
-            test = distribution.test()
-            if (starved := test.results[0]) != FALSE:
-                results = Substitution(renaming=True).binders(statement.results)
-                nested = ir.Body((), (ir.Statement(results, op, statement.span),), results)
-                distributed = ir.Body((), tuple(distribution.statements), other.results)
-                builder.statements += test.statements
-                remark("loop distribution, as a second version", statement.span)
-                builder.add(statement.results, ir.If(starved, distributed, nested))
-                return
-    builder.statements.append(statement)
-
-
-def _inner_spaces(op: ir.Parallel) -> list[tuple[Atom, ...]]:
-    return [s.op.space for s in op.body.statements if isinstance(s.op, ir.Parallel)]
-
-
-def _is_starved(builder: Builder, outer: Sequence[Atom], inner: Sequence[Sequence[Atom]]) -> Atom:
-    def points(space: Sequence[Atom]) -> Atom:
-        return reduce(lambda a, b: builder.apply(MUL, a, b), space)
-
-    few = builder.apply(LT, points(outer), FEW_POINTS)
-    long = [builder.apply(LE, MANY_POINTS, points(space)) for space in dict.fromkeys(inner)]
-    many = reduce(lambda a, b: builder.apply(OR, a, b), long)
-    return FALSE if FALSE in (few, many) else builder.apply(AND, few, many)
-
-
-class _Distribution(Builder):
+class Distribution(Builder):
     """`prefix` recomputes or reads back, at an outer point, all that the body has bound so far."""
+
+    name = "loop distribution"
 
     def __init__(self, statement: ir.Statement, fills: Fills) -> None:
         super().__init__(statement.span)
@@ -83,31 +70,61 @@ class _Distribution(Builder):
         self.local = binds(self.op.body)
         self.prefix: list[ir.Statement] = []
         self.stored: dict[Atom, Var] = {}
+        self.products: list[Product] = []
+
+    def inner_spaces(self) -> list[tuple[Atom, ...]]:
+        return [s.op.space for s in self.op.body.statements if isinstance(s.op, ir.Parallel)]
 
     def build(self) -> bool:
+        """Emits this version, and tells whether the nest has one."""
         spelled = Builder(self.span)
         for statement in self.op.body.statements:
+            spelled.span = statement.span
             self.fills.note(statement)
             self.fills.spell_out(spelled, statement)
         for statement in spelled.statements:
-            if isinstance(statement.op, ir.Parallel):
-                if not self.stage(statement, statement.op):
-                    return False
-            elif can_leave(statement, self.local):
-                run_once(self, [statement], self.op.space)
-            elif repeat_cost([statement]) <= SINK_BUDGET:
-                self.prefix.append(statement)
-            else:
+            self.span, op = statement.span, statement.op
+            if not (
+                self.stage(statement, op) if isinstance(op, ir.Parallel) else self.keep(statement)
+            ):
                 return False
+        self.span = self.statement.span
         self.finish()
+        return True
+
+    def keep(self, statement: ir.Statement) -> bool:
+        """Deals with a sequential statement, unless it is too costly to repeat."""
+        if can_leave(statement, self.local):
+            run_once(self, [statement], self.op.space)
+        else:
+            self.prefix.append(statement)
+            return repeat_cost([statement]) <= SINK_BUDGET
         return True
 
     def test(self) -> ir.Body:
         """Whether to run this version. The inner sizes may come from statements of the body."""
-        builder = Builder(self.span)
-        builder.statements += [s for s in self.statements if is_total(s.op)]
-        starved = _is_starved(builder, self.op.space, _inner_spaces(self.op))
-        return renamed(needed_for((), builder.statements, [starved]))
+        test = _Test(self.span)
+        test.statements += [s for s in self.statements if is_total(s.op)]
+        pays = test.is_starved(self.op.space, self.inner_spaces())
+        if self.products:
+            large = test.any([*map(test.is_large, dict.fromkeys(self.products))])
+            shapes = [*(p.space for p in self.products), *(a.shape for a in self.stored.values())]
+            fit = [test.at_most(thresholds.MOST_STORED, *shape) for shape in dict.fromkeys(shapes)]
+            pays = test.all([test.either(pays, large), *fit])
+        return renamed(needed_for((), test.statements, [pays]))
+
+    def expose_products(self, staged: ir.Statement) -> None:
+        """Emits a stage, with any product inside it as a kernel of its own."""
+        assert isinstance(staged.op, ir.Parallel)
+        inner = Distribution(staged, self.fills)
+        if product := product_of(staged.op):
+            remark("distribution exposes a product", staged.span)
+            self.products.append(product)
+        elif has_inner_product(staged.op) and inner.build():
+            self.statements += inner.statements
+            self.products += inner.products
+            return
+        self.statements.append(staged)
 
     def stage(self, statement: ir.Statement, inner: ir.Parallel) -> bool:
         sizes = (*inner.space, *(size for result in statement.results for size in result.shape))
@@ -120,7 +137,8 @@ class _Distribution(Builder):
         else:
             body = renamed(needed_for(point, [*self.prefix, statement], statement.results))
             nest = ir.Parallel(space, body, (ir.Map(),) * len(arrays))
-            emitted = join(self, ir.Statement(arrays, nest), self.fills)
+            if emitted := join(self, ir.Statement(arrays, nest), self.fills):
+                self.expose_products(self.statements.pop())
         for result, array in zip(statement.results, arrays):
             self.stored[result] = array
             self.prefix.append(ir.Statement((result,), ir.Index(array, point), statement.span))
@@ -146,13 +164,16 @@ class _Distribution(Builder):
         self.add(arrays, ir.Parallel(self.op.space + inner.space, body, tuple(outputs)))
         return True
 
+    def existing(self, channel: ir.Channel) -> Var | None:
+        """The array that an output would make, if there is one already."""
+        return self.stored.get(channel.values[0]) if channel.output == ir.Map() else None
+
     def finish(self) -> None:
         """Emits the outer operation itself, less the maps whose arrays already exist."""
-        remaining, existing = [], []
+        remaining, existing = [], {}
         for channel in self.op.channels(self.statement.results):
-            array = self.stored.pop(channel.values[0], None) if channel.output == ir.Map() else None
-            if array:
-                existing.append(ir.Statement(channel.results, ir.Same(array), self.span))
+            if (array := self.existing(channel)) and array not in existing:
+                existing[array] = ir.Statement(channel.results, ir.Same(array), self.span)
             else:
                 remaining.append(channel)
         values = [value for channel in remaining for value in channel.values]
@@ -160,4 +181,4 @@ class _Distribution(Builder):
         if remaining:
             last = parallel_statement(self.statement, body.statements, remaining)
             emit_joined(self, last, self.fills)
-        self.statements += existing
+        self.statements += existing.values()

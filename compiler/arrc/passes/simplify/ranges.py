@@ -18,8 +18,8 @@ from typing import Any
 
 from arrc.ir import nodes as ir
 from arrc.ir import prims as p
+from arrc.ir.analysis.linear import Linear
 from arrc.ir.types import FALSE, TRUE, ZERO, Atom, Const, Scalar, Var
-from arrc.passes.simplify.linear import Linear
 
 # No vector in memory is this long, and no loop gets this far.
 UNREACHABLE = 1 << 56

@@ -14,9 +14,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.linear import Linear
 from arrc.ir.prims import MAX
 from arrc.ir.types import I64, ONE, ZERO, Atom, Const, Var
-from arrc.passes.simplify.linear import Linear
 from arrc.tracing import arrays
 from arrc.tracing.bounds import affine, at_most, atom_of, same
 from arrc.tracing.graph import Graph

@@ -18,13 +18,13 @@ strong memory ordering. The status word is only a hint until the job has been jo
 from __future__ import annotations
 
 import platform
-import time
 from collections.abc import Callable
 from enum import IntEnum
 
 from arrc.codegen.cpu.target import target
 from arrc.codegen.emitter import NULL
 from arrc.codegen.llvm import BIT, INT, POINTER, VOID, WORD, Code, Module, Value, ceil_div
+from arrc.codegen.probes import now
 from arrc.codegen.records import Cause, Record, Status
 
 MAX_THREADS = 1024
@@ -149,12 +149,6 @@ def _wake(code: Code, condition: Shared) -> None:
     code.call("pthread_cond_broadcast", INT, shared.at(condition))
 
 
-def _now(code: Code) -> Value:
-    moment = Record(code, code.stack(16))
-    code.call("clock_gettime", INT, code.constant(INT, time.CLOCK_MONOTONIC), moment.address)
-    return moment.get(0) * 10**9 + moment.get(1)
-
-
 def _reset(module: Module) -> None:
     """Makes a pool without workers: at the start, and in a child, which `fork` leaves none."""
     code = module.define("arr_reset_pool", VOID, [])
@@ -238,7 +232,7 @@ def _work(module: Module) -> None:
             code.jump_if(chunk >= share.get(Share.STOP), done)
             code.call("arr_run_chunk", VOID, job, chunk)
         with code.when(owner.eq(member) & Record(code, job).get(Job.IN_ORDER).eq(0)):
-            steal_from.set(_now(code) + STEAL_AFTER_NANOSECONDS)
+            steal_from.set(now(code) + STEAL_AFTER_NANOSECONDS)
     code.ret()
 
 
@@ -247,7 +241,7 @@ def _leave_to_owner(code: Code, share: Record, deadline: Value) -> None:
     with code.when(deadline > 0), code.forever() as done:
         chunk = _atomic_load(code, share.at(Share.NEXT))
         code.jump_if(chunk.eq(share.get(Share.START)) | (chunk >= share.get(Share.STOP)), done)
-        code.jump_if(_now(code) >= deadline, done)
+        code.jump_if(now(code) >= deadline, done)
 
 
 def _worker(module: Module) -> None:
@@ -264,8 +258,8 @@ def _worker(module: Module) -> None:
     with code.forever():
         with code.when(~needed()):
             _sleep(code, Shared.RESIZED, needed)
-        deadline = _now(code) + SPIN_NANOSECONDS
-        _spin(code, epoch_changed, lambda: _now(code) > deadline)
+        deadline = now(code) + SPIN_NANOSECONDS
+        _spin(code, epoch_changed, lambda: now(code) > deadline)
         with code.when(~epoch_changed()):
             _fetch_add(code, shared.at(Shared.SLEEPERS), 1)
             _sleep(code, Shared.WORK_ARRIVED, epoch_changed)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import IntEnum
 
 from arrc.codegen.gpu.machine import Machine
-from arrc.codegen.llvm import BIT, BYTE, INT, POINTER, VOID, WORD, Module, Value, constant
+from arrc.codegen.llvm import BIT, BYTE, INT, POINTER, VOID, WORD, Code, Module, Value, constant
 from arrc.codegen.records import Record
 from arrc.codegen.scalars import Scalars
 
@@ -24,7 +24,8 @@ class Fibre(IntEnum):
     SOURCE = 8  # The lane whose word it wants.
     RECEIVED = 9
     VOTES = 10
-    SIZE = 11
+    REQUESTS = 11  # In a profile, a warp's first lane holds its table (`counters.py`).
+    SIZE = 12
 
 
 class State(IntEnum):
@@ -43,9 +44,11 @@ class Emulated(Machine):
     """A kernel takes its thread's `Fibre` and the addresses of its arguments, as CUDA has them."""
 
     scalars = Scalars
+    code_type = Code
 
     def __init__(self, module: Module, name: str) -> None:
-        self.code = code = module.define(name, VOID, [POINTER, POINTER], "", "presplitcoroutine")
+        code = self.code_type(module, name, VOID, [POINTER, POINTER], "", "presplitcoroutine")
+        self.code = module.functions[name] = code
         self._fibre, self._arguments = (Record(code, param) for param in code.params)
         self._parameters = 0
         null = constant(POINTER, 0)

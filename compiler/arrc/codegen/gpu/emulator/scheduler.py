@@ -28,7 +28,8 @@ class Settings(IntEnum):
 
     RANDOM = 0
     HOST_CAUSE = 1  # The address of the word that an interrupt sets.
-    SIZE = 2
+    TOUCHED = 2  # In a profile, the table of the bytes that the launch has touched.
+    SIZE = 3
 
 
 def scheduler_module() -> Module:
@@ -151,6 +152,7 @@ def _start_block(module: Module) -> None:
         fibre = _fibre(code, fibres, thread)
         fibre.set(Fibre.STATE, code.select(thread < threads, State.NEW, State.DONE))
         fibre.set(Fibre.FRAME, 0)
+        fibre.set(Fibre.REQUESTS, 0)
         fibre.set(Fibre.THREAD, thread)
         fibre.set(Fibre.BLOCK, block)
         fibre.set(Fibre.BLOCKS, blocks)
@@ -161,7 +163,8 @@ def _start_block(module: Module) -> None:
 def _free_block(module: Module) -> None:
     code = module.define("free_block", VOID, [POINTER, WORD], "internal")
     with code.count(0, code.params[1]) as thread:
-        code.call("free", VOID, _fibre(code, code.params[0], thread).get(Fibre.FRAME, POINTER))
+        for word in (Fibre.FRAME, Fibre.REQUESTS):
+            code.call("free", VOID, _fibre(code, code.params[0], thread).get(word, POINTER))
     code.ret()
 
 
@@ -195,6 +198,8 @@ def _launch(module: Module) -> None:
     with _lanes(code, taken.get()) as number:
         code.call("free_block", VOID, code.offset(storage, number * _BLOCK_BYTES), threads)
     code.call("free", VOID, storage)
+    code.call("free", VOID, _settings(code).get(Settings.TOUCHED, POINTER))
+    _settings(code).set(Settings.TOUCHED, 0)
     code.ret(error.get())
 
 

@@ -10,6 +10,7 @@ the current one is in use.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product as pairs
 
@@ -77,6 +78,7 @@ class _Operand:
     def __init__(self, kernel: Kernel, nest: Matmul, read: ir.Index, axis: int) -> None:
         self.kernel, self.code = kernel, kernel.code
         self.nest, self.read, self.axis = nest, read, axis
+        self._span = next(s.span for s in nest.op.body.statements if s.op is read)
         self.type, self.size = memory_type(read.array.scalar), read.array.scalar.size
         self._pitch = nest.tile + RUN
         self._shared = kernel.shared(DEPTH * self._pitch * self.size)
@@ -102,7 +104,8 @@ class _Operand:
             point[self.axis] = code.min(point[self.axis] + offset, sizes[self.axis] - 1)
             thread.bind(op.body.params, point)
             element = thread.subscript(thread.view(self.read.array), self.read.subscripts, None)
-            slot.set(code.load(self.type, element.data))
+            with self.kernel.machine.charged_to(self._span):
+                slot.set(code.load(self.type, element.data))
 
     def share(self) -> None:
         for slot, cell in zip(self._fetched, self._cells):
@@ -118,7 +121,7 @@ class _Operand:
 
 
 def launch_matmul(host: DeviceHost, statement: ir.Statement, nest: Matmul) -> None:
-    op, tiles, kernel = nest.op, tile_count(host, nest), Kernel(host, statement)
+    op, tiles, kernel = nest.op, tile_count(host, nest), Kernel(host, statement, "product")
     code, thread, reads = kernel.code, kernel.thread, nest.left | nest.right
     monoid = Monoid(thread, thread.attempt, list(op.channels(statement.results)))
     body = without_reads(op.body, op.body.params, reads)
@@ -155,8 +158,30 @@ def launch_matmul(host: DeviceHost, statement: ir.Statement, nest: Matmul) -> No
                     point = [*outer, row, code.min(column, columns - 1), start + step]
                     results = thread.apply(body, [*point, *of_row[i], *of_column[j]])
                     total.set(monoid.combine(total.get(), results))
-        for total, (i, j) in zip(totals, cells):
-            row, column = top + down[i], first + across[j]
-            with code.when((row < rows) & (column < columns)):
-                monoid.finish([*outer, row, column], total.get())
+        for k, (i, j) in list(enumerate(cells))[::RUN]:
+            with code.when((row := top + down[i]) < rows):
+                run = [total.get() for total in totals[k : k + RUN]]
+                _store_run(kernel, op, [*outer, row], first + across[j], run)
     kernel.launch(tiles, resident_blocks=tuning.MATMUL_RESIDENT_BLOCKS)
+
+
+def _store_run(
+    kernel: Kernel, op: ir.Parallel, row: Values, column: Value, totals: Sequence[Values]
+) -> None:
+    """Writes the results for consecutive columns, in vectors if they all exist and are aligned."""
+    code, thread = kernel.code, kernel.thread
+    columns = thread.value(op.space[-2])
+    for array, values in zip((a for output in op.outputs for a in output.into), zip(*totals)):
+        view, size = thread.view(array).at(code, *row), array.scalar.size
+        raw = [thread.scalars.to_memory(value, array.scalar) for value in values]
+        lanes = min(RUN, tuning.WIDEST_ACCESS // size)
+        is_aligned = (code.cast("ptrtoint", view.data, WORD) & lanes * size - 1).eq(0)
+        is_wide = is_aligned & (column + RUN <= columns) & (view.strides[0].known == 1)
+        with code.either(is_wide) as otherwise:
+            for k in range(0, RUN, lanes):
+                address = view.at(code, column + k).data
+                code.store(code.pack(raw[k : k + lanes]), address, lanes * size)
+            otherwise()
+            for k, value in enumerate(raw):
+                with code.when(column + k < columns):
+                    code.store(value, view.at(code, column + k).data)

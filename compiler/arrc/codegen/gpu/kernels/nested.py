@@ -58,7 +58,7 @@ def launch_nested(host: DeviceHost, statement: ir.Statement, op: ir.Parallel) ->
     size = _subwarp_size(host, op, points)
     blocks = ceil_div(points * size, BLOCK)
 
-    kernel = Kernel(host, statement)
+    kernel = Kernel(host, statement, "nested")
     code, thread = kernel.code, kernel.thread
     subwarp = Subwarp(kernel.machine, kernel.capture(size))
     launched = Arena(kernel, op, size).reserve(blocks, points * size)

@@ -46,7 +46,7 @@ def launch_scan(host: DeviceHost, statement: ir.Statement, op: ir.Parallel) -> l
     per_segment = ceil_div(length, BLOCK * shape.points)
     tiles = product(host.code, sizes) * per_segment
 
-    kernel = Kernel(host, statement)
+    kernel = Kernel(host, statement, "look-back")
     code, thread, machine = kernel.code, kernel.thread, kernel.machine
     work = thread.work(statement, op, Subwarp(machine, code.word(WARP)), thread.bin)
     monoid, states = work.monoid, _TileStates(kernel, work, tiles)

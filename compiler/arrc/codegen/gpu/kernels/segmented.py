@@ -67,7 +67,7 @@ def launch_segmented(host: DeviceHost, statement: ir.Statement, op: ir.Parallel)
     threads = segments * subwarps * width
     blocks = ceil_div(threads, BLOCK)
 
-    kernel = Kernel(host, statement)
+    kernel = Kernel(host, statement, "general")
     code, thread = kernel.code, kernel.thread
     subwarp, per_segment = Subwarp(kernel.machine, kernel.capture(width)), kernel.capture(subwarps)
     *sizes, length = thread.values(op.space)

@@ -1,4 +1,4 @@
-"""Linear (affine) forms such as `2 * i - n + 1`, in unbounded integers, for `ranges`."""
+"""Linear (affine) forms such as `2 * i - n + 1`, in unbounded integers."""
 
 from __future__ import annotations
 

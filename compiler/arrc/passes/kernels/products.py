@@ -1,0 +1,50 @@
+"""Finds the matrix products inside a nest, which tiling can serve once they are distributed.
+
+parallel (i < n)
+  scores = parallel (j < m)
+    s = parallel (k < d) reduce qs[i, k] * ks[j, k]        rows n, columns m, depth d
+    map exp s
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from arrc.ir import nodes as ir
+from arrc.ir.analysis.dependence import dependents
+from arrc.ir.analysis.effects import may_stop
+from arrc.ir.types import Atom, Var
+
+
+class Product(NamedTuple):
+    """`space` has the results: any batch's sizes, then the rows and the columns."""
+
+    space: tuple[Atom, ...]
+    depth: Atom
+
+
+def product_of(op: ir.Parallel) -> Product | None:
+    """The operation as a product, if it is one."""
+    if len(op.space) < 3 or not _is_product(op.body, op, *op.body.params[-3:]):
+        return None
+    return Product(op.space[:-1], op.space[-1])
+
+
+def has_inner_product(op: ir.Parallel) -> bool:
+    for statement in op.body.statements:
+        if isinstance(inner := statement.op, ir.Parallel):
+            axes = op.body.params + inner.body.params
+            if len(axes) >= 3 and _is_product(op.body, inner, *axes[-3:]):
+                return True
+    return False
+
+
+def _is_product(kernel: ir.Body, op: ir.Parallel, row: Var, column: Var, depth: Var) -> bool:
+    """Whether all columns share one read along the depth, and all rows another."""
+    statements = op.body.statements
+    if not all(isinstance(o, ir.Reduce) for o in op.outputs) or any(map(may_stop, statements)):
+        return False
+    reads = (s for s in statements if isinstance(s.op, ir.Index) and depth in s.op.subscripts)
+    of_row, of_column = dependents(kernel, {row}), dependents(kernel, {column})
+    kinds = {(read.results[0] in of_row, read.results[0] in of_column) for read in reads}
+    return {(True, False), (False, True)} <= kinds

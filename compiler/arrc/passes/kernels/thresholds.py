@@ -1,0 +1,19 @@
+"""The sizes at which a GPU takes a nest's second version. All are estimates, not timings."""
+
+MOST_STORED = 1 << 28  # The elements of an array that only a second version needs.
+
+# Distribution (distribute.py)
+FEW_POINTS = 256  # Even with a warp each, these leave most of a card idle...
+MANY_POINTS = 1 << 14  # ...while these fill it.
+PRODUCT_SIDE = 33  # A product with fewer rows or columns leaves most of a block's tile empty.
+PRODUCT_DEPTH = 16  # Below this, storing a product costs as much as tiling it saves.
+MAX_INNER_OPERATIONS = 4  # Every further kernel costs compile time, though most never start.
+
+# Flattening (flatten.py)
+FEWEST_FLATTENED = 1 << 12  # Elements. Fewer take less time than the further launches.
+SHORT_ROW = 8  # One thread reads so many elements in a sector or two.
+SKEW = 8  # Rows that only compute are flattened if one is this many times the mean.
+
+# Interleaving (interleave.py)
+MANY_ROWS = 1024  # With fewer, a warp for each row still leaves the card room.
+SMALL_ARRAY = 64  # Up to so many elements, an array of constant size stays in its thread.
