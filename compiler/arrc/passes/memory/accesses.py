@@ -16,12 +16,12 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.linear import Linear
 from arrc.ir.analysis.storage import Storage
 from arrc.ir.analysis.views import is_view
 from arrc.ir.prims import ADD, MUL, SUB
 from arrc.ir.traverse import bodies_of, parts, walk
 from arrc.ir.types import Atom, Const, Var
-from arrc.passes.simplify.linear import Linear
 
 # The leading positions that are known of an access: `(i,)` for `xs[i, a:b]`.
 Path = tuple[Atom, ...]
