@@ -140,6 +140,13 @@ def closures_and_containers(x):
     return count, seen
 
 
+@case([M])
+def flat_and_enumerated(m):
+    m.flat[::7] = m.flat[-2]
+    for (i, j), value in np.ndenumerate(m):
+        m[i, j] = value * i - j
+
+
 @case([M, 0, False], [M, 1, True], [M, -1, True])
 def parameters(m, axis, normalise):
     total = m.sum(axis=axis)
@@ -181,6 +188,19 @@ def test_a_loop_stays_a_loop():
     for steps in (100, 7, 1):
         f(X.copy(), steps)
     assert len(traces) == 1 and f.show("sharing").operations < 50
+
+
+def test_comprehensions_that_are_summed_or_stacked_stay_loops():
+    def f(m):
+        lower = [sum(m[i, j] for j in range(i) if m[i, j] > 1) for i in range(2)]
+        return (
+            lower,
+            np.array([m[i, :i].sum() * v for i, v in enumerate(m[:, 0])]),
+            sum(x > 2 for x in m[0]),
+        )
+
+    large = np.tile(M, (20, 20))
+    assert agree(f, [M], [large]).show("sharing").operations < 60
 
 
 def rows(m, out):

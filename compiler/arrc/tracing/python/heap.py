@@ -116,6 +116,7 @@ class Heap:
         self.slots: dict[Slot, Any] = {}
         self.containers: list[tuple[Any, Any]] = []
         self.arrays: list[tuple[NDArray[Any], bytes]] = []
+        self.tables: list[tuple[Any, Any]] = []
         self.records: list[Any] = []
         self.codes: list[CodeType] = []
         self.traced = False
@@ -177,6 +178,8 @@ class Heap:
             self.records.append((value, name))
             self._follow([type(value)], name)
             self._visit_attributes(value, attributes_of(value), name)
+        elif type(value).__module__.startswith("pandas.") and hasattr(value, "equals"):
+            self.tables += [] if self._names is None else [(value, value.copy())]
         else:  # a `jit` function, or a built-in method such as `xs.append`
             self._follow((getattr(value, n, None) for n in ("__wrapped__", "__self__")), name)
 
@@ -208,7 +211,10 @@ class Heap:
         for slot, old in self.slots.items():
             if (new := slot.get()) is not old and not unchanged(old, new):
                 return False
-        return not (self.containers or self.arrays) or not (self.resized() or self.overwritten())
+        if not (self.containers or self.arrays or self.tables):
+            return True
+        same = all(table.equals(old) for table, old in self.tables)
+        return same and not (self.resized() or self.overwritten())
 
     def assigned(self) -> dict[Slot, Any]:
         """The slots that have other values now, with those."""

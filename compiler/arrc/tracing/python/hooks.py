@@ -14,7 +14,7 @@ from arrc.diagnostics import Located
 from arrc.tracing import GRAPH, Symbolic, holds_traced
 from arrc.tracing.draws import draw, is_random
 from arrc.tracing.graph import Retrace, current, owner_of
-from arrc.tracing.python import iteration
+from arrc.tracing.python import comprehensions, iteration
 from arrc.tracing.python.branches import both, catching, choose, either, negate, raised, truth
 from arrc.tracing.python.heap import is_record, is_users
 from arrc.tracing.python.loops import for_loop, while_loop
@@ -29,6 +29,7 @@ __all__ = [
     "branch",
     "callee",
     "catching",
+    "consumer",
     "either",
     "for_loop",
     "indexable",
@@ -111,6 +112,22 @@ def iterable(function: Any) -> Any:
             return items
         plain = (list(arg) if isinstance(arg, iteration.Items) else arg for arg in args)
         return callee(function)(*plain, **kwargs)
+
+    return call
+
+
+def consumer(function: Any, iterable: Any, keeps: Any, element: Callable[[Any], Any]) -> Any:
+    """`function`, with a comprehension as its first argument."""
+
+    def call(**kwargs: Any) -> Any:
+        items: Any = GRAPH.get() and operation(iteration.items_of)(iterable)
+        if items and function is sum and not kwargs:
+            total = rewritten(comprehensions.total, sys.modules[__name__])
+            return total(iterable, keeps or (lambda _: True), element)
+        stacks = items and not keeps and any(function is each for each in comprehensions.STACKING)
+        if not stacks or (rows := comprehensions.stacked(items, element)) is None:
+            rows = [element(item) for item in iterable if not keeps or keeps(item)]
+        return callee(function)(rows, **kwargs)
 
     return call
 

@@ -109,6 +109,9 @@ def combined(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> It
     if function is np.ndindex and args:
         sizes = args[0] if isinstance(args[0], tuple) else args
         return _product(*map(_range, sizes))
+    if function is np.ndenumerate and holds_traced(args):
+        indices = _product(*map(_range, args[0].shape))
+        return Items(indices.count, lambda k: (at := indices.item(k), args[0][at]), True)
     if function not in _COMBINATORS or not args or "repeat" in kwargs:
         return None
     count = 1 if function is enumerate else len(args)

@@ -33,7 +33,7 @@ from arrc.tracing.values import operand, operation
 
 # A loop of constant length is unrolled up to the first length; up to the second, if its integers
 # may overflow. Past the third, a loop that cannot stay one is refused.
-_SHORT, _SHORT_FOR_INTEGERS, MAX_UNROLLED = 3, 100, 10_000
+SHORT, _SHORT_FOR_INTEGERS, MAX_UNROLLED = 3, 100, 10_000
 _MAX_PEELED = 2
 
 
@@ -69,7 +69,7 @@ def _for_loop(iterable: Any, body: Callable[[Any], None], dead: Sequence[str]) -
 
     for peeled in range(_MAX_PEELED + 1):
         unrolls = g.plan.unrolls or not g.scope.from_end
-        if isinstance(items.count, Const) and (items.count.value <= _SHORT or unrolls):
+        if isinstance(items.count, Const) and (items.count.value <= SHORT or unrolls):
             break
         loop = _Loop(g, [body], dead, items.count)
         if not (loop.heap.traced or items.is_traced):

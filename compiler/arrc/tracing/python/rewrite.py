@@ -22,9 +22,10 @@ from arrc.tracing.python.source import HOOKS, compiled, definition_of
 
 _rewritten: dict[int, CodeType | None] = {}
 _sites = itertools.count()
+_CONSUMERS = ("sum", "array", "asarray", "stack", "mean", "max", "min")
 
 
-def rewritten(function: FunctionType, hooks: object) -> FunctionType:
+def rewritten(function: Any, hooks: object) -> Any:
     """A function with the same variables. It is `function` itself if it has no source."""
     old = function.__code__
     if HOOKS in old.co_freevars:
@@ -167,7 +168,7 @@ class _Rewriter(ast.NodeTransformer):
         match node:
             case ast.Call(
                 ast.Name("range" | "enumerate" | "zip" | "reversed" | "product")
-                | ast.Attribute(attr="ndindex" | "product")
+                | ast.Attribute(attr="ndindex" | "ndenumerate" | "product")
             ):
                 node.func = _hook("iterable", node.func, self.visit(node.func))
                 node.args = list(map(self.header, node.args))
@@ -263,6 +264,27 @@ class _Rewriter(ast.NodeTransformer):
             case ast.Call(ast.Name("super"), []) if self.receiver:
                 node.args = [_name("__class__"), _name(self.receiver)]
                 return node
+            case ast.Call(
+                function,
+                [ast.ListComp(element, [loop]) | ast.GeneratorExp(element, [loop]) as whole],
+            ):
+                named = getattr(function, "id", None) or getattr(function, "attr", None)
+                if named in _CONSUMERS and not (_suspends(whole) or loop.is_async):
+                    return self.made(self.consumed(node, element, loop))
         self.generic_visit(node)
         node.func = _hook("callee", node.func, node.func)
         return self.made(node)
+
+    def consumed(self, call: ast.Call, element: ast.expr, loop: ast.comprehension) -> ast.expr:
+        """`f([x for t in xs if p])` is `consumer(f, xs, lambda t: p, lambda t: x)()`."""
+
+        def of_item(value: ast.expr) -> ast.expr:
+            once = ast.comprehension(loop.target, ast.List([_name("_item_")], ast.Load()), [], 0)
+            only = ast.Subscript(ast.ListComp(value, [once]), ast.Constant(0), ast.Load())
+            return _lambda(ast.copy_location(only, call), "_item_")
+
+        test = ast.copy_location(ast.BoolOp(ast.And(), loop.ifs), call)
+        keeps = of_item(self.test(test)) if loop.ifs else None
+        parts = self.header(loop.iter), keeps, of_item(self.expression(element))
+        consumer = _hook("consumer", call, self.visit(call.func), *parts)
+        return ast.copy_location(ast.Call(consumer, [], list(map(self.visit, call.keywords))), call)
