@@ -23,6 +23,18 @@ if TYPE_CHECKING:
     from arrc.runtime.threads import set_threads
     from arrkernel import ops
     from arrkernel.api.jit import jit
+    from arrkernel.api.transforms import (
+        checkpoint,
+        grad,
+        hessian,
+        jacfwd,
+        jacobian,
+        jacrev,
+        jvp,
+        value_and_grad,
+        vjp,
+        vmap,
+    )
 
 if sys.platform == "win32":
     warnings.warn(driver.ON_WINDOWS, stacklevel=2)
@@ -34,11 +46,21 @@ __all__ = [
     "Program",
     "RunError",
     "Variant",
+    "checkpoint",
     "compile",
+    "grad",
+    "hessian",
+    "jacfwd",
+    "jacobian",
+    "jacrev",
     "jit",
+    "jvp",
     "load",
     "ops",
     "set_threads",
+    "value_and_grad",
+    "vjp",
+    "vmap",
 ]
 
 sys.meta_path.insert(0, RenamedModules())
@@ -50,8 +72,8 @@ _LAZY = {"jit": "arrkernel.api.jit", "set_threads": "arrc.runtime.threads"}
 def __getattr__(name: str) -> Any:
     if name == "ops":
         return importlib.import_module("arrkernel.ops")
-    if name in _LAZY:
-        return getattr(importlib.import_module(_LAZY[name]), name)
+    if name in __all__:
+        return getattr(importlib.import_module(_LAZY.get(name, "arrkernel.api.transforms")), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 sys.path[:1] = [str(ROOT / "tests"), str(ROOT / "compiler")]
 
-from fuzz.campaign import run  # noqa: E402
+from fuzz import campaign, derivatives  # noqa: E402
 from fuzz.sabotage import SABOTAGES  # noqa: E402
 
 
@@ -29,9 +29,10 @@ def main():
     add("--sabotage", choices=SABOTAGES, help="break this, and stop at the first fault")
     add("--library", action="store_true", help="call the standard library too")
     add("--nests", action="store_true", help="write nests that a GPU tiles or flattens")
+    add("--derivatives", action="store_true", help="check jvp and vjp of smooth programs")
     options = parser.parse_args()
     share = partial(
-        run,
+        derivatives.run if options.derivatives else campaign.run,
         backends=options.backends.split(","),
         programs=math.ceil(options.programs / options.jobs),
         seconds=options.seconds,

@@ -2,7 +2,10 @@
 
 from arrc.codegen.gpu.emulator.machine import Emulated
 from arrc.ir import nodes as ir
+from arrc.ir.derivatives import ON_FLOATS
+from arrc.ir.prims import COS, SIN
 from arrc.ir.traverse import walk
+from arrc.passes.differentiate.tape import Recorder
 from arrc.passes.fuse import merge
 from arrc.passes.memory.reuse import _Scan
 
@@ -28,4 +31,14 @@ def barrier():
     Emulated.barrier = lambda _: None
 
 
-SABOTAGES = {each.__name__: each for each in (fusion, interference, barrier)}
+def derivative():
+    """The derivative of the cosine has the wrong sign."""
+    ON_FLOATS[COS] = lambda y, x: [x.apply(SIN)]
+
+
+def adjoint():
+    """A return sweep does not restore the arrays that were updated in place."""
+    Recorder._restoring = lambda _, statement, result, old: ir.Same(result)
+
+
+SABOTAGES = {each.__name__: each for each in (fusion, interference, barrier, derivative, adjoint)}

@@ -12,8 +12,8 @@ from arrc.ir.types import I64, ZERO, Atom, Const, Number, Scalar, Var
 _NEUTRAL: dict[p.Prim, Callable[[Scalar], Number]] = {
     p.ADD: lambda t: 0,
     p.MUL: lambda t: 1,
-    p.MIN: lambda t: float("nan") if t.is_float else t.highest,
-    p.MAX: lambda t: float("nan") if t.is_float else t.lowest,
+    p.MIN: lambda t: t.highest,
+    p.MAX: lambda t: t.lowest,
     p.AND: lambda t: -1,
     p.OR: lambda t: 0,
     p.XOR: lambda t: 0,

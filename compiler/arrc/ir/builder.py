@@ -232,11 +232,16 @@ class Builder:
         return self.parallel(space, body, [ir.Map()] * len(body.results))
 
     def derivative(
-        self, body: ir.Body, point: Sequence[Atom], seeds: Sequence[Atom], reverse: bool
+        self,
+        body: ir.Body,
+        point: Sequence[Atom],
+        seeds: Sequence[Atom],
+        reverse: bool,
+        checkpoint: bool = False,
     ) -> tuple[tuple[Var, ...], tuple[Var, ...]]:
         """A `Derivative`: the body's results, and the derivative.
 
-        In forward mode, sizes that only the body can compute become extra results.
+        Sizes that only the body can compute become extra results.
         """
         count, hidden = len(body.results), dict[Atom, Var]()
 
@@ -245,12 +250,15 @@ class Builder:
             return known[0] if known else hidden.setdefault(inner, Var(I64))
 
         shapes = [r.shape for r in seeds] if reverse else []
-        shapes = shapes or [tuple(map(size, result.shape)) for result in body.results]
+        shapes += [tuple(map(size, result.shape)) for result in body.results[len(shapes) :]]
         values = [Var(array_of(r.scalar, shape)) for r, shape in zip(body.results, shapes)]
         values += hidden.values()
         derivative = [Var(like.type) for like in (point if reverse else values)]
         body = ir.Body(body.params, body.statements, (*body.results, *hidden))
-        self.add([*values, *derivative], ir.Derivative(body, tuple(point), tuple(seeds), reverse))
+        self.add(
+            [*values, *derivative],
+            ir.Derivative(body, tuple(point), tuple(seeds), reverse, checkpoint),
+        )
         return tuple(values[:count]), tuple(derivative if reverse else derivative[:count])
 
     def hoist_sizes(self, body: ir.Body, shape: Sequence[Atom]) -> tuple[Atom, ...] | None:

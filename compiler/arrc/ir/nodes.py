@@ -527,14 +527,15 @@ class Derivative(Node):
     """The results of `body` at `point`, and then a derivative there.
 
     In forward mode, `seeds` has a tangent for each parameter, and the derivative one for each
-    result. In `reverse` mode, `seeds` has an adjoint for each result, and the derivative one for
-    each parameter.
+    result. In `reverse` mode, `seeds` has adjoints for the first results, and the derivative one
+    for each parameter. `checkpoint` asks reverse mode to strip-mine the outermost loops.
     """
 
     body: Body
     point: tuple[Atom, ...]
     seeds: tuple[Atom, ...]
     reverse: bool
+    checkpoint: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,10 +14,11 @@ from collections.abc import Callable, Sequence
 from arrc.ir import nodes as ir
 from arrc.ir import prims as p
 from arrc.ir.builder import FoldingBuilder
-from arrc.ir.traverse import Substitution
+from arrc.ir.traverse import Substitution, map_bodies
 from arrc.ir.types import F64, I64, ONE, TRUE, ZERO, Atom, Const, Var, as_var
 
 MAX_LEVELS = 8
+SHORT = 16
 
 
 def fresh(variables: Sequence[Var]) -> tuple[Var, ...]:
@@ -51,6 +52,18 @@ def strip_mine(b: FoldingBuilder, statement: ir.Statement, levels: int = 2) -> N
         values = _counted(b, op, op.initial, ZERO, count, length, levels)
     for result, value in sorted(zip(statement.results, values), key=lambda pair: pair[0].is_array):
         b.add([result], ir.Reshape(value, result.shape) if result.shape else ir.Same(value))
+
+
+def with_checkpoints(body: ir.Body) -> ir.Body:
+    """Strip-mines the loops that are inside no other, but for those known to be short."""
+    b = FoldingBuilder()
+    for statement in body.statements:
+        op, b.span = statement.op, statement.span
+        if isinstance(op, ir.Loop) and not (isinstance(op.count, Const) and op.count.value < SHORT):
+            strip_mine(b, statement)
+        else:
+            b.statements.append(map_bodies(statement, with_checkpoints))
+    return ir.Body(body.params, tuple(b.statements), body.results)
 
 
 def _checkpoint(b: FoldingBuilder, state: Sequence[Var]) -> list[Var]:

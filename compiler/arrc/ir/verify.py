@@ -115,7 +115,7 @@ class _Checker:
             case ir.Derivative(body, point, seeds, reverse):
                 inputs, outputs = _outlines(body.params), _outlines(body.results)
                 self.agree(_outlines(point), inputs, "point")
-                self.agree(_outlines(seeds), outputs if reverse else inputs, "seeds")
+                self.agree(_outlines(seeds), outputs[: len(seeds)] if reverse else inputs, "seeds")
                 self.agree(results, outputs + (inputs if reverse else outputs), "results")
             case ir.CustomAdjoint(values, given, rule):
                 self.agree(_outlines(rule.params), _outlines(values), "a rule's parameters")

@@ -188,8 +188,11 @@ def _expm1(m: _Maths, x: Atom) -> Atom:
 
 
 def _logaddexp(m: _Maths, a: Atom, b: Atom) -> Atom:
-    gap = m(p.SELECT, m(p.EQ, a, b), 0, m(p.ABS, m(p.SUB, a, b)))
-    return m(p.ADD, m(p.MAX, a, b), m(p.LOG1P, m(p.EXP, m(p.NEG, gap))))
+    """One test orders the operands, so that the formula is smooth where they are equal."""
+    first = m(p.LT, b, a)
+    high, low = m(p.SELECT, first, a, b), m(p.SELECT, first, b, a)
+    gap = m(p.SELECT, m(p.AND, m(p.EQ, a, b), m(p.ISINF, a)), 0, m(p.SUB, low, high))
+    return m(p.ADD, high, m(p.LOG1P, m(p.EXP, gap)))
 
 
 def _scaled(factor: float) -> Rule:

@@ -15,12 +15,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 from arrc.ir import nodes as ir
-from arrc.ir.builder import FoldingBuilder
+from arrc.ir.builder import Builder, FoldingBuilder
 from arrc.ir.insert_copies import with_copies
 from arrc.ir.traverse import map_bodies, walk
 from arrc.ir.types import Var
 from arrc.passes.accumulate.conflicts import in_chunks, is_disjoint
 from arrc.passes.accumulate.distribution import distribute
+from arrc.passes.accumulate.fission import split
 from arrc.passes.accumulate.promotion import promote
 from arrc.passes.accumulate.sites import shared_channels, threaded
 from arrc.passes.expand import expand, with_body
@@ -34,8 +35,17 @@ from arrc.passes.simplify.dead_code import prune
 def accumulate(function: ir.Function, gpu: bool) -> ir.Function:
     if not any(isinstance(s.op, ir.Update) and s.op.combine for s in walk(function.body)):
         return function
-    body = _Lowering(gpu).lowered(expand(function.body, promote), nested=False)
-    return simplify(with_body(function, with_copies(prune(body)[0], function.consumed)))
+    lowering = _Lowering(gpu)
+    body = lowering.lowered(expand(function.body, promote), nested=False)
+    function = simplify(with_body(function, with_copies(prune(body)[0], function.consumed)))
+
+    def split_if_storing(builder: Builder, statement: ir.Statement) -> None:
+        if lowering.stored_rows.isdisjoint(statement.results) or not split(builder, statement):
+            builder.statements.append(statement)
+
+    if (body := expand(function.body, split_if_storing)) is function.body:
+        return function
+    return simplify(with_body(function, with_copies(body, function.consumed)))
 
 
 class _Lowering(FoldingBuilder):
@@ -45,6 +55,7 @@ class _Lowering(FoldingBuilder):
         super().__init__()
         self.gpu, self.fills = gpu, Fills()
         self.atomic: set[Var] = set()
+        self.stored_rows: set[Var] = set()
 
     def lowered(self, body: ir.Body, nested: bool) -> ir.Body:
         with self.nested() as statements:
@@ -61,6 +72,8 @@ class _Lowering(FoldingBuilder):
         elif self.shared(statement):
             with self.nested() as statements:
                 rest = distribute(self, statement, self.shared(statement), self.fills, not nested)
+            new = (result for result in rest.results if result not in statement.results)
+            self.stored_rows.update(array for array in new if len(array.shape) > 1 and not nested)
             for each in statements:
                 (self.conflicts if each is rest else self.descend)(each, nested)
         else:

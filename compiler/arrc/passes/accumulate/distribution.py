@@ -19,7 +19,7 @@ from arrc.ir.accumulators import either, neutral_of, operator_of, reduction, wit
 from arrc.ir.builder import FoldingBuilder
 from arrc.ir.traverse import Substitution, parallel_statement
 from arrc.ir.types import I64, ONE, TRUE, ZERO, Atom, Const, Var
-from arrc.passes.accumulate.recipes import Read, Step, follow, recipe, storing
+from arrc.passes.accumulate.recipes import Read, Step, follow, recipe, storing, work_on_floats
 from arrc.passes.accumulate.sites import (
     MINUS_ONE,
     Affine,
@@ -32,6 +32,9 @@ from arrc.passes.accumulate.sites import (
 from arrc.passes.index_maps import whole
 from arrc.passes.kernels.arrays import Fills
 from arrc.passes.remarks import remark
+
+# A value that takes no more additions than this is computed again wherever it is needed.
+CHEAP = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,8 +65,8 @@ def distribute(
     channels: Sequence[ir.Channel],
     fills: Fills,
     is_kernel: bool,
-) -> ir.Statement | None:
-    """Emits the statement and the nests that leave it. Gives what is left of it, if anything."""
+) -> ir.Statement:
+    """Emits the statement and the nests that leave it. Gives what is left of it."""
     op = statement.op
     assert isinstance(op, ir.Parallel)
     plans: dict[Var, list[_Plan]] = {}
@@ -119,7 +122,10 @@ def _plans(b: FoldingBuilder, site: Site, is_kernel: bool) -> list[_Plan]:
             *(g for form in forms for g in form.guards),
         ]
         reduces = sum(len(form.terms) for form in forms) < len(axes)
-        if (steps := recipe(site, last, [value], stores=not reduces)) is None:
+        steps = recipe(site, last, [value], stores=False)
+        if not reduces and (steps is None or work_on_floats(steps) > CHEAP):
+            steps = recipe(site, last, [value], stores=True)
+        if steps is None:
             return []
         plans.append(_Plan(site, steps, forms))
     return plans

@@ -86,6 +86,11 @@ def _is_stored(
     return repeat_cost([statement]) >= HEAVY or (stores and on_floats)
 
 
+def work_on_floats(steps: Sequence[Step]) -> int:
+    statements = (step for step in steps if isinstance(step, ir.Statement))
+    return repeat_cost(s for s in statements if any(r.scalar.is_float for r in s.results))
+
+
 def follow(
     b: FoldingBuilder,
     steps: Sequence[Step],

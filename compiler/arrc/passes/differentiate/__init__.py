@@ -13,20 +13,22 @@ simplified and fused, `normalise` rewrites what the modes have no rule for, and 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
+from dataclasses import replace
 
 from arrc.diagnostics import Unsupported
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
-from arrc.ir.calls import inline_calls, summarise
+from arrc.ir.calls import complete, inline_calls
 from arrc.ir.insert_copies import with_copies
+from arrc.ir.strip_mining import with_checkpoints
 from arrc.ir.traverse import free_vars, renamed, walk
 from arrc.ir.types import Var
 from arrc.passes.differentiate.activity import active_variables
-from arrc.passes.differentiate.builder import bind, to_ssa
+from arrc.passes.differentiate.builder import bind, to_ssa, with_sizes
 from arrc.passes.differentiate.forward import forward
 from arrc.passes.differentiate.normalise import normalise
 from arrc.passes.differentiate.reverse import reverse
+from arrc.passes.differentiate.shared_tapes import share_tapes
 from arrc.passes.expand import expand, with_body
 from arrc.passes.fuse import fuse
 from arrc.passes.remarks import remark
@@ -55,9 +57,15 @@ def _without_rule(builder: Builder, statement: ir.Statement) -> None:
         builder.statements.append(statement)
 
 
+def _has_arrays(call: ir.Call) -> bool:
+    """Inlined, a function adds to its caller's adjoints, and need not make whole ones."""
+    return call.function.summary.has_arrays and not call.function.summary.constant
+
+
 class _Differentiator:
     def __init__(self) -> None:
-        self.derived = cache(self._derived)
+        self.callees: dict[tuple[ir.Function, tuple[int, ...], bool], ir.Function] = {}
+        self.unfinished: list[ir.Function] = []
 
     def expanded(self, body: ir.Body) -> ir.Body:
         return expand(body, self._statement)
@@ -72,28 +80,53 @@ class _Differentiator:
         sizes = (size for var in outer for size in var.shape if isinstance(size, Var))
         outer = list(dict.fromkeys([*outer, *sizes]))
         closed = renamed(ir.Body((*op.body.params, *outer), op.body.statements, op.body.results))
-        function = ir.Function("derivative", closed, statement.span)
-        derived = self._derived(function, tuple(range(len(op.point))), op.reverse)
-        bind(
-            builder, statement.results, builder.inline(derived.body, [*op.point, *outer, *op.seeds])
+        body = self._prepared(ir.Function("derivative", closed, statement.span))
+        body = with_copies(with_checkpoints(body)) if op.checkpoint else body
+        count = len(op.seeds if op.reverse else body.results)
+        derived = self._derived(body, range(len(op.point)), count, op.reverse)
+        seeds = with_sizes(op.seeds) if op.reverse else op.seeds
+        bind(builder, statement.results, builder.inline(derived, [*op.point, *outer, *seeds]))
+
+    def callee(
+        self, function: ir.Function, chosen: tuple[int, ...], backwards: bool
+    ) -> ir.Function:
+        """The derivative of a called function. It exists before its body, which may call it."""
+        if (key := (function, chosen, backwards)) in self.callees:
+            return self.callees[key]
+        if function in self.unfinished:
+            raise Unsupported("a function cannot call its own derivative", function.span)
+        count = len(chosen) if backwards else 2 * len(function.body.results)
+        summary = replace(function.summary, consumes=frozenset(), aliases=(frozenset(),) * count)
+        name = f"{function.name}_{'vjp' if backwards else 'jvp'}"
+        self.callees[key] = derived = ir.Function(name, function.body, function.span, summary)
+        self.unfinished.append(derived)
+        body = self._derived(
+            self._prepared(function), chosen, len(function.body.results), backwards
         )
+        derived.body = prune(ir.Body(body.params, body.statements, body.results[-count:]))[0]
+        if not summary.recursive or derived is next(
+            f for f in self.unfinished if f.summary.recursive
+        ):
+            first = self.unfinished.index(derived)
+            complete(self.unfinished[first:])
+            del self.unfinished[first:]
+        return derived
+
+    def _prepared(self, function: ir.Function) -> ir.Body:
+        body = inline_calls(function.body, _has_arrays)
+        function = ir.Function(function.name, with_copies(self.expanded(body)), function.span)
+        function = fuse(simplify(function, without=_UNSAFE_RULES))
+        return simplify(function, without=_UNSAFE_RULES).body
 
     def _derived(
-        self, function: ir.Function, chosen: Sequence[int], backwards: bool
-    ) -> ir.Function:
-        """A function of the same parameters and then the seeds, for those at `chosen` positions."""
-        if function.summary.recursive:
-            problem = f"`{function.name}` is recursive, and cannot be differentiated"
-            raise Unsupported(problem, function.span, "Write it as a `loop`.")
-        body = inline_calls(function.body, lambda call: call.function.summary.has_arrays)
-        function = with_body(function, with_copies(self.expanded(body)))
-        function = fuse(simplify(function, without=_UNSAFE_RULES))
-        body = simplify(function, without=_UNSAFE_RULES).body
+        self, body: ir.Body, chosen: Sequence[int], count: int, backwards: bool
+    ) -> ir.Body:
+        """Differentiates the first `count` results by the parameters at the `chosen` positions."""
         inputs = [body.params[k] for k in chosen]
-        body = normalise(body, inputs, backwards)
-        active = active_variables(body, inputs, backwards)
-        body = (reverse if backwards else forward)(body, inputs, active, self.derived)
-        name = f"{function.name}_{'vjp' if backwards else 'jvp'}"
-        derived = ir.Function(name, with_copies(prune(to_ssa(body))[0]), function.span)
-        summarise([derived])
-        return derived
+        body = normalise(body, active_variables(body, inputs, count, backwards), backwards)
+        active = active_variables(body, inputs, count, backwards)
+        if backwards:
+            body = reverse(body, inputs, count, active, self.callee)
+        else:
+            body = forward(body, inputs, active, self.callee)
+        return with_copies(share_tapes(prune(to_ssa(body))[0]))

@@ -20,12 +20,13 @@ from arrc.ir.types import BOOL, Atom, Var
 Edges = Iterator[tuple[Var, Iterable[Atom]]]
 
 
-def active_variables(body: ir.Body, inputs: Sequence[Var], reverse: bool) -> set[Atom]:
-    """Where a function gives floats, one that is made an integer has no derivative from there on.
+def active_variables(body: ir.Body, inputs: Sequence[Var], count: int, reverse: bool) -> set[Atom]:
+    """Those between the inputs and the first `count` results.
 
+    If one of these is a float, a float that is made an integer has no derivative from there on.
     Otherwise the derivative is converted along with it, as in Futhark.
     """
-    formal = not any(result.scalar.is_float for result in body.results)
+    formal = not any(result.scalar.is_float for result in body.results[:count])
     sources: dict[Atom, list[Atom]] = {}
     users: dict[Atom, list[Atom]] = {}
     for statement in walk(body):
@@ -34,7 +35,7 @@ def active_variables(body: ir.Body, inputs: Sequence[Var], reverse: bool) -> set
                 if isinstance(operand, Var) and BOOL not in (operand.scalar, var.scalar):
                     sources.setdefault(var, []).append(operand)
                     users.setdefault(operand, []).append(var)
-    useful = _reached(body.results, sources)
+    useful = _reached(body.results[:count], sources)
     if not formal:
         _refuse_bits(body, inputs, useful, users)
     return {var for var in _reached(inputs, users) & useful if var.scalar is not BOOL}
@@ -127,13 +128,13 @@ def _channel_edges(channel: ir.Channel) -> Edges:
             assert_never(output)
 
 
-def masked_variables(body: ir.Body) -> set[Atom]:
-    """Those that reach the results only through a choice, or a loop that may not run.
+def masked_variables(body: ir.Body, count: int) -> set[Atom]:
+    """Those that reach the first `count` results only through a choice, or a loop that may not run.
 
     Where they are not chosen their adjoint is zero, and they may well be NaN. The operands of a
     reduction do not count, which keeps tests out of the inner loop of a dot product.
     """
-    strict: set[Atom] = set(body.results)
+    strict: set[Atom] = set(body.results[:count])
     _mark_strict(body, strict)
     return {result for s in walk(body) for result in s.results if result not in strict}
 

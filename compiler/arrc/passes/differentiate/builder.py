@@ -48,8 +48,13 @@ def converted(b: Builder, op: ir.Apply, value: Atom, type: Scalar) -> Atom:
 
 
 def seeds_for(atoms: Sequence[Atom]) -> list[Var]:
-    """Parameters of the ranks of `atoms`, whose sizes are never looked at."""
+    """Parameters of the ranks of `atoms`, with sizes of their own."""
     return [Var(atom.type if not atom.shape else _unsized(atom)) for atom in atoms]
+
+
+def with_sizes(seeds: Sequence[Atom]) -> list[Atom]:
+    """What reverse mode's code takes for the results' adjoints: those, and then their sizes."""
+    return [*seeds, *(size for seed in seeds for size in seed.shape)]
 
 
 def _unsized(atom: Atom) -> Array:

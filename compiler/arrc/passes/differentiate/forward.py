@@ -123,11 +123,12 @@ class _Forward(FoldingBuilder):
     def parallel_operation(self, op: ir.Parallel, results: tuple[Var, ...]) -> None:
         for index, size in zip(op.body.params, op.space):
             self.tangents[index] = self.tangent(size)
-        for output in op.outputs:
-            if isinstance(output, ir.InPlace) and (into := output.into[0]) in self.active:
-                self.tangents[into] = self.emit(ir.Same(self.tangent(into)))
+        lent = (output.into[0] for output in op.outputs if isinstance(output, ir.InPlace))
+        own = {a: self.emit(ir.Same(self.tangent(a))) for a in lent if a in self.active}
+        self.tangents.update(own.items())
         with self.nested() as statements:
             self.statements += self.both(op.body, (), ()).statements
+        self.tangents.update(own.items())  # An inner operation may have had the same name for one.
         channels = [
             new for channel in op.channels(results) for new in self.channel(channel, statements)
         ]

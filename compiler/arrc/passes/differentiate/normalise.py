@@ -19,8 +19,7 @@ from arrc.ir.accumulators import either, filled, operator_of, primitives_of, red
 from arrc.ir.builder import FoldingBuilder
 from arrc.ir.strip_mining import repeat
 from arrc.ir.traverse import map_bodies, parallel_statement, renamed
-from arrc.ir.types import F64, I64, ONE, ZERO, Array, Atom, Const, Var, as_var
-from arrc.passes.differentiate.activity import active_variables
+from arrc.ir.types import F64, FALSE, I64, ONE, ZERO, Array, Atom, Const, Var, as_var
 from arrc.passes.differentiate.builder import bind
 from arrc.passes.kernels.arrays import Fills
 from arrc.passes.kernels.rows import on_scalars
@@ -30,8 +29,8 @@ Combining = ir.Reduce | ir.Scan | ir.Hist
 NOWHERE = Const(I64, I64.highest)
 
 
-def normalise(body: ir.Body, inputs: Sequence[Var], reverse: bool) -> ir.Body:
-    return _Normaliser(active_variables(body, inputs, reverse), reverse).rewritten(body, False)
+def normalise(body: ir.Body, active: set[Atom], reverse: bool) -> ir.Body:
+    return _Normaliser(active, reverse).rewritten(body, False)
 
 
 def is_sum(output: Combining) -> bool:
@@ -56,7 +55,18 @@ def _by_component(channel: ir.Channel) -> list[ir.Channel]:
 
 
 def _is_extreme(output: Combining) -> bool:
-    return not isinstance(output, ir.Scan) and primitives_of(output.operator) in ([p.MIN], [p.MAX])
+    """Whether it picks one of its operands, as `max` does, or NumPy's version that keeps NaN."""
+    operator = output.operator
+    match operator.statements[-1:], operator.results:
+        case [ir.Statement(results, ir.Apply(p.SELECT | p.MIN | p.MAX, args))], [result]:
+            picks = results == (result,) and {*args[-2:]} == {*operator.params}
+            return picks and not isinstance(output, ir.Scan) and _commutes(output, args)
+    return False
+
+
+def _commutes(output: ir.Reduce | ir.Hist, args: Sequence[Atom]) -> bool:
+    """Otherwise the operator may prefer the last of several equal elements, by its position."""
+    return len(args) == 2 or isinstance(output, ir.Hist) or output.commutative
 
 
 class _Normaliser(FoldingBuilder):
@@ -136,15 +146,34 @@ class _Normaliser(FoldingBuilder):
     ) -> tuple[Var, ...]:
         return self.parallel([count], self.body([Var(I64)], build), [output])
 
+    def same(self, a: Atom, b: Atom) -> Atom:
+        nans = [self.apply(p.NE, x, x) for x in (a, b)] if a.scalar.is_float else [FALSE]
+        return self.either(self.apply(p.EQ, a, b), self.all(nans))
+
     def extreme(self, output: ir.Reduce, values: Var) -> Sequence[Atom]:
-        count = values.shape[0]
+        """In reverse mode the position is sought in a rule, which gives the adjoints as a map."""
+        count, (neutral,) = values.shape[0], output.neutral
         (best,) = self.over(count, lambda i: [self.index(values, i)], output)
 
         def candidate(i: Var) -> Sequence[Atom]:
-            return [self.select(self.apply(p.EQ, self.index(values, i), best), i, NOWHERE)]
+            return [self.select(self.same(self.index(values, i), best), i, NOWHERE)]
 
-        (first,) = self.over(count, candidate, reduction(p.MIN, I64))
-        wins = self.all([self.apply(p.LT, first, count), self.apply(p.NE, best, output.neutral[0])])
+        def winner() -> Atom:
+            (first,) = self.over(count, candidate, reduction(p.MIN, I64))
+            return self.select(self.apply(p.EQ, best, neutral), NOWHERE, first)
+
+        def adjoints(seed: Var) -> Sequence[Atom]:
+            first = winner()
+
+            def share(position: Atom) -> Atom:
+                return self.select(self.apply(p.EQ, position, first), seed, Const(seed.scalar, 0))
+
+            return [*self.tabulate([count], lambda i: [share(i)]), share(NOWHERE)]
+
+        if self.reverse:
+            rule = self.body([Var(best.type)], adjoints)
+            return self.emit_all(ir.CustomAdjoint((best,), (values, neutral), rule))
+        wins = self.apply(p.LT, first := winner(), count)
         return either(self, wins, lambda: [self.index(values, first)], output.neutral)
 
     def extreme_bins(self, output: ir.Hist, arrays: Sequence[Var]) -> Sequence[Atom]:
@@ -157,7 +186,7 @@ class _Normaliser(FoldingBuilder):
             at = [self.index(array, i) for array in positions]
 
             def if_best() -> Sequence[Atom]:
-                is_best = self.apply(p.EQ, self.index(values, i), self.index(best, *at))
+                is_best = self.same(self.index(values, i), self.index(best, *at))
                 return [self.select(is_best, i, NOWHERE)]
 
             return [*at, *either(self, within(self, shape, at), if_best, [NOWHERE])]
@@ -170,7 +199,7 @@ class _Normaliser(FoldingBuilder):
             if len(at) < len(shape):
                 return self.tabulate([shape[len(at)]], lambda k: winner(*at, k))
             first, before = self.index(firsts, *at), self.index(old, *at)
-            changed = self.apply(p.NE, before, self.index(best, *at))
+            changed = self.apply(p.NOT, self.same(before, self.index(best, *at)))
             wins = self.all([self.apply(p.LT, first, count), changed])
             return either(self, wins, lambda: [self.index(values, first)], [before])
 

@@ -20,7 +20,7 @@ from functools import partial
 from arrc.ir import nodes as ir
 from arrc.ir.accumulators import either, operator_of, reduction, within
 from arrc.ir.analysis.cost import repeat_cost
-from arrc.ir.analysis.effects import prints
+from arrc.ir.analysis.effects import may_overwrite, prints
 from arrc.ir.analysis.views import is_view
 from arrc.ir.builder import Builder, binds
 from arrc.ir.derivatives import Term, chain, partials
@@ -34,6 +34,7 @@ from arrc.passes.differentiate.builder import (
     converted,
     seeds_for,
     shaped_like,
+    with_sizes,
     zeros,
 )
 from arrc.passes.differentiate.tape import Recorder, Tape, Undo
@@ -46,18 +47,22 @@ WORTH_READING = 16
 Seeds = Callable[[Var], Iterable[tuple[Atom, Atom]]]
 
 
-def reverse(body: ir.Body, inputs: Sequence[Var], active: set[Atom], derive: Derive) -> ir.Body:
-    """Also takes the results' adjoints, and also gives the inputs' adjoints."""
-    b = _Reverse(active, masked_variables(body), derive)
-    seeds, results = seeds_for(body.results), list[Atom]()
+def reverse(
+    body: ir.Body, inputs: Sequence[Var], count: int, active: set[Atom], derive: Derive
+) -> ir.Body:
+    """Also takes the adjoints of the first `count` results, and also gives those of the inputs."""
+    b = _Reverse(active, masked_variables(body, count), derive)
+    seeds, results = seeds_for(body.results[:count]), list[Atom]()
 
     def start() -> Iterable[tuple[Atom, Atom]]:
-        results.extend(b.emit(ir.Same(result)) for result in body.results)
+        results.extend(b.emit(ir.Same(r)) if r.is_array else r for r in body.results)
         return [(r, shaped_like(b, seed, r)) for r, seed in zip(body.results, seeds)]
 
     b.sweep(body, start, again=False)
     results += [b.adjoints.of(var) for var in inputs]
-    return ir.Body((*body.params, *seeds), tuple(b.statements), tuple(results))
+    return ir.Body(
+        (*body.params, *map(as_var, with_sizes(seeds))), tuple(b.statements), tuple(results)
+    )
 
 
 def _without_traces(builder: Builder, statement: ir.Statement) -> None:
@@ -146,10 +151,8 @@ class _Reverse(Recorder):
             case ir.Call(function, args):
                 chosen = tuple(k for k, arg in enumerate(args) if arg in self.active)
                 given = [seed or zeros(self, result) for seed, result in zip(seeds, results)]
-                derived = self.emit_all(
-                    ir.Call(self.derive(function, chosen, True), (*args, *given))
-                )
-                for k, adjoint in zip(chosen, derived[len(results) :]):
+                call = ir.Call(self.derive(function, chosen, True), (*args, *with_sizes(given)))
+                for k, adjoint in zip(chosen, self.add([Var(args[k].type) for k in chosen], call)):
                     self.adjoints.add(args[k], adjoint)
             case ir.CustomAdjoint(_, inputs, rule):
                 given = [seed or zeros(self, result) for seed, result in zip(seeds, results)]
@@ -239,6 +242,9 @@ class _Reverse(Recorder):
             var for side in (op.then, op.otherwise) for var in free_vars(side)
         )
         arrays = list(dict.fromkeys(self.overwritten(statement).values()))
+        if not (may_overwrite(op) or any(result.is_array for result in statement.results)):
+            # The branches only read, so they add to arrays that exist instead of making their own.
+            known.update({var: self.adjoints.of(var) for var in free if var.is_array})
 
         def side(body: ir.Body) -> Sequence[Atom]:
             seeded = [(result, seed) for result, seed in zip(body.results, seeds) if seed]
