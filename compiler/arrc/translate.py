@@ -23,6 +23,7 @@ from arrc.codegen.calling import finished
 from arrc.codegen.cpu.host import CpuHost
 from arrc.codegen.cpu.target import target
 from arrc.codegen.cpu.threads.thread import Thread
+from arrc.codegen.foreign import emit_stub
 from arrc.codegen.llvm import Module
 from arrc.codegen.unit import Caller, Import, Translation, Unit
 from arrc.diagnostics import Span
@@ -107,7 +108,10 @@ def translate(
         emitter = (
             Thread.of_function(unit, module) if caller is Caller.THREAD else CpuHost(unit, module)
         )
-        emitter.emit_function()
+        if isinstance(emitter, CpuHost) and function.foreign and function.foreign.is_stub:
+            emit_stub(emitter, function)
+        else:
+            emitter.emit_function()
         return Translation(unit.tables, finished(unit, module))
 
     from arrc.codegen.gpu.emulator.counting import Counting

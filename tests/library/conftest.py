@@ -1,31 +1,47 @@
-"""The library's tests run at one type each, or with `pytest tests/library --all-types` at all."""
+"""The library's property tests run at one element type each, and the costliest only on `cpu`.
+
+`pytest tests/library --thorough` runs them at every type: on `cpu` with and without NumPy's routines,
+and on the emulator.
+"""
 
 import pytest
 
 import arrkernel
 
+ON_A_GPU = pytest.param("cuda", marks=pytest.mark.gpu)
+
 
 def pytest_addoption(parser):
-    parser.addoption("--all-types", action="store_true", help="test the library at every type")
+    parser.addoption("--thorough", action="store_true", help="test the library in every variant")
 
 
 def pytest_configure(config):
-    config.addinivalue_line(
-        "markers", "types(*names): the element types, of which the first is usual"
-    )
+    config.addinivalue_line("markers", "types(*names): the element types; the first is the usual")
+    config.addinivalue_line("markers", "costly: on the emulator only with --thorough")
 
 
 def pytest_generate_tests(metafunc):
-    if marker := metafunc.definition.get_closest_marker("types"):
-        every = metafunc.config.getoption("--all-types", default=False)
-        metafunc.parametrize("t", marker.args if every else marker.args[:1])
+    thorough, marker = (
+        metafunc.config.getoption("--thorough", False),
+        metafunc.definition.get_closest_marker,
+    )
+    if "build" in metafunc.fixturenames:
+        targets = [
+            "cpu",
+            *["cpu-own"] * thorough,
+            *["cuda-emu"] * (thorough or not marker("costly")),
+        ]
+        metafunc.parametrize("build", [*targets, ON_A_GPU], indirect=True)
+    if types := marker("types"):
+        metafunc.parametrize("t", types.args if thorough else types.args[:1])
 
 
 @pytest.fixture
-def build(compiled_backend):
+def build(request):
     """Compiles one function from its parameters and body."""
+    backend, disable = ("cpu", "foreign") if request.param == "cpu-own" else (request.param, ())
 
     def build(params, body):
-        return arrkernel.compile(f'import "/stdlib" entry f {params} = {body}', compiled_backend).f
+        return arrkernel.compile(f'import "/stdlib" entry f {params} = {body}', backend, disable).f
 
     return build

@@ -252,7 +252,7 @@ class Emitter(ABC):
                 self.trace(op)
             case ir.Call():
                 words = [w for arg in op.args for w in self._words(arg)]
-                self._bind_words(statement.results, self.call(op.function, words, span))
+                self.bind_words(statement.results, self.call(op.function, words, span))
             case ir.If():
                 self.branch(statement.results, op)
             case ir.Loop():
@@ -387,7 +387,7 @@ class Emitter(ABC):
         """Emits the unit's function, which is `given` its context."""
         function, code = self.unit.function, self.code
         assert self.given
-        self._bind_words(function.body.params, code.params[1:])
+        self.bind_words(function.body.params, code.params[1:])
         if function.summary.recursive:
             too_deep = calling.frame_address(code) < self.given.get(Call.STACK_LIMIT)
             self.fail_if(too_deep, function.span, [self.out_of_stack])
@@ -403,7 +403,7 @@ class Emitter(ABC):
     def _words(self, atom: Atom) -> list[Value]:
         return [self.handle(atom), self.view(atom).data] if atom.is_array else [self.value(atom)]
 
-    def _bind_words(self, variables: Sequence[Var], words: Sequence[Value]) -> None:
+    def bind_words(self, variables: Sequence[Var], words: Sequence[Value]) -> None:
         rest, buffers = iter(words), {}
         for var in variables:
             if var.is_array:

@@ -62,7 +62,8 @@ class Call(IntEnum):
     ARENA_BYTES = Heap.SIZE + 5
     DEVICE_READS = Heap.SIZE + 6
     COUNTER = Heap.SIZE + 7  # The word that counts the launches of the function being called.
-    SIZE = Heap.SIZE + 8
+    FOREIGN = Heap.SIZE + 8  # A callback; see `foreign.py`.
+    SIZE = Heap.SIZE + 9
 
 
 class Device(IntEnum):

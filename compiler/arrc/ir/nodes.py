@@ -89,6 +89,20 @@ class Summary:
     constant: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Routine:
+    """A routine of NumPy's that computes what a function's body does (`passes/foreign.py`).
+
+    It takes the parameters at the positions in `operands`, and then fills the results. `complex`
+    says which of those are pairs of parts. A function that `is_stub` runs it in place of a body.
+    """
+
+    name: str
+    operands: tuple[int, ...]
+    complex: tuple[bool, ...]
+    is_stub: bool = False
+
+
 @dataclass(eq=False, slots=True, weakref_slot=True)
 class Function:
     """A body without free variables. It is immutable once staging has tied its recursive calls.
@@ -104,6 +118,7 @@ class Function:
     body: Body
     span: Span | None = None
     summary: Summary = Summary()
+    foreign: Routine | None = None
     cache: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __getstate__(self) -> tuple[None, dict[str, Any]]:

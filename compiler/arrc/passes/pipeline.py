@@ -12,6 +12,7 @@ from arrc.ir.nodes import Function
 from arrc.ir.verify import MalformedIR, verify
 from arrc.passes.accumulate import accumulate
 from arrc.passes.differentiate import differentiate
+from arrc.passes.foreign import foreign_calls
 from arrc.passes.fuse import fuse
 from arrc.passes.kernels import kernels
 from arrc.passes.kernels.interleave import interleave
@@ -42,6 +43,7 @@ def passes(gpu: bool, in_kernel: bool = False) -> list[Pass]:
     """`in_kernel` is for a function that a kernel's thread calls, which launches nothing."""
     return [
         Pass("differentiate", differentiate, instead=None),
+        Pass("foreign", _unchanged if gpu or in_kernel else foreign_calls),
         Pass("simplify", simplify),
         Pass("accumulate", partial(accumulate, gpu=gpu and not in_kernel), instead=None),
         Pass("fuse", fuse),

@@ -16,6 +16,7 @@ from arrc.diagnostics import RunError
 from arrc.ir import nodes as ir
 from arrc.runtime.direct import direct_call
 from arrc.runtime.executable import Counts
+from arrc.runtime.foreign import call_routine
 from arrc.runtime.host_memory import POOL, check_room
 from arrc.runtime.linker import Loaded
 from arrc.runtime.native import NativeFunction, Shape
@@ -30,6 +31,7 @@ class CpuFunction(NativeFunction):
         super().__init__(function, loaded)
         self.template[Heap.POOLED_FROM] = POOLED_FROM
         self.template[Heap.TAKE] = id(POOL.callback)
+        self.template[Call.FOREIGN] = id(call_routine)
         self._direct = direct_call(
             self.function, self._entry, self._constants, self._status_word, self._first_result
         )

@@ -23,6 +23,7 @@ from arrc.stack import with_room
 from arrc.stage import control, generic, soacs, subscripts
 from arrc.stage.derivatives import checkpoint_last_loop
 from arrc.stage.emitter import Emitter
+from arrc.stage.foreign import call_foreign, routine_of
 from arrc.stage.frames import Deferred, Frame, Generic, measure
 from arrc.stage.inlining import Measure, measure_of, measure_term
 from arrc.stage.intrinsics import intrinsic
@@ -189,7 +190,16 @@ class Evaluator:
         self.e.spend()
         if not isinstance(origin.body, core.Lambda):
             return with_room(lambda: self.term(origin.body, frame))
-        return self.named(Callee(symbol, origin.body, frame, measure_of(origin)))
+        callee = Callee(symbol, origin.body, frame, measure_of(origin))
+        if routine := routine_of(origin):
+            return Function(len(callee.term.params), partial(self.call_routine, callee, routine))
+        return self.named(callee)
+
+    def call_routine(self, callee: Callee, routine: str, *args: Value) -> Value:
+        """A library function that NumPy can stand in for, except in a kernel."""
+        if self.e.in_kernel:
+            return self.outliner.call(callee, *args)
+        return with_room(lambda: call_foreign(self, callee, routine, *args))
 
     def named(self, callee: Callee) -> Function:
         """A function that may be called rather than inlined."""

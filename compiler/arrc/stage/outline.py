@@ -157,7 +157,7 @@ class Outliner:
         recursive = bool(origin and origin.recursion)
         sizes = self._size_arguments(callee)
         self.e.span = span
-        signature = _Signature([*leaves(*args), *filter(None, sizes.values())], not recursive)
+        signature = Signature([*leaves(*args), *filter(None, sizes.values())], not recursive)
         shape = signature.key, tuple(size is None for size in sizes.values())
         key: Hashable = origin, shape, tuple(map(id, _functions(*args)))
         for position, outer in enumerate(self._open):
@@ -284,7 +284,7 @@ class Outliner:
         return replace(outlined, function=_interned(function), captured=captured)
 
 
-class _Signature:
+class Signature:
     """Parameters for some atoms, and for their sizes. Calls with one `key` can share a function.
 
     If it is `exact`, sizes that are the same here are one parameter, and small ones are constant.
@@ -321,7 +321,7 @@ class _Staging(NamedTuple):
     callee: Callee
     args: Sequence[Value]
     sizes: dict[t.Symbol, Atom | None]
-    signature: _Signature
+    signature: Signature
     key: Hashable
 
 

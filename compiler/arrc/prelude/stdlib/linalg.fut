@@ -162,17 +162,23 @@ local def solutions [n] [r] 'inexact (a: [n][n]inexact) (bs: [r][n]inexact) : [r
 
 -- | `solutions`, or NaN if `a` is singular to working precision.
 --
--- Rounding seldom leaves a pivot of exactly zero, so this also solves for a probe: a scrambled
--- right-hand side that is as large as the rows. If the terms of `a` times that solution are so large
--- that they cancel to nothing but rounding errors, the matrix is singular. Scaling rows or columns
--- does not affect that test.
+-- Rounding seldom leaves a pivot of exactly zero. So this looks for solutions so large that the terms
+-- of `a` times them cancel to little but rounding errors. A probe, which is a scrambled right-hand
+-- side, finds those if the given ones do not. Scaling rows or columns does not affect the test.
 local def solve_rows [n] [r] 'inexact (a: [n][n]inexact) (bs: [r][n]inexact) : *[r][n]inexact =
   let scales = map largest a
   let probe i : inexact = num.cast (at scales i * (f64.u32 (scramble i) / 0x8000_0000 - 1))
   let xs = solutions a (tabulate_2d (r + 1) n (\j i -> if j < r then at (at bs j) i else probe i))
+  let rounding = 32 * num.precision (0 : inexact)
   let terms row = f64.sum (map2 (\x y -> size_of x * size_of y) row (at xs r))
-  let trusted = and (map2 (\row scale -> terms row * 32 * num.precision (0 : inexact) < scale) a scales)
-  in map (unless (!trusted)) (take r xs)
+  let probed = and (map2 (\row scale -> terms row * rounding < scale) a scales)
+  -- For the others, the largest term stands for the sum, which takes linear time.
+  let weighted (weights: [n]f64) (ys: [n]inexact) =
+    f64.maximum (map2 (\weight y -> weight * size_of y) weights ys)
+  let row_weights = map (1 /) scales
+  let column_weights = map (weighted row_weights) (transpose a)
+  let explodes x b = weighted column_weights x * rounding > weighted row_weights b
+  in map (unless (!probed || or (map2 explodes (take r xs) bs))) (take r xs)
 
 -- | The `x` for which `a` times `x` is `b`. It is all NaN if `a` is singular, or so nearly singular
 -- that hardly a digit of `x` would be right.
