@@ -29,7 +29,7 @@ def call_routine(address: int) -> None:
         if is_complex:
             shape, dtype = shape[:-1], np.dtype(f"c{2 * dtype.itemsize}")
         size = math.prod(shape) * dtype.itemsize
-        memory = (ctypes.c_char * size).from_address(data) if size else bytearray()
+        memory: Any = (ctypes.c_char * size).from_address(data) if size else bytearray()
         arrays.append(np.ndarray(shape, dtype, memory))
         at += 4 + rank
     with np.errstate(all="ignore"):

@@ -2,8 +2,8 @@
 -- threads, and work inside a `map` needs no state. One key always gives the same numbers: split it
 -- to get others. The generator is Philox 4x32-10 (Salmon, Moraes, Dror and Shaw, 2011).
 --
--- Integers and uniform numbers are the same on every back end. The others go through `log` and
--- `cos`, so their last digits may differ.
+-- Integers and uniform numbers are the same on every back end. The others go through `log`,
+-- so their last digits may differ.
 
 -- | Random numbers, from keys that split.
 module random = {
@@ -17,7 +17,8 @@ module random = {
     let round ((c0, c1, c2, c3), (k0, k1)) =
       let (p0, p2) = (0xD2511F53 * word c0, 0xCD9E8D57 * word c2)
       in (((p2 >> 32) ^ c1 ^ k0, p2, (p0 >> 32) ^ c3 ^ k1, p0), (k0 + 0x9E3779B9, k1 + 0xBB67AE85))
-    in (iterate 5 (round >-> round) (counter, words)).0
+    let five = round >-> round >-> round >-> round >-> round
+    in (five (five (counter, words))).0
 
   -- | Philox 4x32-10 itself: four random words for a counter of four, and a key of two.
   --
@@ -62,14 +63,21 @@ module random = {
   -- 0.8947
   def uniform_at 'float (k: key) (i: i64) : float = fraction (block 0 k i).0
 
+  -- | The sine within a quarter turn of zero. There its series is enough, and needs no reduction.
+  local def sine 'part (x: part) : part =
+    let term (factorial: f64) rest = num.cast (1 / factorial) - x * x * rest
+    in x * (term 1 <| term 6 <| term 120 <| term 5040 <| term 362880 <| term 39916800
+            <| term 6227020800 <| term 1307674368000 <| term 355687428096000
+            <| num.cast (1 / 121645100408832000f64))
+
   -- | Element `i` of `normal`. It is Box and Muller's transform of two uniform numbers.
   --
   -- >>> random.normal_at (random.seed 1) 0
-  -- -0.5113
+  -- 1.3071
   def normal_at 'float (k: key) (i: i64) : float =
     let (a, b) = block 0 k i
     let transform 'part (u: part) (v: part) : float =
-      num.cast (num.sqrt (-2 * num.log u) * num.cos (num.cast (2 * f64.pi) * v))
+      num.cast (num.sqrt (-2 * num.log u) * sine (num.cast f64.pi * (v - 0.5)))
     let (u, v) : (f64, f64) = (1 - fraction a, fraction b)
     in if num.precision (0 : float) == f64.epsilon then transform u v
        else transform (f32.f64 u) (f32.f64 v)
@@ -101,7 +109,7 @@ module random = {
   -- | `n` numbers from the normal distribution with mean 0 and variance 1.
   --
   -- >>> random.normal (random.seed 1) 2
-  -- [-0.5113, -1.1326]
+  -- [1.3071, 0.9589]
   def normal 'float (k: key) (n: i64) : *[n]float = tabulate n (normal_at k)
 
   -- | `n` numbers from the exponential distribution with mean 1.
