@@ -1,7 +1,7 @@
-"""The library's property tests run at one element type each, and the costliest only on `cpu`.
+"""By default the library's property tests run at one element type, and only some on the emulator.
 
-`pytest tests/library --thorough` runs them at every type: on `cpu` with and without NumPy's routines,
-and on the emulator.
+`pytest tests/library --thorough` runs them at every type: on `cpu` with and without NumPy's
+routines, and on the emulator. It also runs the costly ones.
 """
 
 import pytest
@@ -17,21 +17,21 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "types(*names): the element types; the first is the usual")
-    config.addinivalue_line("markers", "costly: on the emulator only with --thorough")
+    config.addinivalue_line("markers", "emulated: on the emulator even without --thorough")
+    config.addinivalue_line("markers", "costly: only with --thorough")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("costly") and not item.config.getoption("--thorough", False):
+        pytest.skip("needs --thorough")
 
 
 def pytest_generate_tests(metafunc):
-    thorough, marker = (
-        metafunc.config.getoption("--thorough", False),
-        metafunc.definition.get_closest_marker,
-    )
+    thorough = metafunc.config.getoption("--thorough", False)
+    marker = metafunc.definition.get_closest_marker
     if "build" in metafunc.fixturenames:
-        targets = [
-            "cpu",
-            *["cpu-own"] * thorough,
-            *["cuda-emu"] * (thorough or not marker("costly")),
-        ]
-        metafunc.parametrize("build", [*targets, ON_A_GPU], indirect=True)
+        others = ["cpu-own", "cuda-emu"] if thorough else ["cuda-emu"] if marker("emulated") else []
+        metafunc.parametrize("build", ["cpu", *others, ON_A_GPU], indirect=True)
     if types := marker("types"):
         metafunc.parametrize("t", types.args if thorough else types.args[:1])
 

@@ -42,11 +42,17 @@ def check(functions, point):
     assert functions.forward_mode(point, step) == pytest.approx(expected, rel=1e-5)
 
 
-@pytest.mark.parametrize("name", CASES)
+USUAL = ("sort", "complex solve", "cholesky", "determinant")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.costly] * (name not in USUAL)) for name in CASES]
+)
 def test_at_a_random_point(name):
     check(program(CASES[name]), POINT)
 
 
 @pytest.mark.parametrize("body", ["lstsq a w", "flatten (eigh a).1"])
+@pytest.mark.costly
 def test_where_the_algorithm_has_nothing_to_do(body):
     check(program(body), np.diag([1.0, 2, 4]))

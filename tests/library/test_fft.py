@@ -10,6 +10,7 @@ LENGTHS = (1, 2, 3, 12, 64, 97, 1024)
 
 
 @pytest.mark.types(*COMPLEX, "f64", "f32", "i16")
+@pytest.mark.emulated
 def test_one_transform(build, t):
     f = build(f"(xs: []{t})", "(fft xs, ifft xs)")
     assert [len(each) for each in f(normal(t, 0))] == [0, 0]
@@ -22,6 +23,7 @@ def test_one_transform(build, t):
 
 
 @pytest.mark.types("f32", "f64")
+@pytest.mark.costly
 def test_real_transforms_inside_a_map(build, t):
     f = build(
         f"n (rows: [][]{t})", "unzip (map (\\xs -> let zs = rfft xs in (zs, irfft n zs)) rows)"
@@ -32,6 +34,19 @@ def test_real_transforms_inside_a_map(build, t):
             zs, back = f(m, rows)
             assert_close(zs, np.fft.rfft(rows), t)
             assert_close(back, np.fft.irfft(zs, m), t)
+
+
+@pytest.mark.types("f64", "f32")
+def test_real_transforms(build, t):
+    f = build(f"n (xs: []{t})", "(rfft xs, irfft n (rfft xs))")
+    assert [each.tolist() for each in f(2, normal(t, 0))] == [[0], [0, 0]]
+    for n in LENGTHS:
+        for m in (n, n + 3):
+            zs, back = f(m, normal(t, n))
+            assert_close(zs, np.fft.rfft(normal(t, n)), t)
+            assert_close(back, np.fft.irfft(zs, m), t)
+    with pytest.raises(RunError, match="negative"):
+        f(-1, normal(t, 4))
 
 
 @pytest.mark.types(*COMPLEX, "f64")

@@ -60,6 +60,7 @@ def test_inverse(build, t):
 
 
 @pytest.mark.types(*INEXACT)
+@pytest.mark.emulated
 def test_solve_inside_a_map(build, t):
     f = build(f"[k][n] (a: [k][n][n]{t}) b", "map2 solve a b")
     for n in ORDERS[:-1]:

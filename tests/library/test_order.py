@@ -11,6 +11,7 @@ from library.samples import REALS, SCALARS, assert_close, normal, vectors
 
 
 @pytest.mark.types(*SCALARS)
+@pytest.mark.emulated
 def test_sorts_of_one_array(build, t):
     f = build(f"(xs: []{t})", "(argsort xs, unique_counts xs)")
     for xs in vectors(t):

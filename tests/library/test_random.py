@@ -19,6 +19,7 @@ KNOWN = [
 ]
 
 
+@pytest.mark.emulated
 def test_published_vectors(build):
     f = build("counters keys", "unzip4 (map2 random.philox counters keys)")
     counters, keys, expected = (np.array(column).T for column in zip(*KNOWN))
