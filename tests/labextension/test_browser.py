@@ -150,7 +150,7 @@ def test_the_passes_are_stepped_through(lab):
     expect(passes.locator(".arr-listing")).not_to_contain_text("squares")
     passes.get_by_label("Picture").click()
     expect(passes.locator("svg")).to_contain_text("spread, after fuse")
-    lab.screenshot("fuse-picture", hovering=passes.get_by_text("hi: f32", exact=True))
+    lab.screenshot("fuse-picture")
     passes.get_by_label("allocate", exact=True).click()
     expect(passes.locator("svg")).to_contain_text("1 array in 1 buffer")
 

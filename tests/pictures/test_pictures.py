@@ -172,14 +172,14 @@ def test_operator_names_stay_text(view):
     "text", ['"]; x -> y [', "<script>&amp;</script>", r"a\N\l\\", "${x}{a|b}", "naïve 数"]
 )
 def test_any_text_stays_text(text):
-    span = Span(Source("cell", text), 0, 1)
+    span = Span(Source("In[1]", text), 0, 1)
     inner, outer = Box(Paint.ARRAY, text, [text, text], [span], text), Box(Paint.FORMULA)
     diagram = Diagram(text, span, {Link.CUT: text}, [Group(Box(Paint.LOOP, text), [inner]), outer])
     diagram.connect(inner, outer, Link.CUT)
     graph = to_dot(diagram)
     svg = xml.fromstring(graph.with_tooltips(lay_out(graph.dot)))
     assert words_in(svg).count(text) == 6 and f"{text} · line 1" in words_in(svg)
-    assert [title.text for title in svg.findall(".//{*}title")] == [f"-- cell\n1  {text}"]
+    assert [title.text for title in svg.findall(".//{*}title")] == [f"-- In[1]\n1  {text}"]
 
 
 def test_fused_outputs_keep_their_own_lines():

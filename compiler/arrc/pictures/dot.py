@@ -10,7 +10,7 @@ from typing import Any
 
 from arrc.diagnostics import Span
 from arrc.pictures.diagram import Box, Diagram, Group, Item, Link, Paint, boxes, first_box
-from arrc.pictures.lines import quote, where
+from arrc.pictures.lines import is_named, quote, where
 from arrc.pictures.overview import overview
 
 INK, FAINT_INK = "#0f172a", "#475569"
@@ -82,15 +82,15 @@ def canvas(label: str | None = None) -> Any:
         | {"fontname": PROSE, "labelloc": "t"}
         | ({"label": f"<{label}>"} if label else {}),
         node_attr={"shape": "box", "style": "rounded,filled", "fontname": PROSE}
-        | {"margin": "0.06,0.04", "height": "0.25"},
+        | {"margin": "0.07,0.06", "height": "0.25"},
         edge_attr={"color": ARROW, "arrowsize": "0.7"},
     )
 
 
 def title_text(title: str, home: Span | None) -> str:
     """With the name of the source that bare line numbers refer to."""
-    source = text(f"  {home.source.name}", size=9, ink=FAINT_INK) if home else ""
-    return text(title, size=12, bold=True) + source
+    source = f"  from {home.source.name}" if home and is_named(home.source) else ""
+    return text(title, size=12, bold=True) + text(source, size=9, ink=FAINT_INK)
 
 
 def legend(keys: Sequence[tuple[str, str]]) -> list[str]:
@@ -99,12 +99,17 @@ def legend(keys: Sequence[tuple[str, str]]) -> list[str]:
         return []
     columns = max(1, LEGEND_WIDTH // max(len(meaning) + 5 for _, meaning in keys))
     cells = [sign + tag("td", text(f"{words}  ", size=9), align="left") for sign, words in keys]
-    return [table((cells[k : k + columns] for k in range(0, len(cells), columns)), cellspacing=1)]
+    return [
+        table(
+            (cells[k : k + columns] for k in range(0, len(cells), columns)),
+            cellspacing=3,
+            cellpadding=0,
+        )
+    ]
 
 
 def _swatch(paint: Paint) -> str:
-    size = {"width": 14, "height": 11, "fixedsize": "true"}
-    return tag("td", "", bgcolor=paint.fill, color=paint.border, border=1, **size)
+    return tag("td", "", bgcolor=paint.fill, color=paint.border, border=1, width=22)
 
 
 def to_dot(diagram: Diagram) -> Graph:

@@ -32,12 +32,17 @@ def quote(spans: Iterable[Span | None]) -> str:
     """The lines that the spans cover, and the calls that led there, under each source's name."""
     known = [span for span in dict.fromkeys(spans) if span]
     calls = [Span(call.source, call.start, call.start) for span in known for call in span.callers()]
-    quoted = []
+    quoted: list[str] = []
     for source, lines in _lines([*known, *calls], whole=True).items():
         text, width = source.text.split("\n"), len(str(lines[-1]))
-        quoted.append(f"-- {source.name}")
+        quoted += [f"-- {source.name}"] if quoted or is_named(source) else []
         quoted += [f"{line:>{width}}  {text[line - 1].expandtabs(4).rstrip()}" for line in lines]
     return "\n".join(quoted[:MAX_QUOTED] + ["…"] * (len(quoted) > MAX_QUOTED))
+
+
+def is_named(source: Source) -> bool:
+    """Not the cell that is running, nor a string that was given to `compile`."""
+    return source.name not in ("cell", "<source>")
 
 
 def _lines(spans: Iterable[Span | None], whole: bool) -> dict[Source, list[int]]:

@@ -13,7 +13,7 @@ export class Picture {
   readonly node = element("div", "arr-picture");
   private readonly svg: SVGSVGElement;
   private readonly whole: DOMRect;
-  private readonly tooltip = element("pre", "arr-tooltip");
+  private readonly tooltip = element("div", "arr-tooltip");
   private readonly edges: SVGElement[];
 
   /** `close` is given if this is the enlarged copy. */
