@@ -27,7 +27,9 @@ def test_names_stay_text(view):
 def test_without_dot_pygraphviz_draws(view, monkeypatch):
     pytest.importorskip("pygraphviz")
     monkeypatch.setenv("PATH", "")
-    assert "xs" in texts(view._repr_mimebundle_()["image/svg+xml"])
+    svg = ElementTree.fromstring(view._repr_mimebundle_()["image/svg+xml"])
+    parts = [g for g in svg.findall(".//{*}g") if "part" in g.get("id", "")]
+    assert parts and all("x < k && x > -k" in part.find("{*}title").text for part in parts)
 
 
 def test_with_neither_the_text_says_what_to_install(view, monkeypatch):
