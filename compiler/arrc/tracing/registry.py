@@ -8,10 +8,13 @@ An implementation has the parameters of the function that it supports, under Num
 called when an argument is or holds a traced value, and is written with other NumPy functions where
 it can be. A TypeError or ValueError that it raises is reported at the user's line. One that has no
 parameter `out` gets the keyword for free.
+
+A function that may not be installed, such as one of SciPy's, is registered by its dotted name.
 """
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -20,6 +23,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 METHODS: dict[str, Callable[..., Any]] = {}
 ATTRIBUTES: dict[str, Callable[..., Any]] = {}
+# Ufuncs that are written with others, by name. Each takes scalars of the types that NumPy picks.
+COMPOSITE_UFUNCS: dict[str, Callable[..., Any]] = {}
 
 
 def implements(*functions: Any, method: str = "", attribute: str = "") -> Callable[[F], F]:
@@ -32,6 +37,23 @@ def implements(*functions: Any, method: str = "", attribute: str = "") -> Callab
         return implementation
 
     return register
+
+
+def refuses(*functions: Any, method: str = "", instead: str) -> None:
+    """Registers advice for functions that have no implementation."""
+
+    def refusal(*args: Any, **kwargs: Any) -> Any:
+        raise TypeError(f"it is not available; {instead}")
+
+    implements(*functions, method=method)(refusal)
+
+
+def resolve_names() -> None:
+    """Finds the functions that are registered by name, in the modules that are imported by now."""
+    for path in [key for key in FUNCTIONS if isinstance(key, str)]:
+        module, _, name = path.rpartition(".")
+        if function := getattr(sys.modules.get(module), name, None):
+            FUNCTIONS[function] = FUNCTIONS[path]
 
 
 def name_of(function: Any) -> str:

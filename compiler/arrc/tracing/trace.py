@@ -26,6 +26,7 @@ from arrc.tracing.floating import float_invariants
 from arrc.tracing.graph import Graph, Plan, Retrace
 from arrc.tracing.python.heap import Heap
 from arrc.tracing.python.hooks import callee
+from arrc.tracing.registry import resolve_names
 from arrc.tracing.sharing import recover_sharing
 from arrc.tracing.source_spans import SpanFinder
 from arrc.tracing.views import Base
@@ -74,6 +75,7 @@ def trace(
     What the function returns is converted to `result`, if that is given.
     """
     _load_implementations()
+    resolve_names()
     plan = Plan(unrolls=not (options.array_sharing and options.scalar_sharing))
     captured = captured_by(roots or [function])
 

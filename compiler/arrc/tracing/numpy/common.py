@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from arrc.ir.types import Atom, Scalar
 from arrc.stage import trees
@@ -55,6 +55,25 @@ def axes_of(axis: Any, rank: int) -> tuple[int, ...]:
         return tuple(range(rank))
     given = axis if isinstance(axis, tuple | list) else (axis,)
     return tuple(normalize_axis_tuple(tuple(map(operator.index, given)), rank))
+
+
+def axis_of(axis: Any, rank: int) -> int:
+    return int(normalize_axis_index(operator.index(axis), rank))
+
+
+def on_axis(axis: int, subscript: Any) -> tuple[Any, ...]:
+    """The key that applies a subscript to one axis, which is not negative."""
+    return *[slice(None)] * axis, subscript
+
+
+def replaced(items: Sequence[Any], axis: int, *new: Any) -> tuple[Any, ...]:
+    """A shape or an index with something else for one axis, which is not negative."""
+    return *items[:axis], *new, *items[axis + 1 :]
+
+
+def one_of(name: str, value: Any, *allowed: Any) -> None:
+    if value not in allowed:
+        raise ValueError(f"`{name}` must be {' or '.join(map(repr, allowed))}, not {value!r}")
 
 
 def view_of(a: Traced) -> View:
@@ -136,3 +155,74 @@ def elementwise(function: Callable[..., Any], *values: Any) -> Any:
         return function(*trees.rebuild(given, scalars))
 
     return tabulate(shape, at)
+
+
+def strong(value: Any) -> Any:
+    """As `np.asarray` sees a value: a Python number no longer gives way."""
+    value = traced(value)
+    return converted(value, value.dtype) if is_weak(value) else value
+
+
+def inexact(value: Any) -> Any:
+    """Integers and booleans as `float64`."""
+    value = strong(value)
+    return value if value.dtype.kind in "fc" else converted(value, float)
+
+
+def real_only(value: Any) -> Any:
+    if isinstance(value := strong(value), Complex):
+        raise TypeError("complex numbers are not available here; use `.real`, `.imag` or `abs`")
+    return value
+
+
+def stand_in(value: Any) -> Any:
+    """Ones of the same type and rank, on which NumPy itself can show a result's dtype."""
+    value = traced(value)
+    ones = np.ones((1,) * value.ndim, value.dtype)
+    return ones.item() if is_weak(value) else ones
+
+
+def required(value: Any, condition: Any, message: str) -> Any:
+    """A copy of `value`, which fails where it is needed unless `condition` holds."""
+    g, holds = current(), operand(condition).atom
+    return trees.map_leaves(lambda x: Traced(g.checked(operand(x).atom, holds, message)), value)
+
+
+def gathered(a: Any, axis: int, count: Any, source: Callable[[Any], Any]) -> Any:
+    """The array that has `a`'s position `source(i)`, which is in bounds, at `i` on an axis."""
+    shape = shape_atoms(replaced(a.shape, axis, count))
+    return tabulate(shape, lambda *index: element(a, replaced(index, axis, source(index[axis]))))
+
+
+def batched(function: Callable[..., Any], ranks: Sequence[int], *values: Any) -> Any:
+    """`function` on the last `ranks` axes of arrays. Their other axes are broadcast together."""
+    g, given = current(), list(map(traced, values))
+    for a, rank in zip(given, ranks):
+        if a.ndim < rank:
+            raise ValueError(f"it needs at least {rank} dimensions, but an array has {a.ndim}")
+    leading = [a.real._shape[: a.ndim - rank] for a, rank in zip(given, ranks)]
+    shape = arrays.broadcast_shape(g, leading)
+
+    def stretched(a: Any, own: Shape) -> Any:
+        whole = (*shape, *a.real._shape[len(own) :])
+        return wrapped(a, (arrays.broadcast_to(g, part, whole) for part in atoms(a))) if own else a
+
+    given = list(map(stretched, given, leading))
+    return tabulate(
+        shape, lambda *i: function(*(element(a, i) if own else a for a, own in zip(given, leading)))
+    )
+
+
+def along(function: Callable[[Any], Any], a: Any, axis: Any) -> Any:
+    """`function`, from a vector to a vector, on each line of an array along an axis."""
+    lines = batched(function, [1], np.moveaxis(a, axis, -1))
+    return np.copy(np.moveaxis(lines, -1, axis))
+
+
+def is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or bool(traced(value).ndim)
+
+
+def read_only(source: Traced, contents: Traced) -> Traced:
+    """A view that subscripts cannot describe. After a write to either, the other is refused."""
+    return Traced(view_of(source).perhaps_copied(current(), contents._atom))

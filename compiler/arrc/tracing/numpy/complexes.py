@@ -16,7 +16,9 @@ from arrc.tracing.values import Complex, Traced
 
 def apply_complex(ufunc: np.ufunc, args: Sequence[Any]) -> Any:
     if ufunc.__name__ not in _RULES:
-        current().fail(f"`{ufunc.__name__}` is not available on complex numbers")
+        current().fail(
+            f"`{ufunc.__name__}` is not available on complex numbers", "Use `.real` and `.imag`."
+        )
     *types, _ = ufunc.resolve_dtypes((*map(kind_of, args), None))
 
     def on_elements(*elements: Any) -> Any:
@@ -102,6 +104,49 @@ def _tanh(z: Any) -> Any:
     return Complex(t, u) / Complex(t.dtype.type(1) + 0 * t, t * u)
 
 
+def _expm1(z: Any) -> Complex:
+    real = np.expm1(z.real) * np.cos(z.imag) - 2 * np.sin(z.imag / 2) ** 2
+    return Complex(real, np.exp(z.real) * np.sin(z.imag))
+
+
+# The inverse functions follow Kahan, "Branch cuts for complex elementary functions" (1987).
+
+
+def _roots_around_one(z: Any) -> tuple[Complex, Complex]:
+    return _sqrt(Complex(1 - z.real, -z.imag)), _sqrt(Complex(1 + z.real, z.imag))
+
+
+def _arcsin(z: Any) -> Complex:
+    a, b = _roots_around_one(z)
+    return Complex(np.arctan2(z.real, (a * b).real), np.arcsinh((a.conj() * b).imag))
+
+
+def _arccos(z: Any) -> Complex:
+    a, b = _roots_around_one(z)
+    return Complex(2 * np.arctan2(a.real, b.real), np.arcsinh((b.conj() * a).imag))
+
+
+def _arccosh(z: Any) -> Complex:
+    w = _arccos(z)
+    return Complex(abs(w.imag), np.copysign(w.real, z.imag))
+
+
+def _arctanh(z: Any) -> Complex:
+    x, y = abs(z.real), z.imag
+    real = np.copysign(np.log1p(4 * x / ((1 - x) ** 2 + y * y)) / 4, z.real)
+    return Complex(real, np.arctan2(2 * y, (1 - x) * (1 + x) - y * y) / 2)
+
+
+def _ordered(test: np.ufunc) -> Callable[[Any, Any], Any]:
+    """By the real parts, and then by the imaginary ones."""
+
+    def compare(a: Any, b: Any) -> Any:
+        numbers = ~np.isnan(a.imag) & ~np.isnan(b.imag)
+        return np.where(a.real == b.real, test(a.imag, b.imag), test(a.real, b.real) & numbers)
+
+    return compare
+
+
 def _either_part(test: Callable[[Any], Traced]) -> Callable[[Any], Any]:
     return lambda z: test(z.real) | test(z.imag)
 
@@ -131,6 +176,23 @@ _RULES: dict[str, Callable[..., Any]] = {
     "sin": lambda z: -_turned(_sinh(_turned(z))),
     "cos": lambda z: _cosh(_turned(z)),
     "tan": lambda z: -_turned(_tanh(_turned(z))),
+    "exp2": lambda z: _exp(z * math.log(2)),
+    "expm1": _expm1,
+    "log1p": lambda z: _log(1 + z),
+    "float_power": _power,
+    "arcsin": _arcsin,
+    "arccos": _arccos,
+    "arctan": lambda z: -_turned(_arctanh(_turned(z))),
+    "arcsinh": lambda z: -_turned(_arcsin(_turned(z))),
+    "arccosh": _arccosh,
+    "arctanh": _arctanh,
+    **{f.__name__: _ordered(f) for f in (np.less, np.less_equal, np.greater, np.greater_equal)},
+    "maximum": lambda a, b: np.where(np.isnan(a) | (a >= b), a, b),
+    "minimum": lambda a, b: np.where(np.isnan(a) | (a <= b), a, b),
+    "logical_not": lambda z: z == 0,
+    "logical_and": lambda a, b: (a != 0) & (b != 0),
+    "logical_or": lambda a, b: (a != 0) | (b != 0),
+    "logical_xor": lambda a, b: (a != 0) ^ (b != 0),
     "equal": lambda a, b: (a.real == b.real) & (a.imag == b.imag),
     "not_equal": lambda a, b: (a.real != b.real) | (a.imag != b.imag),
     "isnan": _either_part(np.isnan),

@@ -14,15 +14,19 @@ from arrc.tracing import arrays
 from arrc.tracing.graph import current
 from arrc.tracing.numpy.common import (
     converted,
-    element,
     is_weak,
     new_array,
+    one_of,
+    real_only,
+    required,
     result_type,
     shape_atoms,
+    strong,
     tabulate,
     view_of,
 )
-from arrc.tracing.numpy.shapes import copy, stack
+from arrc.tracing.numpy.joining import concatenate, stack, stacked_as
+from arrc.tracing.numpy.shapes import atleast_1d, broadcast_arrays, copy, moveaxis
 from arrc.tracing.registry import FUNCTIONS, implements
 from arrc.tracing.values import Array, traced
 
@@ -32,12 +36,16 @@ def array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0
 ) -> Any:
     if isinstance(object, list | tuple) and object:
-        object = stack(object, dtype=dtype)
+        object = stacked_as(object, dtype)
     result = traced(object)
     if dtype is not None and result.dtype != dtype:
+        if copy is False:
+            raise ValueError("another dtype needs a copy; leave `copy=False` out")
         result = converted(result, dtype, weak=True)
     if copy or result.real._view is None:
         result = np.copy(result, order or "K")
+    elif order in ("C", "F"):
+        result = _dense(result) if order == "C" else _dense(result.T).T
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
 
@@ -48,13 +56,22 @@ def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -
 
 @implements(np.ascontiguousarray)
 def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+@implements(np.asfortranarray)
+def asfortranarray(a: Any, dtype: Any = None) -> Any:
+    return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+def _dense(a: Any) -> Any:
     def dense(part: Any) -> Any:
         view = view_of(part)
         return (
             part if view.is_contiguous else type(part)(view.perhaps_copied(current(), part._atom))
         )
 
-    return trees.map_leaves(dense, array(a, dtype, copy=None, ndmin=1))
+    return trees.map_leaves(dense, a)
 
 
 def _scalar_type(kind: type) -> Callable[[Any], Any]:
@@ -87,7 +104,9 @@ def full_like(
 ) -> Any:
     a = traced(a)
     order = "C" if order in "KA" and view_of(a.real).is_row_major else order
-    return full(a.shape if shape is None else shape, fill_value, dtype or a.dtype, order)
+    return full(
+        a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype, order
+    )
 
 
 def _constant(value: int, *functions: Any) -> None:
@@ -109,6 +128,12 @@ _constant(1, np.ones, np.ones_like)
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
     sizes = shape_atoms((N, N if M is None else M))
     return tabulate(sizes, lambda i, j: converted(j - i == k, dtype))
+
+
+@implements(np.tri)
+def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
+    sizes = shape_atoms((N, N if M is None else M))
+    return tabulate(sizes, lambda i, j: converted(j - i <= k, dtype))
 
 
 implements(np.identity)(lambda n, dtype=None: eye(n, dtype=np.dtype(dtype)))
@@ -146,6 +171,7 @@ def linspace(
     endpoint: bool = True,
     retstep: bool = False,
     dtype: Any = None,
+    axis: Any = 0,
 ) -> Any:
     kind = result_type(start, stop, 1.0)
     first, last = converted(start, kind), converted(stop, kind)
@@ -156,37 +182,66 @@ def linspace(
         value = converted(i, intervals.dtype) * step + first
         return np.where((i == num - 1) & (i > 0), last, value) if endpoint else value
 
-    result = tabulate(shape_atoms(num), point)
+    result = moveaxis(tabulate(shape_atoms(num), point), 0, axis)
     if dtype is not None:
         result = converted(np.floor(result) if np.dtype(dtype).kind in "iu" else result, dtype)
     return (result, np.where(intervals > 0, step, np.nan)) if retstep else result
 
 
+@implements(np.logspace)
+def logspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0, dtype: Any = None
+) -> Any:
+    if traced(base).ndim:
+        raise ValueError("`base` must be one number")
+    result = np.power(base, linspace(start, stop, num, endpoint))
+    return result if dtype is None else converted(result, dtype)
+
+
+@implements(np.geomspace)
+def geomspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype: Any = None
+) -> Any:
+    first, last = (converted(real_only(x), float) for x in (start, stop))
+    first = required(first, np.all((first != 0) & (last != 0)), "the sequence cannot include zero")
+    sign = np.sign(first)
+    result = sign * logspace(np.log10(first * sign), np.log10(last * sign), num, endpoint)
+    if endpoint:
+        result[-1:] = last
+    result[:1] = first
+    return result if dtype is None else converted(result, dtype)
+
+
+@implements(np.indices)
+def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
+    grids = meshgrid(*(arange(n, dtype=dtype) for n in dimensions), sparse=sparse, indexing="ij")
+    return grids if sparse else stack(grids)
+
+
 @implements(np.meshgrid)
 def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
-    vectors = [np.ravel(traced(x)) for x in xi]
+    one_of("indexing", indexing, "xy", "ij")
+    vectors = [np.ravel(strong(x)) for x in xi]
     axes = list(range(len(vectors)))
     if indexing == "xy":
         axes[:2] = axes[1::-1]
-    sizes = [vectors[k].shape[0] for k in axes]
+    keys = [tuple(slice(None) if k == own else None for k in range(len(axes))) for own in axes]
+    grids = tuple(vector[key] for vector, key in zip(vectors, keys))
+    grids = grids if sparse else broadcast_arrays(*grids)
+    return tuple(grid.copy() for grid in grids) if copy else grids
 
-    def grid(k: int) -> Any:
-        own = [n if not sparse or axis == axes[k] else 1 for axis, n in enumerate(sizes)]
-        return tabulate(shape_atoms(own), lambda *index: element(vectors[k], [index[axes[k]]]))
 
-    return tuple(map(grid, range(len(vectors))))
+def _range(s: slice) -> Any:
+    start = 0 if s.start is None else s.start
+    if isinstance(s.step, complex):
+        return linspace(start, s.stop, int(abs(s.step)))
+    return arange(start, s.stop, 1 if s.step is None else s.step)
 
 
 def _grid(key: Any, sparse: bool) -> Any:
-    def axis(s: slice) -> Any:
-        start = 0 if s.start is None else s.start
-        if isinstance(s.step, complex):
-            return linspace(start, s.stop, int(abs(s.step)))
-        return arange(start, s.stop, 1 if s.step is None else s.step)
-
     if isinstance(key, slice):
-        return axis(key)
-    axes = list(map(axis, key))
+        return _range(key)
+    axes = list(map(_range, key))
     dtype = np.result_type(*(each.dtype for each in axes))
     grids = meshgrid(*(converted(each, dtype) for each in axes), sparse=sparse, indexing="ij")
     return grids if sparse else copy(stack(grids), "C")
@@ -194,3 +249,19 @@ def _grid(key: Any, sparse: bool) -> Any:
 
 implements(type(np.mgrid))(lambda key: _grid(key, sparse=False))
 implements(type(np.ogrid))(lambda key: _grid(key, sparse=True))
+
+
+def _pieces(key: Any) -> list[Any]:
+    given = key if isinstance(key, tuple) else (key,)
+    if any(isinstance(part, str) for part in given):
+        raise ValueError("a directive is not available; use `np.concatenate`")
+    parts = [_range(part) if isinstance(part, slice) else traced(part) for part in given]
+    return [converted(part, result_type(*parts), weak=True) for part in parts]
+
+
+implements(type(np.r_))(lambda key: concatenate(map(atleast_1d, _pieces(key))))
+implements(type(np.c_))(lambda key: concatenate(map(_column, _pieces(key)), -1))
+
+
+def _column(a: Any) -> Any:
+    return a if a.ndim > 1 else a.reshape(-1, 1)

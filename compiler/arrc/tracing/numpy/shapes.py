@@ -1,27 +1,24 @@
-"""Shapes, copies, and the functions that rearrange or join arrays."""
+"""Shapes, copies, and views with other axes."""
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from arrc.ir import nodes as ir
-from arrc.ir.types import ONE, Atom, as_var
+from arrc.ir.types import ONE, Atom
 from arrc.stage import trees
 from arrc.tracing import arrays
 from arrc.tracing.graph import current
 from arrc.tracing.numpy.common import (
     axes_of,
+    axis_of,
     converted,
-    element,
     new_array,
     partwise,
     shape_atoms,
-    tabulate,
+    strong,
     view_of,
 )
 from arrc.tracing.registry import FUNCTIONS, implements
@@ -67,7 +64,9 @@ def copied(a: Any, order: str = "C") -> Any:
 
 
 @implements(np.astype, method="astype")
-def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
+def astype(x: Any, dtype: Any, *, casting: Any = "unsafe", copy: bool = True) -> Any:
+    if not np.can_cast(x.dtype, dtype, casting):
+        raise TypeError(f"{x.dtype} cannot become {np.dtype(dtype)} by the rule {casting!r}")
     return x if not copy and x.dtype == dtype else converted(x, dtype)
 
 
@@ -163,7 +162,16 @@ def swapaxes(a: Any, axis1: Any, axis2: Any) -> Any:
     return transpose(a, order)
 
 
-implements(np.matrix_transpose, attribute="mT")(lambda x: swapaxes(x, -1, -2))
+@implements(np.matrix_transpose, np.linalg.matrix_transpose, attribute="mT")
+def matrix_transpose(x: Any) -> Any:
+    return swapaxes(x, -1, -2)
+
+
+@implements(np.rollaxis)
+def rollaxis(a: Any, axis: Any, start: Any = 0) -> Any:
+    rank = np.ndim(a)
+    source, before = axis_of(axis, rank), int(start) + rank * (int(start) < 0)
+    return moveaxis(a, source, before - (source < before))
 
 
 def _key(rank: int, axes: Sequence[int], part: Any) -> tuple[Any, ...]:
@@ -205,57 +213,43 @@ def broadcast_to(array: Traced, shape: Any) -> Traced:
     return Traced(view_of(array).perhaps_copied(g, arrays.broadcast_to(g, array._atom, sizes)))
 
 
-@implements(np.concatenate)
-def concatenate(arrays_: Any, /, axis: Any = 0, *, dtype: Any = None) -> Any:
-    items = [traced(a) if axis is not None else ravel(a) for a in arrays_]
-    dtype = dtype or np.result_type(*(a.dtype for a in items))
-    if len({a.ndim for a in items}) > 1:
-        raise ValueError("the arrays must have the same number of dimensions")
-    (k,) = axes_of(0 if axis is None else axis, items[0].ndim)
-    fronts = [moveaxis(converted(a, dtype), k, 0) for a in items]
-    parts = (Traced(_joined([p._atom for p in each])) for each in zip(*map(trees.leaves, fronts)))
-    result = moveaxis(trees.rebuild(fronts[0], parts), 0, k)
-    return copy(result, "C" if all(view_of(a.real).is_row_major for a in items) else "F")
+@implements(np.broadcast_shapes)
+def broadcast_shapes(*shapes: Any) -> tuple[Any, ...]:
+    g = current()
+    given = list(map(shape_atoms, shapes))
+    common = arrays.broadcast_shape(g, given)
+    for each in given:
+        for mine, theirs in zip(each[::-1], common[::-1]):
+            if not known(Traced(g.either(g.equal(mine, ONE), g.equal(mine, theirs)))):
+                raise ValueError("the shapes cannot be broadcast together")
+    return tuple(map(size_value, common))
 
 
-def _joined(parts: Sequence[Atom]) -> Atom:
-    g, first = current(), parts[0].shape
-    fitted = []
-    for part in parts:
-        shapes = *arrays.shown(first), " and ", *arrays.shown(part.shape)
-        fits = g.all(map(g.equal, first[1:], part.shape[1:]))
-        part = g.checked(
-            part, fits, "arrays cannot be joined: with that axis first, they are ", *shapes
-        )
-        fitted.append(as_var(arrays.with_shape(g, part, (part.shape[0], *first[1:]))))
-    return g.emit(ir.Concat(tuple(fitted), reduce(g.plus, (p.shape[0] for p in parts))))
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Any) -> tuple[Any, ...]:
+    given = list(map(strong, args))
+    common = arrays.broadcast_shape(current(), [a.real._shape for a in given])
+    return tuple(broadcast_to(a, tuple(map(size_value, common))) for a in given)
 
 
-@implements(np.stack)
-def stack(arrays_: Any, /, axis: Any = 0, *, dtype: Any = None) -> Any:
-    g, items = current(), list(map(traced, arrays_))
-    dtype = dtype or np.result_type(*(a.dtype for a in items))
-    items = [converted(a, dtype, weak=True) for a in items]
+def _at_least(*keys: Any) -> Any:
+    """`keys` has the subscript that adds the missing axes, for each rank that is too low."""
 
-    def stacked(parts: Sequence[Traced]) -> Traced:
-        rows = arrays.same_shape(g, [part._atom for part in parts], "the arrays to stack")
-        return Traced(
-            g.emit(ir.Literal(tuple(arrays.with_shape(g, r, rows[0].shape) for r in rows)))
-        )
+    def raised(*arys: Any) -> Any:
+        results = tuple(a[keys[a.ndim]] if a.ndim < len(keys) else a for a in map(strong, arys))
+        return results[0] if len(results) == 1 else results
 
-    result = trees.rebuild(items[0], map(stacked, zip(*map(trees.leaves, items))))
-    return copy(moveaxis(result, 0, axis), "F" if g.reordered else "C")
+    return raised
 
 
-@implements(np.repeat, method="repeat")
-def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
-    if np.ndim(repeats):
-        raise ValueError("`repeats` must be one number")
-    a = ravel(a) if axis is None else traced(a)
-    (k,) = axes_of(0 if axis is None else axis, a.ndim)
-    sizes = shape(a)
-    wide = shape_atoms((*sizes[: k + 1], repeats, *sizes[k + 1 :]))
-    result = tabulate(wide, lambda *index: element(a, index[: k + 1] + index[k + 2 :]))
-    return copy(
-        reshape(result, (*sizes[:k], operator.mul(sizes[k], repeats), *sizes[k + 1 :])), "C"
-    )
+atleast_1d = implements(np.atleast_1d)(_at_least(None))
+atleast_2d = implements(np.atleast_2d)(_at_least((None, None), None))
+atleast_3d = implements(np.atleast_3d)(_at_least((None,) * 3, (None, ..., None), (..., None)))
+
+
+@implements(np.rot90)
+def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
+    first, second = axes_of(axes, np.ndim(m))
+    turns = int(k % 4)
+    flipped = flip(m, [(), second, (first, second), first][turns])
+    return swapaxes(flipped, first, second) if turns % 2 else flipped

@@ -18,9 +18,10 @@ from arrc.tracing.numpy.common import (
     kind_of,
     partwise,
     result_type,
+    strong,
 )
 from arrc.tracing.numpy.complexes import apply_complex
-from arrc.tracing.registry import FUNCTIONS, implements
+from arrc.tracing.registry import COMPOSITE_UFUNCS, FUNCTIONS, implements
 from arrc.tracing.scalars import specialise
 from arrc.tracing.values import Complex, Traced, operand, traced
 
@@ -44,12 +45,16 @@ def call(
         given = [converted(a, type, weak=True) for a, type in zip(given, types)]
     if any(isinstance(a, Complex) for a in given):
         result = apply_complex(ufunc, given)
+    elif composite := COMPOSITE_UFUNCS.get(ufunc.__name__):
+        *types, wanted = ufunc.resolve_dtypes((*map(kind_of, given), None))
+        typed = (converted(a, type, weak=True) for a, type in zip(given, types))
+        result = elementwise(lambda *xs: converted(composite(*xs), wanted), *typed)
     else:
         g, operands = current(), list(map(operand, given))
         rule, scalars = specialise(g, ufunc, operands)
         result = Traced(arrays.apply_as(g, rule, operands, scalars))
     if out is None:
-        return result
+        return result if where is True else select(where, result, result.dtype.type(0))
     (out,) = out if isinstance(out, tuple) else (out,)
     if result.ndim > np.ndim(out):
         raise ValueError(f"a result of {result.ndim} dimensions does not fit in {np.ndim(out)}")
@@ -76,11 +81,6 @@ def select(condition: Any, *choices: Any) -> Any:
     return Complex(*(values.where(condition, a, b) for a, b in zip(x.parts(), y.parts())))
 
 
-@implements(np.divmod)
-def quotient_and_remainder(x1: Any, x2: Any) -> tuple[Any, Any]:
-    return np.floor_divide(x1, x2), np.remainder(x1, x2)
-
-
 @implements(np.clip, method="clip")
 def clip(
     a: Any,
@@ -92,7 +92,12 @@ def clip(
     max: Any = None,
 ) -> Any:
     low, high = (new if old is None else old for old, new in ((a_min, min), (a_max, max)))
-    result = traced(a).copy() if low is None else np.maximum(a, low)
+    a = strong(a)
+    if a.dtype.kind in "iu":  # Python's integers may lie outside the dtype's range
+        limits = np.iinfo(a.dtype)
+        low = None if type(low) is int and low <= limits.min else low
+        high = None if type(high) is int and high >= limits.max else high
+    result = a.copy() if low is None else np.maximum(a, low)
     result = result if high is None else np.minimum(result, high)
     return result if out is None else np.positive(result, out=out)
 
@@ -100,7 +105,9 @@ def clip(
 @implements(np.round, np.around, method="round")
 @partwise
 def rounded(a: Any, decimals: Any = 0) -> Any:
-    decimals = int(decimals)
+    a, decimals = strong(a), int(decimals)
+    if a.dtype == bool:
+        return np.rint(a)
     if a.dtype.kind != "f" and decimals >= 0:
         return a.copy()
     scale = 10.0 ** abs(decimals)
@@ -127,7 +134,7 @@ def angle(z: Any, deg: bool = False) -> Any:
     return np.degrees(radians) if deg else radians
 
 
-implements(method="conj conjugate")(lambda a: np.conjugate(a))
+implements(method="conj conjugate")(lambda a: np.conjugate(a) if isinstance(a, Complex) else a)
 FUNCTIONS[np.iscomplexobj] = lambda x: isinstance(traced(x), Complex)
 FUNCTIONS[np.isrealobj] = lambda x: not isinstance(traced(x), Complex)
 

@@ -65,6 +65,8 @@ def callee(function: Any) -> Any:
         return functools.partial(_construct, function)
     if kind is functools.partial:
         return functools.partial(callee(function.func), *function.args, **function.keywords)
+    if kind is np.vectorize:
+        return _either_way(function, functools.partial(FUNCTIONS[kind.__call__], function))
     if is_record(function) and isinstance(getattr(kind, "__call__", None), FunctionType):  # noqa: B004
         return callee(function.__call__)
     if is_random(function):

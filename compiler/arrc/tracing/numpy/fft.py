@@ -1,0 +1,124 @@
+"""`np.fft`, over the standard library."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from arrc.tracing.calls import call_library
+from arrc.tracing.numpy.common import (
+    along,
+    axes_of,
+    axis_of,
+    converted,
+    inexact,
+    on_axis,
+    one_of,
+    real_only,
+    replaced,
+    required,
+    shape_atoms,
+)
+from arrc.tracing.numpy.creation import arange, full
+from arrc.tracing.registry import implements
+from arrc.tracing.values import (
+    size_value,
+    traced,
+)
+
+
+def _resized(a: Any, axis: int, n: Any) -> Any:
+    """Cut short, or padded with zeros."""
+    result = full(replaced(a.shape, axis, n), 0, a.dtype)
+    common = on_axis(axis, slice(np.minimum(n, a.shape[axis])))
+    result[common] = a[common]
+    return result
+
+
+def _transform(name: str, a: Any, n: Any, axis: Any, norm: Any) -> Any:
+    one_of("norm", norm, None, "backward", "ortho", "forward")
+    a = inexact(real_only(a) if name == "rfft" else a)
+    k, dtype = axis_of(axis, a.ndim), np.result_type(a.dtype, np.complex64)
+    a = converted(a, np.finfo(dtype).dtype if name == "rfft" else dtype)
+    if name == "irfft":
+        n = 2 * (a.shape[k] - 1) if n is None else n
+    elif n is None:
+        n = a.shape[k]
+    else:
+        a = _resized(a, k, n)
+    a = required(a, n > 0, "a Fourier transform needs at least one point")
+    result = along(partial(call_library, name, *[n] * (name == "irfft")), a, k)
+    if norm in (None, "backward"):
+        return result
+    scale = converted(np.sqrt(n) if norm == "ortho" else n, result.real.dtype)
+    return result * scale if name.startswith("i") else result / scale
+
+
+def _along_one_axis(name: str) -> Callable[..., Any]:
+    def transform(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
+        return _transform(name, a, n, axis, norm)
+
+    return transform
+
+
+def _along_axes(name: str, default: Any) -> Callable[..., Any]:
+    """A real transform is along the last of the axes, and complex ones are along the others."""
+
+    def transform(a: Any, s: Any = None, axes: Any = default, norm: Any = None) -> Any:
+        a = traced(a)
+        axes = range(-(a.ndim if s is None else len(s)), 0) if axes is None else axes
+        if s is not None and len(s) != len(axes):
+            raise ValueError("`s` and `axes` must have one length")
+        given = [None] * len(axes) if s is None else s
+        sizes = [a.shape[k] if n is not None and n == -1 else n for n, k in zip(given, axes)]
+        names = [name.replace("r", "")] * (len(axes) - 1) + [name]
+        for each, n, k in list(zip(names, sizes, axes))[:: 1 if name == "irfft" else -1]:
+            a = _transform(each, a, n, k, norm)
+        return a
+
+    return transform
+
+
+for _name in ("fft", "ifft", "rfft", "irfft"):
+    implements(getattr(np.fft, _name))(_along_one_axis(_name))
+    implements(getattr(np.fft, f"{_name}2"))(_along_axes(_name, (-2, -1)))
+    implements(getattr(np.fft, f"{_name}n"))(_along_axes(_name, None))
+
+_OPPOSITE = {None: "forward", "backward": "forward", "forward": "backward"}
+
+
+@implements(np.fft.hfft)
+def hfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
+    return _transform("irfft", traced(a).conj(), n, axis, _OPPOSITE.get(norm, norm))
+
+
+@implements(np.fft.ihfft)
+def ihfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
+    return _transform("rfft", a, n, axis, _OPPOSITE.get(norm, norm)).conj()
+
+
+@implements(np.fft.fftfreq)
+def fftfreq(n: Any, d: Any = 1.0) -> Any:
+    k = arange(size_value(*shape_atoms(n)))
+    return np.where(2 * k < n, k, k - n) * (1.0 / (n * d))
+
+
+@implements(np.fft.rfftfreq)
+def rfftfreq(n: Any, d: Any = 1.0) -> Any:
+    return arange(size_value(*shape_atoms(n // 2 + 1))) * (1.0 / (n * d))
+
+
+def _shift(direction: int) -> Callable[..., Any]:
+    def shifted(x: Any, axes: Any = None) -> Any:
+        x = traced(x)
+        axes = axes_of(axes, x.ndim)
+        return np.roll(x, [direction * (x.shape[k] // 2) for k in axes], axes)
+
+    return shifted
+
+
+implements(np.fft.fftshift)(_shift(1))
+implements(np.fft.ifftshift)(_shift(-1))
