@@ -248,3 +248,14 @@ def test_a_slice_is_updated_without_a_temporary(compiled_backend):
 
     f = agree(sweep, [M], backend=compiled_backend)
     assert str(f.show("ir", "double-buffer")).count("alloc") == 1
+
+
+def test_a_read_is_not_fused_past_the_first_of_two_writes(compiled_backend):
+    def f(x, y):
+        for _ in range(5):
+            shifted = x[::-1] + 1
+            x[1] = 0
+            y[1:] += shifted[:-1]
+            y[0] = 2
+
+    agree(f, [X, X + 1], backend=compiled_backend)

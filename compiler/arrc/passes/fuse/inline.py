@@ -39,7 +39,9 @@ def inline_arrays(body: ir.Body) -> ir.Body:
     if not uses:
         return body
     accesses = Accesses(body)
-    ends = {o: k for k, s in enumerate(body.statements) for o in accesses.overwrites(s)}
+    writes = [
+        (k, ended) for k, s in enumerate(body.statements) if (ended := accesses.overwrites(s))
+    ]
     recipes: dict[Var, ir.Body] = {}
 
     def read(builder: Builder, op: ir.Index) -> Atom:
@@ -47,14 +49,16 @@ def inline_arrays(body: ir.Body) -> ir.Body:
         return builder.inline(recipes[op.array], positions)[0]
 
     statements: list[ir.Statement] = []
-    for original in body.statements:
+    for position, original in enumerate(body.statements):
         statements += replace_reads([original], recipes, read) if recipes else [original]
         for array in original.results:
             use = uses.get(array)
             recipe = use and _recipe(statements[-1], array)
             if use and recipe and _pays(recipe, use, statements[-1], array):
                 sources = accesses.reads(recipe)
-                if all(ends.get(origin, use.last + 1) > use.last for origin in sources):
+                if all(
+                    sources.isdisjoint(ended) for k, ended in writes if position <= k <= use.last
+                ):
                     remark("producer inlining", original.span)
                     recipes[array] = recipe
     return ir.Body(body.params, tuple(statements), body.results) if recipes else body
