@@ -11,6 +11,7 @@ CASES = {
     "selection": "[median (flatten a), quantile u 0.3] ++ (top_k 2 v).0 ++ unique w",
     "statistics": "[mean u, std v, interp [-9, 0, 9] w u[0]] ++ flatten (corrcoef a)",
     "fft": "map imag (fft u) ++ irfft 4 (rfft (u ++ [v[0]])) ++ fftconvolve v w",
+    "inverse fft": "map imag (ifft (map2 complex.make u v) ++ flatten (fft2 a))",
     "complex": "let z = complex.make u[0] u[1] in map real [z / (z + 1), complex.sqrt z]",
     "complex solve": "map imag (solve (map2 (map2 complex.make) a s) (map2 complex.make u v))",
     "solve": "solve a u ++ flatten (inv a)",
@@ -50,6 +51,12 @@ USUAL = ("sort", "complex solve", "cholesky", "determinant")
 )
 def test_at_a_random_point(name):
     check(program(CASES[name]), POINT)
+
+
+@pytest.mark.costly
+@pytest.mark.parametrize("name", CASES)
+def test_compiled(name, compiled_backend):
+    check(program(CASES[name], compiled_backend), POINT)
 
 
 @pytest.mark.parametrize("body", ["lstsq a w", "flatten (eigh a).1"])

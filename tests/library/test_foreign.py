@@ -70,3 +70,9 @@ def test_a_loop_of_calls_frees_what_they_take_and_give():
     f = define("def f (xs: []f64) = iterate 50 (\\xs -> map f64.sin (sort xs)) xs")
     f(XS)
     assert f.stats.peak_bytes <= 4 * XS.nbytes
+
+
+def test_a_gradient_uses_the_routines_too(sorted_by_numpy):
+    f = define("def f (xs: []f64) = vjp (\\xs -> dot (sort xs) (sort xs)) xs 1")
+    assert_array_equal(f(XS), 2 * XS)
+    assert sorted_by_numpy

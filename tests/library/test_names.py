@@ -29,6 +29,8 @@ def test_definitions_and_data_hide_the_library(nb):
     nb["mean"] = 7
     nb("def argmax (_: []f32) = -1")
     assert nb("(mean, argmax xs, stdlib.mean xs)") == (7, -1, 3.5)
+    with pytest.raises(arrkernel.CompileError, match=r"still `stdlib\.mean`"):
+        nb("mean xs")
     del nb["mean"]
     assert nb("mean xs") == 3.5
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import arrkernel
 from arrkernel import RunError
 from library.samples import REALS, SCALARS, assert_close, normal, vectors
 
@@ -74,3 +75,12 @@ def test_median_and_quantiles(build, t):
             assert_array_equal(median, np.median(xs), strict=True)
         if len(xs) and not np.isinf(xs).any():
             assert_close(quantiles, np.quantile(xs.astype(float), [0, 0.3, 1]), t)
+
+
+@pytest.mark.parametrize("n", [2, 40])
+def test_a_comparison_keeps_its_checks(n):
+    text = (
+        'import "/stdlib" def f (xs: []f64) = sort_by (\\i j -> xs[i + 1] < xs[j + 1]) (indices xs)'
+    )
+    with pytest.raises(RunError, match="out of bounds"):
+        arrkernel.compile(text, "interp").f(np.zeros(n))

@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from arrc import prelude
 from arrc.check import core
 from arrc.check.errors import Mismatch, plural, quote, require_distinct
 from arrc.check.infer import deferred
@@ -153,6 +154,9 @@ class Inference(NameInference):
             raise CompileError(f"{name} takes only {plural(given, 'argument')}", span, *hints)
         if isinstance(type, ty.Array):
             hints.append("To index an array, leave no space before the bracket.")
+        text, declared = function.span.text, map(prelude.declared_in, prelude.LIBRARY)
+        if self.in_cell and any(("def", text) in names for names in declared):
+            hints.append(f"It hides the library's function, which is still `stdlib.{text}`.")
         raise CompileError(f"{name} is not a function", function.span, *hints)
 
     def _pass(self, type: ty.Type, function: core.Term, place: int, arg: core.Node) -> ty.Type:

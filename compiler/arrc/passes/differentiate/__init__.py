@@ -58,8 +58,12 @@ def _without_rule(builder: Builder, statement: ir.Statement) -> None:
 
 
 def _has_arrays(call: ir.Call) -> bool:
-    """Inlined, a function adds to its caller's adjoints, and need not make whole ones."""
-    return call.function.summary.has_arrays and not call.function.summary.constant
+    """Inlined, a function adds to its caller's adjoints, and need not make whole ones.
+
+    One that NumPy can stand in for stays a call, which often needs no derivative at all.
+    """
+    callee = call.function
+    return callee.summary.has_arrays and not (callee.summary.constant or callee.foreign)
 
 
 class _Differentiator:

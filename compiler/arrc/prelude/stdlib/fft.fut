@@ -57,23 +57,32 @@ local #[foreign(rfft)]
 def forward_real [n] 'part (xs: [n]part) : *[n / 2 + 1](complex part) =
   padded (n / 2 + 1) (forward (map num.cast xs) : [n](complex part))
 
+-- | Applies a transform. Its matrix is symmetric, so its adjoint is the transform again, conjugated.
+local def symmetric 't (conjugated: t -> t) (transform: t -> t) (x: t) : *t =
+  copy (with_vjp transform (\_ y' -> conjugated (transform (conjugated y'))) x)
+
 -- | The discrete Fourier transform of real or complex numbers.
 --
 -- >>> fft [1, 2, 0, 0]
 -- [3, 1-2j, -1, 1+2j]
-def fft [n] 'number 'part (xs: [n]number) : *[n](complex part) = forward (map num.cast xs)
+def fft [n] 'number 'part (xs: [n]number) : *[n](complex part) =
+  symmetric (map conj) forward (map num.cast xs)
 
 -- | The inverse of `fft`.
 --
 -- >>> ifft (fft [1, 2, 3])
 -- [1+0j, 2+0j, 3+0j]
-def ifft [n] 'number 'part (xs: [n]number) : *[n](complex part) = backward (map num.cast xs)
+def ifft [n] 'number 'part (xs: [n]number) : *[n](complex part) =
+  symmetric (map conj) backward (map num.cast xs)
 
 -- | The transform of real numbers, without the negative frequencies, which mirror the others.
 --
 -- >>> rfft [1, 2, 0, 0]
 -- [3, 1-2j, -1]
-def rfft [n] 'real 'part (xs: [n]real) : *[n / 2 + 1](complex part) = forward_real (map num.cast xs)
+#[inline]
+def rfft [n] 'real 'part (xs: [n]real) : *[n / 2 + 1](complex part) =
+  let adjoint _ zs' = map real (forward (padded n (map conj zs')))
+  in copy (with_vjp forward_real adjoint (map num.cast xs))
 
 -- | The `n` real numbers whose `rfft` is given. Missing frequencies count as zero.
 --
@@ -91,7 +100,7 @@ def irfft [m] 'part (n: i64) (zs: [m](complex part)) : *[n]part =
 -- >>> fft2 [[1, 2], [3, 4]]
 -- [[10+0j, -2+0j], [-4+0j, 0j]]
 def fft2 [m] [n] 'number 'part (xs: [m][n]number) : *[m][n](complex part) =
-  forward_2d (map (map num.cast) xs)
+  symmetric (map (map conj)) forward_2d (map (map num.cast) xs)
 
 -- | The inverse of `fft2`.
 --
@@ -105,7 +114,7 @@ def ifft2 [m] [n] 'number 'part (xs: [m][n]number) : *[m][n](complex part) =
 -- >>> fft3 [[[1, 2]], [[3, 4]]]
 -- [[[10+0j, -2+0j]], [[-4+0j, 0j]]]
 def fft3 [l] [m] [n] 'number 'part (xs: [l][m][n]number) : *[l][m][n](complex part) =
-  forward_3d (map (map (map num.cast)) xs)
+  symmetric (map (map (map conj))) forward_3d (map (map (map num.cast)) xs)
 
 -- | The inverse of `fft3`.
 --

@@ -42,7 +42,9 @@ local def merge_sort [n] 't (less: t -> t -> bool) (xs: [n]t) : *[n]t =
   let run width start =
     let padded = tabulate width (\k -> at xs (i64.min (n - 1) (start + k)))
     in network less (i64.min width (n - start)) padded
-  in if 0 < n && n <= piece then copy (#[unsafe] take n (run (1 << ceil_log2 n) 0)) else
+  in if 0 < n && n <= piece then
+       let sorted = run (1 << ceil_log2 n) 0 in copy (#[unsafe] take n sorted)
+     else
        let pieces = (n + piece - 1) / piece
        let runs =
          loop runs = tabulate pieces (\p -> run piece (p * piece)) for round < ceil_log2 pieces do
