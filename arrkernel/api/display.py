@@ -13,6 +13,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 from arrc import driver
+from arrc.ir.calls import unwrapped
 from arrc.ir.nodes import Function
 from arrc.passes import pipeline
 from arrkernel.api.routine import Target
@@ -113,7 +114,7 @@ def view_of(function: Function, target: Target, view: str, after: str | None) ->
     from arrc.pictures import draw, draw_passes
     from arrc.pictures.steps import steps_text
 
-    gpu = target.backend.startswith("cuda")
+    function, gpu = unwrapped(function), target.backend.startswith("cuda")
     if view != "passes":
         drawing = draw(function, view, gpu, target.disable, after)
         return View(drawing.text, drawing.graph)

@@ -7,7 +7,9 @@ import inspect
 import keyword
 import os
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -23,6 +25,7 @@ from arrc.stage.signature import Data, Staged, take_leaves
 from arrc.syntax.files import read_text
 from arrc.values.generic import deciding_types, parameter_types
 from arrc.values.held import held_by
+from arrkernel.api import program_cache
 from arrkernel.api.compile_cache import build_or_reuse
 from arrkernel.api.function import Function
 from arrkernel.api.pickling import pack, unpack
@@ -51,6 +54,8 @@ class Captures:
 
 class Compiled(Function):
     """A top-level function of a file or a cell. It is compiled once for each set of types."""
+
+    _polymorphic = _higher_order = False
 
     def __init__(self, symbol: Symbol, target: Target, build: Build = build_or_reuse) -> None:
         doc = "\n\n".join(filter(None, [show_symbol(symbol), symbol.doc]))
@@ -119,6 +124,21 @@ class Compiled(Function):
         return f"<{show_symbol(self._symbol)}>"
 
 
+class _Restored(Compiled):
+    """An entry point from the disk cache. Its file is checked only if its `symbol` is needed."""
+
+    def __init__(
+        self, entry: program_cache.Entry, symbol: Callable[[], Symbol], target: Target
+    ) -> None:
+        Function.__init__(self, entry.staged.function.name, entry.signature, entry.doc, target)
+        self._find_symbol, self._build = symbol, driver.build
+        self._routines = {None: Routine(entry.staged, target)}
+
+    @cached_property
+    def _symbol(self) -> Symbol:  # type: ignore[override]
+        return self._find_symbol()
+
+
 def _is_simple(value: object) -> bool:
     if type(value) is np.ndarray:
         return value.dtype.kind in "biuf"
@@ -160,10 +180,10 @@ class Program:
         self.__symbols, self.__target, self.__build = symbols, target, build
 
     def __getitem__(self, name: str) -> Compiled:
-        symbol, made = self.__symbols[name], cast(dict[str, Compiled], vars(self))
-        return made.get(name) or made.setdefault(
-            name, Compiled(symbol, self.__target, self.__build)
-        )
+        made = cast(dict[str, Compiled], vars(self))
+        if name in self and name in made:
+            return made[name]
+        return made.setdefault(name, Compiled(self.__symbols[name], self.__target, self.__build))
 
     def __getattr__(self, name: str) -> Compiled:
         if name not in self:
@@ -227,11 +247,32 @@ def _tuning(file: Path) -> Iterator[tuple[str, int]]:
         yield setting[1], int(setting[2])
 
 
+def _checked_program(source: Source, folder: Path, target: Target) -> tuple[Program, list[str]]:
+    """The program, with its entry points staged, and their names."""
+    start = time.perf_counter()
+    checked = Progress().step("checking the program", lambda: check_file(source, folder))
+    program = Program(checked.values | checked.entries, target, driver.build)
+    entries = {
+        name: program_cache.Entry(each._routine(None).staged, each.__signature__, each.__doc__)
+        for name, each in zip(checked.entries, map(program.__getitem__, checked.entries))
+    }
+    if entries and time.perf_counter() - start > program_cache.WORTHWHILE_SECONDS:
+        imported = {path: file.text for path, file in checked.scope.imports.items()}
+        program_cache.store(source, folder, program_cache.Stored([*program], entries, imported))
+    return program, [*entries]
+
+
 def _program(source: Source, folder: Path, target: Target) -> Program:
     try:
-        checked = Progress().step("checking the program", lambda: check_file(source, folder))
-        program = Program(checked.values | checked.entries, target, driver.build)
-        for name in checked.entries:
+        if stored := program_cache.restore(source, folder):
+            symbols = program_cache.LazySymbols(source, folder, stored)
+            program = Program(symbols, target, driver.build)
+            for name, entry in stored.entries.items():
+                vars(program)[name] = _Restored(entry, partial(symbols.__getitem__, name), target)
+            entries = list(stored.entries)
+        else:
+            program, entries = _checked_program(source, folder, target)
+        for name in entries:
             program[name]._routine(None).compile()
     except Located as error:
         raise error.with_traceback(None) from None  # the message shows the program's line

@@ -12,20 +12,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from arrc import check
+from arrc import check, driver
 from arrc.check.core import Foreign
 from arrc.check.definitions import is_data
-from arrc.check.types.nodes import Symbol
+from arrc.check.types.nodes import Arrow, Symbol
 from arrc.diagnostics import CompileError, Source
 from arrc.ir.types import Scalar
-from arrc.stage import is_first_order, is_polymorphic
+from arrc.stage import is_first_order, is_polymorphic, stage_any_use
 from arrc.stage.signature import Abstract, ArrayOf, ComplexOf, Data, RecordOf
 from arrc.values.held import Held, held_by, settle, type_of
 from arrc.values.kinds import peel
 from arrc.values.results import build_value
 from arrkernel.api.device_arrays import copy_leaf
 from arrkernel.api.display import View, view_of
-from arrkernel.api.program import Compiled
+from arrkernel.api.program import Captures, Compiled
 from arrkernel.api.progress import Progress
 from arrkernel.api.routine import Routine, Target
 from arrkernel.notebook.evaluate import evaluate, evaluate_constants
@@ -110,6 +110,7 @@ class Cell:
         return {name: bound[name] for name in names}
 
     def run(self) -> Outcome:
+        self.progress.step("translating the cell's functions", self._try_functions)
         evaluated = evaluate(
             self.checked, self.target, self.progress, self.flags.stats, self.flags.profile
         )
@@ -147,6 +148,12 @@ class Cell:
         ]
         outcome.views = list(self._views()) if self.flags.show else []
         return outcome
+
+    def _try_functions(self) -> None:
+        """What cannot be compiled is reported here, and not by the first call."""
+        for symbol in self.values.values():
+            if symbol.span and symbol.span.source is self.source and isinstance(symbol.type, Arrow):
+                driver.check_support(stage_any_use(symbol, Captures().external))
 
     def _compute_file_constants(self) -> list[str]:
         """Computes them for Python alone, and returns a warning for each that fails.

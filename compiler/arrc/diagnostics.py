@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 MAX_CALLS_SHOWN = 8
+MAX_CALLERS = 40  # An error is traced through this many calls, since recursion may make thousands.
 
 
 @dataclass(frozen=True, slots=True)

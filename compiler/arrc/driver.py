@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, cast
 
 from arrc.diagnostics import BackendError
+from arrc.ir.fingerprint import fingerprint
 from arrc.ir.nodes import Function
 from arrc.passes.differentiate import differentiate
 from arrc.runtime import cuda_driver
@@ -103,6 +104,16 @@ def build_profiled(function: Function, backend: str, disable: Collection[str] = 
         executable = _native(function, backend, loaded)
     values = [_constant(each, backend, disable) for each in constants]
     return Profiler(WithConstants(executable, values), loaded.probes)
+
+
+def check_support(function: Function) -> None:
+    """Raises what compiling a staged function would: `Unsupported`, for some derivatives."""
+    pending = [function]
+    for each in pending:
+        if check_support not in each.cache:
+            differentiate(each)
+            pending += fingerprint(each).callees[1:]
+            each.cache[check_support] = True
 
 
 def _constant(function: Function, backend: str, disable: Collection[str]) -> Constant:

@@ -7,15 +7,15 @@ are stored as references to those of the function, so they are this process's ow
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import io
 import os
 import pickle
 import zlib
 from collections.abc import Collection, Iterator
-from functools import cache, partial
-from pathlib import Path
-from typing import Any
+from contextlib import suppress
+from typing import Any, cast
 
 import numpy as np
 
@@ -31,9 +31,10 @@ from arrc.ir import nodes as ir
 from arrc.ir.fingerprint import fingerprint
 from arrc.ir.traverse import callees
 from arrc.passes.pipeline import optimise
-from arrc.runtime.cache import cached
+from arrc.runtime import cache
 from arrc.runtime.device import Device
-from arrc.runtime.linker import Loaded
+from arrc.runtime.jit import Library
+from arrc.runtime.linker import Loaded, start_loading
 from arrc.stack import with_room
 
 _SITES_PER_UNIT = 1 << 22
@@ -47,18 +48,26 @@ def load(
     def loaded(imported: Import) -> Loaded | None:
         return imported.function.cache.get((backend, frozenset(disable), imported.caller))
 
-    path = [(Import(function, Caller.PYTHON), _cached(function, backend, disable, Caller.PYTHON))]
-    while True:
-        unit, translation = path[-1]
-        imports = translation.tables.imports
-        if missing := next((each for each in imports if not loaded(each)), None):
-            path.append((missing, _cached(missing.function, backend, disable, missing.caller)))
-            continue
-        done = Loaded(translation, [*filter(None, map(loaded, imports))], device)
-        if len(path) == 1:
-            return done
-        unit.function.cache[backend, frozenset(disable), unit.caller] = done
-        path.pop()
+    def started(unit: Import) -> tuple[Import, Translation, Library]:
+        translation = _cached(unit.function, backend, disable, unit.caller)
+        return unit, translation, start_loading(translation)
+
+    # Depth first, so that each unit is ready after its callees. LLVM works alongside.
+    path, ready = [started(Import(function, Caller.PYTHON))], []
+    seen: set[tuple[ir.Function, Caller]] = set()
+    while path:
+        new = (i for i in path[-1][1].tables.imports if (i.function, i.caller) not in seen)
+        if missing := next((each for each in new if not loaded(each)), None):
+            seen.add((missing.function, missing.caller))
+            path.append(started(missing))
+        else:
+            ready.append(path.pop())
+    for unit, translation, library in ready:
+        linked = [*filter(None, map(loaded, translation.tables.imports))]
+        done = Loaded(translation, library, linked, device)
+        if unit.caller is not Caller.PYTHON:
+            unit.function.cache[backend, frozenset(disable), unit.caller] = done
+    return done
 
 
 def load_profiled(
@@ -66,12 +75,14 @@ def load_profiled(
 ) -> Loaded:
     """With probes, which belong to this program alone, so no unit is shared or kept."""
 
-    @cache
+    @functools.cache
     def loaded(unit: ir.Function, caller: Caller) -> Loaded:
         translation = translate(unit, backend, disable, caller, profiled=True)
         imports = translation.tables.imports
-        callees = [with_room(partial(loaded, each.function, each.caller)) for each in imports]
-        return Loaded(translation, callees, device)
+        callees = [
+            with_room(functools.partial(loaded, each.function, each.caller)) for each in imports
+        ]
+        return Loaded(translation, start_loading(translation), callees, device)
 
     return loaded(function, Caller.PYTHON)
 
@@ -142,31 +153,15 @@ def _cached(
     """As `translate`, through the cache. `ARR_VERIFY` needs the passes to run, and bypasses it."""
     if os.environ.get("ARR_VERIFY"):
         return translate(function, backend, disable, caller)
-    made: list[Translation] = []
-
-    def build() -> bytes:
-        made.append(translate(function, backend, disable, caller))
-        stream = io.BytesIO()
-        _Pickler(stream, function).dump(made[0])
-        return zlib.compress(stream.getvalue(), 1)
-
     options = backend, sorted(disable), _base(function, caller), target()
-    try:
-        entry = cached(repr((_compiler(), fingerprint(function).digest, options)), build)
-    except (RecursionError, pickle.PicklingError):
-        if not made:
-            raise
-    if made:
-        return made[0]
-    found: Translation = _Unpickler(io.BytesIO(zlib.decompress(entry)), function).load()
-    return found
-
-
-@cache
-def _compiler() -> str:
-    """Tells this compiler from any other, and from itself before an edit."""
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    key = repr((cache.compiler(), fingerprint(function).digest, options))
+    if entry := cache.read(key):
+        return cast(Translation, _Unpickler(io.BytesIO(zlib.decompress(entry)), function).load())
+    translation = translate(function, backend, disable, caller)
+    with suppress(RecursionError):
+        _Pickler(stream := io.BytesIO(), function).dump(translation)
+        cache.write(key, zlib.compress(stream.getvalue(), 1))
+    return translation
 
 
 def _parts(function: ir.Function) -> list[object]:

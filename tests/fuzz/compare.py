@@ -15,6 +15,7 @@ from arrc.diagnostics import CompileError, RunError, Source, Unsupported
 from arrc.passes.pipeline import passes
 from arrc.runtime.interpreter import Interpreted
 from arrc.stage import stage_function
+from fuzz.functions import without_calls
 from fuzz.nests import eager_versions
 
 WARP_ORDERS = 3
@@ -44,9 +45,9 @@ def compare(case, subjects):
         eager_versions() if case.eager else nullcontext(),
     ):
         try:
-            entry = check_file(Source("fuzz.fut", case.source), Path()).entries["main"]
-            function = stage_function(entry, None).function
-            reference = Interpreted(function)
+            function = _staged(case.source)
+            plain = without_calls(case.source)
+            reference = Interpreted(function if plain == case.source else _staged(plain))
             expected = [_call(reference, case.arguments(sizes)) for sizes in case.calls]
         except Exception as error:
             return Outcome(_internal("interp", error))
@@ -60,6 +61,10 @@ def compare(case, subjects):
             except Exception as error:
                 return outcome._replace(fault=_internal(subject, error))
         return outcome
+
+
+def _staged(source):
+    return stage_function(check_file(Source("fuzz.fut", source), Path()).entries["main"]).function
 
 
 def _fault_of(case, function, subject, expected):

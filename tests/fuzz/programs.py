@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from hypothesis import strategies as st
 
-from fuzz import arrays, nests, statements, stdlib
+from fuzz import arrays, functions, nests, statements, stdlib
 from fuzz.marks import mark, plain
 from fuzz.writer import ELEMENTS, FLOAT_LIMIT, FLOATS, STATEMENTS, Type, Writer
 
@@ -113,5 +113,7 @@ def cases(draw, passes=(), bounds=BOUNDS, library=False, nested=False):
         {size: min(bound, 2) for size, bound in largest.items()} | {w.pick("nmk"): 0},
     )
     disable = tuple(name for name in passes if w.chance(6))
-    source = f"{helper}entry main [n][m][k] {binders} =\n {body}\n"
+    source = (
+        f"{functions.definitions(helper + body)}{helper}entry main [n][m][k] {binders} =\n {body}\n"
+    )
     return Case(source, types, calls, w.below(1000), disable, nested)

@@ -2,13 +2,16 @@
 
 import errno
 import os
+import pickle
 import subprocess
 import sys
 
 import pytest
 
 import arrkernel
+from arrc import translate
 from arrc.runtime import cache, jit
+from arrkernel.api import program, program_cache
 
 SOURCE = "entry main (xs: []i32) = map (* 7) xs"
 
@@ -27,6 +30,41 @@ def test_the_second_compilation_makes_no_native_code(folder, monkeypatch):
     compile_and_run()
     monkeypatch.delattr(jit, "object_code")
     compile_and_run()
+
+
+CALLS = """
+#[noinline] def at (xs: []i32) (i: i64) = (scan (+) 0 xs)[i] + [10, 20, 30][i]
+entry main (xs: []i32) (i: i64) = at xs i
+"""
+
+
+def test_a_warm_cache_skips_the_passes_and_keeps_the_places(folder, monkeypatch):
+    monkeypatch.delenv("ARR_VERIFY")
+    arrkernel.compile(CALLS, backend="cpu")
+    monkeypatch.delattr(translate, "translate")
+    source = CALLS.replace("entry", "\n\nentry")
+    main = arrkernel.compile(source, backend="cpu").main
+    assert main([1, 2, 3], 1) == 23
+    with pytest.raises(arrkernel.RunError) as caught:
+        main([1, 2, 3], 3)
+    assert [span.line for span in (caught.value.span, *caught.value.span.callers())] == [2, 5]
+
+
+def test_a_stored_file_is_not_checked_until_an_import_changes(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(program_cache, "WORTHWHILE_SECONDS", 0)
+    (library := tmp_path / "step.fut").write_text("def step (x: i32) = x + 1")
+    (file := tmp_path / "main.fut").write_text(
+        'import "step"\ndef twice = step >-> step\nentry main x = step x'
+    )
+    arrkernel.load(file, backend="interp")
+    with monkeypatch.context() as patch:
+        for module in (program, program_cache):
+            patch.delattr(module, "check_file")
+        stored = arrkernel.load(file, backend="interp")
+        assert stored.main(x=1) == 2 and "twice" in stored
+    library.write_text("def step (x: i32) = x + 5")
+    assert stored.twice(1) == 3 and pickle.loads(pickle.dumps(stored.main))(1) == 2
+    assert arrkernel.load(file, backend="interp").main(1) == 6
 
 
 @pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-9], lambda b: b[:-1] + b"!"])

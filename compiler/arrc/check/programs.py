@@ -76,17 +76,19 @@ class Host(Protocol):
         """Names to suggest in place of one that is unknown."""
 
 
-def check_file(source: Source, directory: Path) -> Checked:
-    """Checks a file whose imports are relative to `directory`."""
+def check_file(source: Source, directory: Path, texts: Mapping[Path, str] | None = None) -> Checked:
+    """Checks a file whose imports are relative to `directory`. `texts` stand in for files."""
     declarations = [
         replace(each, entry=True)
         if isinstance(each, tree.Definition) and each.name.name == "main"
         else each
         for each in parse_file(source).declarations
     ]
-    checker, names = ModuleChecker(), Namespace(Files(Importer(), directory, builtins()))
+    importer = Importer(texts=texts)
+    checker, names = ModuleChecker(), Namespace(Files(importer, directory, builtins()))
     exported = checker.declarations(declarations, names)
-    return Checked(Scope(Namespace(builtins(), names.members)), _values(exported), checker.entries)
+    scope = Scope(Namespace(builtins(), names.members), importer.files)
+    return Checked(scope, _values(exported), checker.entries)
 
 
 def check_cell(

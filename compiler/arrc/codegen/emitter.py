@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import TypeAlias, assert_never
 
 from arrc.codegen import calling
-from arrc.codegen.llvm import BIT, POINTER, WORD, Operand, Slot, Value, constant
+from arrc.codegen.llvm import BIT, POINTER, VOID, WORD, Operand, Slot, Value, constant
 from arrc.codegen.polling import UNPOLLED_ITERATIONS
 from arrc.codegen.records import MAX_REPORTED_VALUES, Call, Cause, Record, Status
 from arrc.codegen.scalars import Scalars, register_type
@@ -29,6 +29,7 @@ Held: TypeAlias = Value | View | Buffer
 Message: TypeAlias = Sequence[str | tuple[Scalar, Value]]
 
 NULL = constant(POINTER, 0)
+REPORTED_BY_CALL = 4
 TOO_MANY_BYTES = 1 << 62
 
 
@@ -100,7 +101,12 @@ class Emitter(ABC):
         self.code.jump_if(stopped, self.abandon, rarely=True)
 
     def report(self, cause: int, values: Sequence[Value]) -> None:
-        report(self.status, self.code.word(cause), values)
+        """A call is much less code to compile than `report`, and a program has many checks."""
+        if len(values) > REPORTED_BY_CALL:
+            report(self.status, self.code.word(cause), values)
+        else:
+            unused = [Value(WORD, "undef")] * (REPORTED_BY_CALL - len(values))
+            self.code.call("arr_report", VOID, self.status.address, cause, *values, *unused)
 
     # Failure
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from arrc.codegen.emitter import NULL, TOO_MANY_BYTES, report
+from arrc.codegen.emitter import NULL, REPORTED_BY_CALL, TOO_MANY_BYTES, report
 from arrc.codegen.llvm import BIT, INT, POINTER, VOID, WORD, Code, Module, Value
 from arrc.codegen.python_calls import call_python, define_python_calls
 from arrc.codegen.records import Call, Cause, Device, Header, Heap, Record, Status
@@ -14,7 +14,7 @@ CUDA_NOT_READY = 600
 def support_module(memory_limit: int) -> Module:
     module = Module()
     _allocate(module, memory_limit)
-    for define in (_free, _release, _clear, _check_device, _wait, define_python_calls):
+    for define in (_free, _release, _clear, _report, _check_device, _wait, define_python_calls):
         define(module)
     return module
 
@@ -93,6 +93,12 @@ def _clear(module: Module) -> None:
         first = heap.get(Heap.FIRST, POINTER)
         code.jump_if(first.eq(NULL), done)
         code.call("arr_free", VOID, heap.address, first)
+    code.ret()
+
+
+def _report(module: Module) -> None:
+    code = module.define("arr_report", VOID, [POINTER, WORD, *[WORD] * REPORTED_BY_CALL])
+    report(Record(code, code.params[0]), code.params[1], code.params[2:])
     code.ret()
 
 

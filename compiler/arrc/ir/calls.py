@@ -103,6 +103,14 @@ def inline_calls(body: ir.Body, wanted: Callable[[ir.Call], bool] = lambda _: Tr
     return body if statements == body.statements else ir.Body(body.params, statements, body.results)
 
 
+def unwrapped(function: ir.Function) -> ir.Function:
+    """If a function does little but call another, the two as one, which is the better picture."""
+    busy = [s.op for s in walk(function.body) if effects(s.op) & (Effect.LOOPS | Effect.CALLS)]
+    if len(busy) != 1:
+        return function
+    return replace(function, body=inline_calls(function.body, lambda call: call is busy[0]))
+
+
 def _with_calls_inlined(call: ir.Call, wanted: Callable[[ir.Call], bool]) -> ir.Body:
     return with_room(lambda: inline_calls(call.function.body, wanted))
 

@@ -31,6 +31,11 @@ _finalisers: dict[int, tuple[object, Callable[[], object]]] = {}
 
 def run(job: Callable[[], T]) -> T:
     """Runs a job after those before it. An interrupt ends the wait at once, but not the job."""
+    return start(job)()
+
+
+def start(job: Callable[[], T]) -> Callable[[], T]:
+    """Queues a job, and gives a function to be called once, which waits for its result."""
     results: list[T] = []
     errors: list[BaseException] = []
     (done := threading.Lock()).acquire()
@@ -42,12 +47,15 @@ def run(job: Callable[[], T]) -> T:
             errors.append(error)
         done.release()
 
+    def wait() -> T:
+        while not done.acquire(timeout=_WAKE_SECONDS):
+            pass
+        if errors:
+            raise errors.pop()
+        return results.pop()
+
     _queue().put(attempt)
-    while not done.acquire(timeout=_WAKE_SECONDS):
-        pass
-    if errors:
-        raise errors.pop()
-    return results.pop()
+    return wait
 
 
 def after_death(owner: object, finaliser: Callable[[], object]) -> None:

@@ -1,4 +1,4 @@
-"""The compile cache: machine code on disk, under a hash of all that went into it.
+"""The compile cache: IR and machine code on disk, under a hash of all that went into it.
 
 An entry is a checksum followed by the code. The least recently used entries are evicted. A damaged
 entry or an unwritable folder only costs a compilation.
@@ -11,6 +11,7 @@ import os
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 SIZE_LIMIT = 256 * 2**20
@@ -25,22 +26,41 @@ def folder() -> Path:
     return Path(platformdirs.user_cache_dir("arrkernel"))
 
 
+@cache
+def compiler() -> str:
+    """A part of the key for whatever skips our own code: a hash of that, the library included."""
+    package = Path(__file__).parents[1]
+    sources = sorted([*package.rglob("*.py"), *package.rglob("*.fut")])
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
 def cached(key: str, build: Callable[[], bytes]) -> bytes:
     """What `build` gives, from the cache if `key` has been built before."""
-    path = folder() / f"{hashlib.sha256(key.encode()).hexdigest()}.code"
+    if (code := read(key)) is None:
+        write(key, code := build())
+    return code
+
+
+def _path(key: str) -> Path:
+    return folder() / f"{hashlib.sha256(key.encode()).hexdigest()}.code"
+
+
+def read(key: str) -> bytes | None:
     with suppress(OSError):
-        entry = path.read_bytes()
+        entry = (path := _path(key)).read_bytes()
         if hashlib.sha256(entry[DIGEST_SIZE:]).digest() == entry[:DIGEST_SIZE]:
             with suppress(OSError):
                 path.touch()
             return entry[DIGEST_SIZE:]
-    code = build()
+    return None
+
+
+def write(key: str, code: bytes) -> None:
     with suppress(OSError):
-        _write(path, hashlib.sha256(code).digest() + code)
-        # Listing the folder is slow, so only about one new entry in 32 does it.
-        if int(path.name[:2], 16) < 8 or len(code) > SIZE_LIMIT // 256:
+        _write(path := _path(key), hashlib.sha256(code).digest() + code)
+        # Listing the folder is slow, so only about one new entry in 256 does it.
+        if path.name.startswith("00") or len(code) > SIZE_LIMIT // 256:
             trim(path.parent)
-    return code
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -21,7 +21,7 @@ from typing import Any, TypeAlias, assert_never
 import numpy as np
 from numpy.typing import NDArray
 
-from arrc.diagnostics import RunError
+from arrc.diagnostics import MAX_CALLERS, RunError, Span
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.effects import STACK_EXHAUSTED, bounds_message
 from arrc.ir.prims import DomainError, Prim
@@ -175,7 +175,7 @@ class _Code:
                 t, operands = prim.overload([arg.scalar for arg in args]), self.reader(args)
                 return lambda frame: [prim.evaluate(t, type, *operands(frame))]
             case ir.Call():
-                return self.invocation(op)
+                return self.invocation(op, statement.span)
             case ir.Assert():
                 return self.assertion(op)
             case ir.Trace(label, value):
@@ -253,7 +253,7 @@ class _Code:
 
         return run
 
-    def invocation(self, op: ir.Call) -> Step:
+    def invocation(self, op: ir.Call, span: Span | None) -> Step:
         operands, known, in_kernel = (
             self.reader(op.args),
             op.function.cache,
@@ -271,9 +271,9 @@ class _Code:
             try:
                 results: Values = with_room(partial(known[key].call, counters, operands(frame)))
             except RunError as error:
-                if error.span and error.span.source.library:
-                    raise _Failure(error.message) from None
-                raise
+                if error.span is None or len(error.span.callers()) >= MAX_CALLERS:
+                    raise
+                raise RunError(error.message, error.span.inlined_at(span)) from None
             counters.depth -= 1
             return results
 

@@ -7,7 +7,7 @@ released on the background thread.
 from __future__ import annotations
 
 import ctypes
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import llvmlite
@@ -78,7 +78,12 @@ class Library:
 
     def __init__(self, module: Module | Listing, level: int = 2) -> None:
         listing = module.listing() if isinstance(module, Module) else module
-        self._addresses = background.run(lambda: self._load(listing, level))
+        self._wait = background.start(lambda: self._load(listing, level))
+
+    @cached_property
+    def addresses(self) -> dict[str, int]:
+        """Waits for LLVM, which works while Python goes on."""
+        return self._wait()
 
     def _load(self, module: Listing, level: int) -> dict[str, int]:
         text = str(module)
@@ -96,7 +101,7 @@ class Library:
         return {name: int(loaded[name]) for name in module.exports}
 
     def address(self, name: str) -> int:
-        return self._addresses[name]
+        return self.addresses[name]
 
     def function(self, name: str, result: Any, *params: Any) -> Any:
         """A ctypes function, which releases the GIL."""
@@ -104,4 +109,4 @@ class Library:
 
     def publish(self) -> None:
         """Lets modules that are loaded later call this one's functions."""
-        _published.update(self._addresses)
+        _published.update(self.addresses)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from arrc.codegen.calling import LINKS, stack_module
 from arrc.codegen.probes import Probe
 from arrc.codegen.unit import ENTRY, Import, Link, Site, Translation
-from arrc.diagnostics import Span
+from arrc.diagnostics import MAX_CALLERS, Span
 from arrc.ir import nodes as ir
 from arrc.runtime.device import Device
 from arrc.runtime.jit import Library
@@ -20,8 +20,6 @@ from arrc.runtime.locks import once
 from arrc.runtime.object_layout import data_address
 from arrc.runtime.support import support
 from arrc.runtime.threads import thread_pool
-
-MAX_CALLERS = 20
 
 
 @once
@@ -32,6 +30,16 @@ def _stack_library() -> Library:
     return library
 
 
+def start_loading(translation: Translation) -> Library:
+    """Starts LLVM on the host code, once all that it links to by name is there."""
+    support()
+    if translation.device is None:
+        thread_pool()
+    if "arr_stack_limit" in translation.host.imports:
+        _stack_library()
+    return Library(translation.host)
+
+
 class Loaded:
     """A unit that can be called at `entry`. It keeps all that it links to loaded.
 
@@ -39,7 +47,11 @@ class Loaded:
     """
 
     def __init__(
-        self, translation: Translation, callees: Sequence[Loaded], device: Device | None
+        self,
+        translation: Translation,
+        library: Library,
+        callees: Sequence[Loaded],
+        device: Device | None,
     ) -> None:
         self.tables, self._device = translation.tables, device
         self._kept: list[object] = []
@@ -50,12 +62,7 @@ class Loaded:
         own = (link for link in self.tables.links if isinstance(link, Probe))
         called = (probe for callee in callees for probe in callee.probes)
         self.probes: list[Probe] = [*dict.fromkeys([*own, *called])]
-        support()
-        if device is None:
-            thread_pool()
-        if "arr_stack_limit" in translation.host.imports:
-            _stack_library()
-        self._library = Library(translation.host)
+        self._library = library
         self.entry = self._library.address(ENTRY)
         self.kernels = self._load_kernels(translation)
         self.constants = [*map(self._place, self.tables.constants)]

@@ -16,6 +16,7 @@ from arrc.stage.entries import (
     is_first_order,
     is_polymorphic,
     parameters_of,
+    stage_any_use,
     stage_cell,
     stage_function,
 )
@@ -27,6 +28,7 @@ __all__ = [
     "is_polymorphic",
     "parameters_of",
     "splice",
+    "stage_any_use",
     "stage_cell",
     "stage_function",
 ]

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 from arrc.check.types import nodes as t
 from arrc.check.types.printer import show_type
 from arrc.check.types.unify import default_float
+from arrc.ir import nodes as ir
+from arrc.ir.types import Scalar
 from arrc.stage.boundary import Boundary, Externals, arrows
 from arrc.stage.callbacks import Callback, staged_callback
 from arrc.stage.frames import Deferred, Frame
@@ -69,7 +71,7 @@ def stage_function(
             instantiate(type, data, frame)
     functions = {k: staged_callback(boundary, f, types[k], frame) for k, f in callbacks.items()}
     _decide_types(symbol, frame)
-    boundary.evaluator.outliner.entry = symbol
+    boundary.evaluator.start(symbol)
     with boundary.located():
         args = []
         for k, (arrow, name) in enumerate(zip(arrows(symbol.type), parameters_of(symbol))):
@@ -80,6 +82,31 @@ def stage_function(
         own = [t.Named(p) if isinstance(p, t.TypeName) else p for p in symbol.params]
         result = call(boundary.evaluator.symbol(symbol, own, frame), *args)
         return boundary.finish(symbol.name, result, data_of(_result_type(symbol), frame))
+
+
+def stage_any_use(symbol: t.Symbol, externals: Externals | None = None) -> ir.Function:
+    """A function at arbitrary types and arguments, to find what in it cannot be compiled."""
+    boundary, frame = Boundary(symbol.span, externals), Frame()
+    boundary.evaluator.start(symbol)
+    with boundary.located():
+        for param in symbol.params:
+            if isinstance(param, t.TypeName):
+                allowed = (s for s in reversed(Scalar) if not param.scalars or s in param.scalars)
+                scalar = next(allowed)
+                frame.bound[param] = Deferred(t.PRIMS[scalar], frame)
+            else:
+                boundary.parameter(None, t.Array(param, t.BOOL), frame)
+        args = []
+        for arrow in arrows(symbol.type):
+            if is_data(arrow.param):
+                args.append(boundary.parameter(None, arrow.param, frame))
+            else:
+                args.append(boundary.evaluator.zeros(arrow.param, frame))
+            if arrow.binder:
+                frame.bound[arrow.binder] = args[-1]
+        own = [t.as_argument(param) for param in symbol.params]
+        call(boundary.evaluator.symbol(symbol, own, frame), *args)
+        return boundary.finish(symbol.name, tuple_of([]), RecordOf(())).function
 
 
 def stage_cell(cell: Checked, externals: Externals | None = None) -> StagedCell:

@@ -70,6 +70,10 @@ class Evaluator:
         self.outliner = Outliner(self)
         self._local_measures: dict[core.Lambda, Measure] = {}
 
+    def start(self, entry: t.Symbol) -> None:
+        """Says which function or constant is about to be staged."""
+        self.outliner.start(entry)
+
     def term(self, term: core.Term, frame: Frame) -> Value:
         value: Value
         match term:

@@ -9,6 +9,7 @@ goes by a static estimate of each definition's size, so it is the same in every 
 | large, outside kernels, and from a cell or another file | its code can be used again |
 | large or parallel, and already inlined here up to a budget | |
 | large, in code that is already long | |
+| parallel and not small, in a huge program | compiling it would take minutes |
 | on top of a tall chain of inlined functions | each link would compile all below it |
 
 Inside a kernel the budget is higher, as a call there ends vectorisation and nested parallelism.
@@ -39,18 +40,24 @@ _PARTS = (core.Node, core.Binding, core.LocalFunction, core.Change, core.Subscri
 _FORMS = (core.For, core.ForIn, core.While)
 LOOP, LOOP_OF_KERNELS, CALL = 10, 200, 10
 
-SMALL, LARGE, TALL = 60, 250, 16
+SMALL, LARGE, TALL = 60, 250, 12
 # How much of one function is inlined into another: of a large one, a smaller one, and in a kernel.
 LARGE_BUDGET, BUDGET, KERNEL_BUDGET = 500, 1000, 2000
 # The statements emitted and calls inlined, after which code is long.
 LONG = 5000
+# The size, with everything inlined, at which a program is huge.
+HUGE = 30_000
 
 
 @dataclass(slots=True)
 class Measure:
-    """`height` counts the levels of inlined functions. It `loops` if any part of it repeats."""
+    """`size` counts a large callee as one call, and `whole` with all that is in it.
+
+    `height` counts the levels of inlined functions. It `loops` if any part of it repeats.
+    """
 
     size: int = 0
+    whole: int = 0
     height: int = 0
     parallel: bool = False
     loops: bool = False
@@ -61,6 +68,7 @@ class Measure:
 
     def add(self, other: Measure, size: int) -> None:
         self.size += size
+        self.whole += other.whole + max(size - other.size, 0)
         self.height = max(self.height, other.height % TALL)
         self.parallel |= other.parallel
         self.loops |= other.loops
@@ -93,6 +101,7 @@ def measure_term(term: object, within: core.Defined | None = None) -> Measure:
             pending += part.values() if isinstance(part, dict) else part
         elif isinstance(part, (*_PARTS, *_FORMS)) and not isinstance(part, core.Constants):
             total.size += isinstance(part, _OPERATIONS)
+            total.whole += isinstance(part, _OPERATIONS)
             pending += [getattr(part, name) for name in part.__match_args__]
     return total
 
@@ -122,17 +131,20 @@ class Caller:
     """The IR function that is being staged. It began when the emitter had done `start` work."""
 
     start: int = 0
+    is_huge: bool = False
     inlined: Counter[t.Symbol] = field(default_factory=Counter)
 
     def inlines(
         self, symbol: t.Symbol, callee: Measure, work: int, in_kernel: bool, is_shared: bool
     ) -> bool:
         """Decides about one call. `is_shared` if other callers could use the same code."""
-        is_large, is_long = callee.size >= LARGE, work - self.start > LONG
+        is_large, is_long = callee.size >= LARGE, self.is_huge or work - self.start > LONG
         if callee.height >= TALL or (is_large and (is_long or (is_shared and not in_kernel))):
             return False
         if not is_large and symbol.span and symbol.span.source.library:
             return True
+        if self.is_huge and callee.parallel:
+            return False
         if is_large:
             budget = KERNEL_BUDGET if in_kernel and callee.parallel else LARGE_BUDGET
         elif is_long or (callee.parallel and not in_kernel):

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import starmap
 from typing import NamedTuple, Protocol
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
@@ -29,7 +30,7 @@ from arrc.stack import with_room
 from arrc.stage import trees
 from arrc.stage.emitter import Emitter
 from arrc.stage.frames import Deferred, Frame
-from arrc.stage.inlining import LARGE, Caller, Measure
+from arrc.stage.inlining import HUGE, LARGE, Caller, Measure, measure_of
 from arrc.stage.signature import Data, leaf_types
 from arrc.stage.tail_calls import without_tail_calls
 from arrc.stage.typed import data_of, make_value
@@ -45,6 +46,8 @@ class Evaluation(Protocol):
     e: Emitter
     tuning: dict[str, int]
     constants: dict[t.Symbol, Value]
+
+    def start(self, entry: t.Symbol) -> None: ...
 
     def term(self, term: core.Term, frame: Frame) -> Value: ...
 
@@ -113,6 +116,11 @@ class Outliner:
         self._open: list[_Open] = []
         self._gives_function: set[t.Symbol] = set()
 
+    def start(self, entry: t.Symbol) -> None:
+        self.entry = entry
+        if isinstance(entry.origin, core.Defined):
+            self._caller = self._top = Caller(0, measure_of(entry.origin).whole > HUGE)
+
     def call(self, callee: Callee, *args: Value) -> Value:
         origin = callee.origin
         is_marked = self.e.attributes or (origin and (origin.attributes or origin.recursion))
@@ -157,7 +165,8 @@ class Outliner:
         recursive = bool(origin and origin.recursion)
         sizes = self._size_arguments(callee)
         self.e.span = span
-        signature = Signature([*leaves(*args), *filter(None, sizes.values())], not recursive)
+        atoms = [*leaves(*args), *filter(None, sizes.values())]
+        signature = Signature(atoms, exact=not recursive, general=self._top.is_huge)
         shape = signature.key, tuple(size is None for size in sizes.values())
         key: Hashable = origin, shape, tuple(map(id, _functions(*args)))
         for position, outer in enumerate(self._open):
@@ -165,7 +174,13 @@ class Outliner:
                 self._open[-1].outermost = min(self._open[-1].outermost, position)
                 return self._emit(outer.outlined, signature.args)
         known = _by_definition.setdefault(origin, {}) if origin and types is not None else {}
-        instance = types, shape, self.e.attributes, tuple(self.evaluator.tuning.items())
+        instance = (
+            types,
+            shape,
+            self.e.attributes,
+            self._top.is_huge,
+            *self.evaluator.tuning.items(),
+        )
         outlined = known.get(instance)
         if outlined is None:
             staging = _Staging(callee, args, sizes, signature, key if recursive else None)
@@ -175,9 +190,12 @@ class Outliner:
                 return None
             if outlined.is_complete and (shared := self._shareable(outlined)):
                 known[instance] = shared
-        # Without its tail calls, a function may be a plain loop.
-        is_loop = recursive and outlined.is_complete and not outlined.function.summary.recursive
-        return self._emit(outlined, signature.args, is_loop and callee.measure.size < LARGE)
+        function = outlined.function
+        if not outlined.is_complete or function.summary.recursive:
+            return self._emit(outlined, signature.args)
+        # Without its tail calls, a function may be a plain loop. Others only pass a call on.
+        inline = callee.measure.size < LARGE if recursive else _forwards(function)
+        return self._emit(outlined, signature.args, inline)
 
     def _size_arguments(self, callee: Callee) -> dict[t.Symbol, Atom | None]:
         """The size parameters that the callee cannot read off its arguments."""
@@ -201,6 +219,7 @@ class Outliner:
         known, tuning = _by_definition.setdefault(origin, {}), self.evaluator.tuning
         if (key := tuple(tuning.items())) not in known:
             fresh.tuning = tuning
+            fresh.start(symbol)
             value = with_room(lambda: fresh.term(origin.body, Frame()))
             body = ir.Body((), tuple(fresh.e.statements), tuple(leaves(value)))
             label(value, symbol.name)
@@ -248,7 +267,7 @@ class Outliner:
             e.assume_sizes([size for param in staging.signature.params for size in param.shape])
             return self.evaluator.closure(callee.term, frame).run(*args)
 
-        caller, self._caller, before = self._caller, Caller(e.work), e.work
+        caller, self._caller, before = self._caller, Caller(e.work, self._top.is_huge), e.work
         try:
             with e.in_function(callee.symbol.span):
                 return e.capture(stage, *staging.signature.params)
@@ -288,20 +307,22 @@ class Signature:
     """Parameters for some atoms, and for their sizes. Calls with one `key` can share a function.
 
     If it is `exact`, sizes that are the same here are one parameter, and small ones are constant.
+    If it is also `general`, only the sizes of rows count as constant, so that more calls share it.
     """
 
-    def __init__(self, atoms: Sequence[Atom], exact: bool) -> None:
+    def __init__(self, atoms: Sequence[Atom], exact: bool, general: bool = False) -> None:
         given: dict[Var, Atom] = {}
         sizes: dict[Atom, Var] = {}
 
-        def size(atom: Atom) -> Atom:
-            if exact and isinstance(atom, Const) and atom.value <= MAX_FIXED_SIZE:
+        def size(axis: int, atom: Atom) -> Atom:
+            is_known = isinstance(atom, Var) or axis or not general
+            if exact and is_known and isinstance(atom, Const) and atom.value <= MAX_FIXED_SIZE:
                 return atom
-            param = sizes.setdefault(atom, Var(I64)) if exact else Var(I64)
+            param = sizes.setdefault(atom, Var(I64)) if exact and is_known else Var(I64)
             given[param] = atom
             return param
 
-        shapes = [tuple(map(size, atom.shape)) for atom in atoms]
+        shapes = [tuple(starmap(size, enumerate(atom.shape))) for atom in atoms]
         self.leaves = [
             (isinstance(atom, Var) and sizes.get(atom)) or Var(array_of(atom.scalar, shape))
             for atom, shape in zip(atoms, shapes)
@@ -401,6 +422,10 @@ def _passing_on(body: ir.Body, captured: tuple[Var, ...], group: Sequence[ir.Fun
 
     extended = ir.Body(body.params + captured, body.statements, body.results)
     return Substitution(renaming=True).body(passing(extended))
+
+
+def _forwards(function: ir.Function) -> bool:
+    return [type(statement.op) for statement in function.body.statements] == [ir.Call]
 
 
 def _interned(function: ir.Function) -> ir.Function:

@@ -28,10 +28,15 @@ class Importer:
     """Each file is checked once, so that all who import it share its abstract types.
 
     The files that `earlier` cells imported are read again, and checked again if they have changed.
+    Those in `texts` are not read.
     """
 
-    def __init__(self, earlier: Mapping[Path, Imported] | None = None) -> None:
-        self.earlier = earlier or {}
+    def __init__(
+        self,
+        earlier: Mapping[Path, Imported] | None = None,
+        texts: Mapping[Path, str] | None = None,
+    ) -> None:
+        self.earlier, self.texts = earlier or {}, texts or {}
         self.files: dict[Path, Imported] = {}
         self._open: list[Path] = []
 
@@ -41,7 +46,8 @@ class Importer:
             raise CompileError("these files import each other", span, cycle)
         if path not in self.files:
             self._open.append(path)
-            self.files[path] = self._check(path, _read(path, span), span)
+            text = self.texts[path] if path in self.texts else _read(path, span)
+            self.files[path] = self._check(path, text, span)
             self._open.pop()
         return self.files[path].module
 

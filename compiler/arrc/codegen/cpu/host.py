@@ -19,6 +19,7 @@ from arrc.codegen.serial import run_serially
 from arrc.codegen.strided import product
 from arrc.codegen.unit import Caller, Unit
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.cost import LONG_CALL_COST, weight
 from arrc.ir.analysis.effects import Effect
 from arrc.ir.traverse import bodies_of, free_vars
 from arrc.ir.types import Const
@@ -63,7 +64,8 @@ def _is_tiny(op: ir.Parallel) -> bool:
     points = 1
     for size in op.space:
         points *= size.value if isinstance(size, Const) else tuning.INLINE_POINTS + 1
-    return points <= tuning.INLINE_POINTS and not contains(op.body, ir.Parallel, ir.Loop)
+    is_long = contains(op.body, ir.Parallel, ir.Loop) or weight(op.body) >= LONG_CALL_COST
+    return points <= tuning.INLINE_POINTS and not is_long
 
 
 class _Kernel:
