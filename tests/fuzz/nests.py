@@ -18,7 +18,8 @@ def eager_versions():
     """Lets the smallest sizes take the versions that are meant for large ones."""
     lowered = {
         thresholds: dict.fromkeys(("PRODUCT_SIDE", "PRODUCT_DEPTH", "FEWEST_FLATTENED"), 1)
-        | {"MANY_ROWS": 1, "SHORT_ROW": 0, "SMALL_ARRAY": 0},
+        | {"MANY_ROWS": 1, "SHORT_ROW": 0, "SMALL_ARRAY": 0, "MANY_POINTS": 20}
+        | {"MANY_PARALLEL_ROWS": 1, "LONG_READ_ROW": 3},
         tuning: {"FEWEST_TILES": 0, "FEWEST_TILED_THREADS": 1, "STENCIL_READS": 2}
         | {"MOST_COPIES_PER_READ": 100, "USUAL_STAGED_BYTES": 6000},
     }
@@ -99,6 +100,8 @@ def all_pairs(w):
     left, right = _array(w, t, rows, depth), _array(w, t, columns, depth)
     operator, after = operator_on(w, Type(t)), w.pick(["", "3 * ", "1 + "])
     row = f"map (\\q -> {after}reduce {operator} (map2 ({w.pick('*+^')}) p q)) {right}"
+    if w.chance(25):
+        row = f"let p = assert ({depth} == 0 || p[0] != 111 || k < 3) p in {row}"
     if w.chance(50):
         row = f"let s = {row} let top = {t}.maximum s in map (\\x -> x - top) s"
     return _finished(w, t, (rows, columns), f"(map (\\p -> {row}) {left})")
@@ -135,8 +138,11 @@ def recurrence(w):
     first, second = (_array(w, t, rows, length) for _ in range(2))
     starts = ["copy p", "copy q", "map (+ 1) p", f"replicate {length} 1{t}", "scan (+) 0 q"]
     back = w.pick(["i", f"({length} - 1 - i)", "(i / 2)"])
-    step = f"let x = a[i] + 3 * b[{back}] + {w.pick(['1', 'p[i]', 'q[0]'])}"
+    step = f"let x = a[i] + 3 * b[{back}] + {w.pick(['1', 'p[i]', 'q[0]', f'{t}.sum a[:i % 3]'])}"
     loop = f"loop (a, b) = ({w.pick(starts)}, {w.pick(starts)}) for i < {length} do"
+    if w.chance(25):
+        total = f"loop s = 1{t} for i < {length} do 3 * s + p[i] - q[{back}]"
+        return _finished(w, t, (rows,), f"(map2 (\\p q -> {total}) {first} {second})")
     result = w.pick(["a", "b", "map2 (^) a b", "reverse a"])
     body = f"let (a, b) = {loop} {step} in (a with [{back}] = x, b with [i] = x ^ 5) in {result}"
     row = Type(t, (length,))

@@ -20,7 +20,8 @@ from arrc.codegen.gpu.kernels.matmul import fills_tiles, launch_matmul, match_ma
 from arrc.codegen.gpu.kernels.nested import launch_nested, suits_subwarps
 from arrc.codegen.gpu.kernels.scan import launch_scan
 from arrc.codegen.gpu.kernels.segmented import launch_segmented
-from arrc.codegen.gpu.kernels.tiled import Tiling, launch_tiled, staged_footprints
+from arrc.codegen.gpu.kernels.tile_sizes import tiling_for
+from arrc.codegen.gpu.kernels.tiled import launch_tiled
 from arrc.codegen.gpu.launch import DeviceHost, Kernel
 from arrc.codegen.gpu.tuning import FEW_SEGMENTS_SHARE, SHORT_SEGMENT, WARP
 from arrc.codegen.llvm import Value
@@ -78,8 +79,7 @@ class GpuHost(DeviceHost):
 
             if nest := match_matmul(op):
                 offer(fills_tiles(self, nest), partial(launch_matmul, self, statement, nest))
-            if staged := staged_footprints(self, op):
-                tiling = Tiling(self, op, staged)
+            if tiling := tiling_for(self, op):
                 offer(tiling.pays, partial(launch_tiled, self, statement, tiling))
             if has_output(op, ir.Scan):
                 few = product(code, sizes) * (FEW_SEGMENTS_SHARE * WARP) < self.resident_threads

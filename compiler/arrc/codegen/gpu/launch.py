@@ -167,6 +167,23 @@ class Kernel:
         launched = self.code.resize(self.machine.block_count(), WORD)
         return self.code.count(self.block_index, self.capture(count), launched)
 
+    def is_last_block(self, group: Value, blocks: Value) -> Value:
+        """Counts this block as done, and tells all its threads whether the others were already.
+
+        Then what their first threads wrote is visible. `group` is below `COUNTER_COUNT`.
+        """
+        code, machine = self.code, self.machine
+        is_last = code.slot(code.constant(BIT, 0))
+        with code.when(self.is_first_thread):
+            machine.fence()
+            counter = code.offset(self.of_device(Device.COUNTERS), group, INT)
+            earlier = code.atomic("add", counter, code.constant(INT, 1))
+            with code.when(code.resize(earlier, WORD).eq(blocks - 1)):
+                code.store(code.constant(INT, 0), counter)
+                machine.fence()
+                is_last.set(1)
+        return machine.any_in_block(is_last.get())
+
     def launch(self, blocks: Value, threads: int = BLOCK, resident_blocks: int = 1) -> Value:
         """Ends the kernel, and launches it. Gives the host the address of the scratch memory."""
         self.code.place(self.thread.abandon)

@@ -47,7 +47,7 @@ MATMUL_UNROLL = 2
 MATMUL_RESIDENT_BLOCKS = 2  # Allows 128 registers for a thread.
 MATMUL_MOST_OPERANDS, MATMUL_LARGEST_BODY = 4, 40  # Estimates of what the registers can hold.
 
-# Tiles in shared memory (kernels/tiled.py, staging.py). Estimates.
+# Tiles in shared memory (kernels/tile_sizes.py, staging.py). Estimates.
 LARGEST_TILE = 4096  # Points. A 64 by 64 tile's border is a small part of it.
 USUAL_STAGED_BYTES = 28 * 1024  # Eight blocks still share an H100's multiprocessor.
 MOST_STAGED_BYTES = 40 * 1024  # Only to give each thread a point. The rest is for a histogram.

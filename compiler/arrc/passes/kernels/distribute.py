@@ -5,8 +5,9 @@
       map (xs[i] / s)
 
 Each inner operation runs over the outer and the inner space together, and what passes from one to
-the next is kept in arrays. That pays where the outer points are too few to fill a GPU, and where it
-exposes a matrix product, which can then be tiled.
+the next is kept in arrays. That pays where the outer points are too few to fill a GPU, where
+it exposes a matrix product, and where inner operations go down columns or only checks stand in the
+way of a perfect nest, since such kernels can then be tiled.
 """
 
 from __future__ import annotations
@@ -17,11 +18,11 @@ from functools import reduce
 
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.cost import repeat_cost
-from arrc.ir.analysis.effects import is_total
+from arrc.ir.analysis.effects import is_effect, is_total
 from arrc.ir.builder import Builder, FoldingBuilder, binds
 from arrc.ir.prims import LE
 from arrc.ir.traverse import parallel_statement, renamed
-from arrc.ir.types import FALSE, I64, Array, Atom, Const, Var
+from arrc.ir.types import BOOL, FALSE, I64, ONE, TRUE, ZERO, Array, Atom, Const, Var
 from arrc.passes.expand import needed_for
 from arrc.passes.kernels import thresholds
 from arrc.passes.kernels.arrays import Fills
@@ -56,6 +57,23 @@ class _Test(FoldingBuilder):
     def is_large(self, product: Product) -> Atom:
         sides = [self.at_least(thresholds.PRODUCT_SIDE, side) for side in product.space[-2:]]
         return self.all([*sides, self.at_least(thresholds.PRODUCT_DEPTH, product.depth)])
+
+
+def _reads_columns(op: ir.Parallel) -> bool:
+    """Whether an inner operation goes down the column that the outer point names."""
+    for inner in (s.op for s in op.body.statements if isinstance(s.op, ir.Parallel)):
+        for read in (s.op for s in inner.body.statements if isinstance(s.op, ir.Index)):
+            *others, last = read.subscripts or [None]
+            if last == op.body.params[-1] and inner.body.params[-1] in others:
+                return True
+    return False
+
+
+def _is_perfect_but_for_checks(op: ir.Parallel) -> bool:
+    inner = [s for s in op.body.statements if isinstance(s.op, ir.Parallel)]
+    has_checks = any(isinstance(statement.op, ir.Assert) for statement in op.body.statements)
+    is_returned = len(inner) == 1 and set(op.body.results) <= set(inner[0].results)
+    return has_checks and is_returned and all(output == ir.Map() for output in op.outputs)
 
 
 class Distribution(Builder):
@@ -98,19 +116,39 @@ class Distribution(Builder):
             run_once(self, [statement], self.op.space)
         else:
             self.prefix.append(statement)
-            return repeat_cost([statement]) <= SINK_BUDGET
+            return isinstance(statement.op, ir.Assert) or repeat_cost([statement]) <= SINK_BUDGET
         return True
+
+    def run_checks(self) -> None:
+        """Gives the prefix's assertions a kernel of their own, so that no stage repeats them."""
+        if not any(is_effect(statement.op) for statement in self.prefix):
+            return
+        # The host asks for a result that it cannot foresee, or the kernel would be dead code.
+        passed = ir.Statement((Var(BOOL),), ir.Same(TRUE, opaque=True))
+        body = renamed(needed_for(self.op.body.params, [*self.prefix, passed], passed.results))
+        bins = self.emit(ir.Replicate(ONE, FALSE))
+        body = ir.Body(body.params, body.statements, (ZERO, *body.results))
+        (marks,) = self.parallel(self.op.space, body, [ir.Scatter((bins,))])
+        holds = self.index(marks, ZERO)
+        run_once(self, [ir.Statement((), ir.Assert(holds, ("a check has failed",)))], self.op.space)
+        self.forget_checks()
+
+    def forget_checks(self) -> None:
+        self.prefix = [statement for statement in self.prefix if not is_effect(statement.op)]
 
     def test(self) -> ir.Body:
         """Whether to run this version. The inner sizes may come from statements of the body."""
         test = _Test(self.span)
         test.statements += [s for s in self.statements if is_total(s.op)]
         pays = test.is_starved(self.op.space, self.inner_spaces())
-        if self.products:
-            large = test.any([*map(test.is_large, dict.fromkeys(self.products))])
+        large = [*map(test.is_large, dict.fromkeys(self.products))]
+        if _reads_columns(self.op) or _is_perfect_but_for_checks(self.op):
+            spaces = ((*self.op.space, *space) for space in dict.fromkeys(self.inner_spaces()))
+            large += [test.at_least(thresholds.MANY_POINTS, *space) for space in spaces]
+        if large:
             shapes = [*(p.space for p in self.products), *(a.shape for a in self.stored.values())]
             fit = [test.at_most(thresholds.MOST_STORED, *shape) for shape in dict.fromkeys(shapes)]
-            pays = test.all([test.either(pays, large), *fit])
+            pays = test.all([test.any([pays, *large]), *fit])
         return renamed(needed_for((), test.statements, [pays]))
 
     def expose_products(self, staged: ir.Statement) -> None:
@@ -130,6 +168,7 @@ class Distribution(Builder):
         sizes = (*inner.space, *(size for result in statement.results for size in result.shape))
         if not self.local.isdisjoint(sizes) or any(isinstance(o, ir.Filter) for o in inner.outputs):
             return False
+        self.run_checks()
         space, point = self.op.space, self.op.body.params
         arrays = tuple(Var(Array(r.scalar, (*space, *r.shape)), r.name) for r in statement.results)
         if any(output.into for output in inner.outputs):
@@ -181,4 +220,6 @@ class Distribution(Builder):
         if remaining:
             last = parallel_statement(self.statement, body.statements, remaining)
             emit_joined(self, last, self.fills)
+        else:
+            self.run_checks()
         self.statements += existing.values()

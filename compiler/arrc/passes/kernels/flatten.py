@@ -19,7 +19,6 @@ from dataclasses import replace
 from arrc.ir import nodes as ir
 from arrc.ir.accumulators import either, operator_of, reduction
 from arrc.ir.analysis.dependence import dependents
-from arrc.ir.analysis.effects import is_effect
 from arrc.ir.builder import FoldingBuilder
 from arrc.ir.prims import ADD, AND, ASHR, CLZ, EQ, LE, LT, MAX, MIN, MUL, OR, SELECT, SHL, SUB
 from arrc.ir.traverse import Substitution, free_vars, renamed, walk
@@ -49,18 +48,11 @@ class Flattening(Distribution, FoldingBuilder):
 
     def build(self) -> bool:
         lengths = (size for space in self.inner_spaces() for size in space)
-        if len(self.op.space) > 1 or self.local.isdisjoint(lengths) or not super().build():
-            return False
-        # Checks that follow the inner operations need a last kernel to run in.
-        has_checks = any(is_effect(statement.op) for statement in self.prefix)
-        return not (has_checks and all(map(self.existing, self.op.channels(()))))
+        return len(self.op.space) == 1 and not self.local.isdisjoint(lengths) and super().build()
 
     def keep(self, statement: ir.Statement) -> bool:
         if isinstance(statement.op, ir.Same) and statement.op.value in self.written:
             self.written[statement.results[0]] = self.written[statement.op.value]
-            return True
-        if isinstance(statement.op, ir.Assert):
-            self.prefix.append(statement)
             return True
         return self.written.keys().isdisjoint(free_vars(statement)) and super().keep(statement)
 
@@ -121,8 +113,7 @@ class Flattening(Distribution, FoldingBuilder):
         pays = self.all([pays, enough, self.apply(LT, self.total, too_many)])
         self._test, self.statements = ir.Body((), tuple(self.statements), (pays,)), []
 
-        # The test has made the checks.
-        self.prefix = [statement for statement in self.prefix if not is_effect(statement.op)]
+        self.forget_checks()  # The test has made them.
         sums = ir.Scan(operator_of(ADD, I64), (ZERO,))
         (self.ends,) = self.parallel([count], self.of_rows(lambda length: [length]), [sums])
         last, last_row = self.minus(self.total, ONE), self.minus(count, ONE)

@@ -12,13 +12,16 @@ rows. It is a GPU's last pass, when the arrays that a row makes and writes are e
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial, reduce
+from typing import TypeGuard
 
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.views import is_view
 from arrc.ir.builder import Builder, FoldingBuilder, binds
-from arrc.ir.prims import LE
+from arrc.ir.prims import LE, MAX
 from arrc.ir.traverse import Substitution, free_vars, host_statements, map_bodies, walk
 from arrc.ir.types import I64, Array, Atom, Const, Var
 from arrc.passes.expand import with_body, with_statements
@@ -48,17 +51,25 @@ def _host(body: ir.Body) -> ir.Body:
     return with_statements(body, builder.statements)
 
 
+def _in_loops(op: ir.Parallel) -> list[ir.Op]:
+    """The operations inside a point's own loops."""
+    loops = [s.op for s in host_statements(op.body) if isinstance(s.op, ir.Loop)]
+    return [statement.op for loop in loops for statement in walk(loop.body)]
+
+
 def _has_sequential_rows(op: ir.Parallel) -> bool:
-    """Whether points update arrays in a loop with no parallel work, and any layout will do."""
+    """Whether points update or read their rows in a loop, and any layout will do."""
     if not op.space or any(type(output) not in (ir.Map, ir.InPlace) for output in op.outputs):
         return False
-    loops = [s.op for s in host_statements(op.body) if isinstance(s.op, ir.Loop)]
-    inside = [statement.op for loop in loops for statement in walk(loop.body)]
-    if not any(isinstance(each, ir.Update) for each in inside):
-        return False
-    if any(isinstance(each, ir.Parallel) for each in inside):
-        return False
-    return not any(map(_needs_dense, walk(op.body)))
+    inside = _in_loops(op)
+    updates = any(isinstance(each, ir.Update) for each in inside)
+    is_plain = not any(isinstance(each, ir.Parallel) for each in inside)
+    reads = any(_is_of_row(each, op.body.params) for each in inside)
+    return (updates or (reads and is_plain)) and not any(map(_needs_dense, walk(op.body)))
+
+
+def _is_of_row(op: ir.Op, point: tuple[Var, ...]) -> TypeGuard[ir.Index]:
+    return isinstance(op, ir.Index) and op.subscripts[: len(point)] == point
 
 
 def _needs_dense(statement: ir.Statement) -> bool:
@@ -111,11 +122,11 @@ class _Interleaving(FoldingBuilder):
         outer = [*dict.fromkeys([*self.results, *self.arrays_with_rows(statements)])]
         shapes = {array: (*self.op.space, *array.shape) for array in self.made}
         shapes |= {array: array.shape for array in outer if self.has_rows(array)}
-        if shapes.keys().isdisjoint([*self.made, *self.results]):
+        if not shapes:
             builder.statements.append(self.original)
             return
         remark("interleaved layout, as a second version", self.span)
-        test = self.pays(list(shapes.values()))
+        test = self.pays(shapes)
         builder.statements += self.statements
         emit_choice(
             builder, self.original, test, self.body((), lambda: self.run(statements, shapes))
@@ -125,11 +136,27 @@ class _Interleaving(FoldingBuilder):
         rank = len(self.point)
         return len(array.shape) > rank and array.shape[:rank] == self.op.space
 
-    def pays(self, shapes: Sequence[tuple[Atom, ...]]) -> Atom:
-        many = self.apply(LE, Const(I64, thresholds.MANY_ROWS), self.product(self.op.space))
-        most = Const(I64, thresholds.MOST_STORED)
-        sizes = map(self.product, dict.fromkeys(shapes))
-        return self.all([many, *(self.apply(LE, size, most) for size in sizes)])
+    def pays(self, shapes: dict[Var, tuple[Atom, ...]]) -> Atom:
+        def at_least(least: int, size: Atom) -> Atom:
+            return self.apply(LE, Const(I64, least), size)
+
+        def at_most(most: int, size: Atom) -> Atom:
+            return self.apply(LE, size, Const(I64, most))
+
+        rows, distinct = self.product(self.op.space), dict.fromkeys(shapes.values())
+        longest = reduce(
+            partial(self.apply, MAX), (self.product(s[len(self.point) :]) for s in distinct)
+        )
+        tests = [at_least(thresholds.MANY_ROWS, rows)]
+        tests += [at_most(thresholds.MOST_STORED, self.product(shape)) for shape in distinct]
+        if any(isinstance(each, ir.Parallel) for each in _in_loops(self.op)):
+            tests += [
+                at_least(thresholds.MANY_PARALLEL_ROWS, rows),
+                at_most(thresholds.SMALL_ROW, longest),
+            ]
+        if shapes.keys().isdisjoint([*self.made, *self.results]):
+            tests.append(at_least(thresholds.LONG_READ_ROW, longest))
+        return self.all(tests)
 
     def without_copies(self) -> list[ir.Statement]:
         """The body, less the copies of whole rows that an array starts as, and their sources."""
@@ -159,8 +186,7 @@ class _Interleaving(FoldingBuilder):
     def arrays_with_rows(self, statements: Sequence[ir.Statement]) -> list[Var]:
         """The outer arrays that points read their own rows of."""
         body = ir.Body(self.point, tuple(statements), ())
-        reads = (statement.op for statement in walk(body) if isinstance(statement.op, ir.Index))
-        own = (read.array for read in reads if read.subscripts[: len(self.point)] == self.point)
+        own = (s.op.array for s in walk(body) if _is_of_row(s.op, self.point))
         return [array for array in own if array in free_vars(body)]
 
     def run(
@@ -206,10 +232,8 @@ class _Interleaving(FoldingBuilder):
 
 
 def _fits_registers(shape: Sequence[Atom]) -> bool:
-    size = 1
-    for dim in shape:
-        size *= dim.value if isinstance(dim, Const) else thresholds.SMALL_ARRAY + 1
-    return size <= thresholds.SMALL_ARRAY
+    most = thresholds.SMALL_ARRAY
+    return math.prod(dim.value if isinstance(dim, Const) else most + 1 for dim in shape) <= most
 
 
 def _copied(statement: ir.Statement) -> tuple[Var, Var] | None:

@@ -17,3 +17,6 @@ SKEW = 8  # Rows that only compute are flattened if one is this many times the m
 # Interleaving (interleave.py)
 MANY_ROWS = 1024  # With fewer, a warp for each row still leaves the card room.
 SMALL_ARRAY = 64  # Up to so many elements, an array of constant size stays in its thread.
+MANY_PARALLEL_ROWS = 8192  # A loop with parallel work inside is left to one thread only if...
+SMALL_ROW = 1024  # ...the rows are this many, and their arrays have at most so many elements.
+LONG_READ_ROW = 128  # Shorter rows that are only read fit in shared memory, and need no copy.

@@ -24,8 +24,8 @@ from arrc.codegen.gpu.subwarp import Subwarp
 from arrc.codegen.gpu.thread import Thread
 from arrc.codegen.gpu.tile import Work, tile_loop, tile_shape
 from arrc.codegen.gpu.tuning import BLOCK, WARP, WARPS
-from arrc.codegen.llvm import BIT, INT, WORD, Code, Value, ceil_div
-from arrc.codegen.records import COUNTER_COUNT, Device
+from arrc.codegen.llvm import Code, Value, ceil_div
+from arrc.codegen.records import COUNTER_COUNT
 from arrc.codegen.strided import product, unravel
 from arrc.ir import nodes as ir
 
@@ -128,7 +128,6 @@ class _Totals:
         self.table = kernel.shared(WARPS * work.monoid.bytes)
         room = kernel.host.code.select(subwarps > WARPS, blocks * work.monoid.bytes, 0)
         self.partials = kernel.scratch(room).address
-        self.counters = kernel.of_device(Device.COUNTERS)
 
     def deliver(self, total: Values, outer: Values, segment: Value, block: Value) -> None:
         code = self.code
@@ -151,18 +150,9 @@ class _Totals:
 
     def _publish(self, total: Values, segment: Value, block: Value) -> Value:
         """Publishes a block's total, and tells whether it was the segment's last."""
-        code, machine = self.code, self.kernel.machine
-        is_last = code.slot(code.constant(BIT, 0))
-        with code.when(self.kernel.is_first_thread):
+        with self.code.when(self.kernel.is_first_thread):
             self.work.monoid.store(total, self.partials, block)
-            machine.fence()
-            counter = code.offset(self.counters, segment, INT)
-            earlier = code.atomic("add", counter, code.constant(INT, 1))
-            with code.when(code.resize(earlier, WORD).eq(self.blocks - 1)):
-                code.store(code.constant(INT, 0), counter)
-                machine.fence()
-                is_last.set(1)
-        return machine.any_in_block(is_last.get())
+        return self.kernel.is_last_block(segment, self.blocks)
 
     def _of_segment(self, segment: Value) -> Values:
         code, monoid = self.code, self.work.monoid
