@@ -12,6 +12,7 @@ import numpy as np
 from arrc import driver
 from arrc.check import check_file
 from arrc.diagnostics import CompileError, RunError, Source, Unsupported
+from arrc.passes.differentiate import differentiate
 from arrc.passes.pipeline import passes
 from arrc.runtime.interpreter import Interpreted
 from arrc.stage import stage_function
@@ -47,7 +48,7 @@ def compare(case, subjects):
         try:
             function = _staged(case.source)
             plain = without_calls(case.source)
-            reference = Interpreted(function if plain == case.source else _staged(plain))
+            reference = driver.build(function if plain == case.source else _staged(plain), "interp")
             expected = [_call(reference, case.arguments(sizes)) for sizes in case.calls]
         except Exception as error:
             return Outcome(_internal("interp", error))
@@ -72,11 +73,12 @@ def _fault_of(case, function, subject, expected):
         return _run(case, driver.build(function, subject, case.disable), subject, expected)
     stages = {}
     for number, each in enumerate(passes(gpu=subject == "gpu-passes"), 1):
-        function = (each.instead if each.name in case.disable else each.run)(function)
+        # The interpreter cannot run the stubs that `foreign` leaves.
+        function = (each.instead if each.name in (*case.disable, "foreign") else each.run)(function)
         stages[f"after pass {number}, {each.name}"] = function
-    if _run(case, Interpreted(function), subject, expected):
+    if _run(case, Interpreted(function, differentiate), subject, expected):
         for stage, function in stages.items():
-            if fault := _run(case, Interpreted(function), subject, expected):
+            if fault := _run(case, Interpreted(function, differentiate), subject, expected):
                 return fault._replace(kind=f"{fault.kind} {stage}")
     return None
 
