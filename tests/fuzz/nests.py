@@ -1,9 +1,10 @@
-"""The nests that a GPU tiles, distributes, flattens or interleaves: `python tests/fuzz --nests`."""
+"""The nests that get versions for large sizes, such as tiles: `python tests/fuzz --nests`."""
 
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
 from arrc.codegen.gpu import tuning
+from arrc.passes.fuse import transposed
 from arrc.passes.kernels import thresholds
 from fuzz.marks import mark
 from fuzz.operators import operator_on
@@ -22,6 +23,7 @@ def eager_versions():
         | {"MANY_PARALLEL_ROWS": 1, "LONG_READ_ROW": 3},
         tuning: {"FEWEST_TILES": 0, "FEWEST_TILED_THREADS": 1, "STENCIL_READS": 2}
         | {"MOST_COPIES_PER_READ": 100, "USUAL_STAGED_BYTES": 6000},
+        transposed: {"MIN_MATRIX_BYTES": 0, "MIN_ROW_BYTES": 0, "MIN_BAND": 2, "MIN_BANDS": 0},
     }
     with ExitStack() as patches:
         for module, values in lowered.items():
@@ -149,3 +151,19 @@ def recurrence(w):
     return _finished(
         w, t, (rows, length), f"(map2 (\\p q -> (({body}) :> {row})) {first} {second})"
     )
+
+
+@RULES.weight(2)
+def rows_and_columns(w):
+    """Reductions both ways over one matrix. The second may use the results of the first."""
+    t, shape = w.element(INTEGERS), w.pick(["nm", "mn", "nk"])
+    matrix, (height, width) = _array(w, t, *shape), shape
+
+    def reduced(lines, size, weights):
+        terms = f"(map2 ({w.pick('*+^')}) line {weights})"
+        total = f"reduce {operator_on(w, Type(t))} {terms} {w.pick(['', '+ 1', '* 3'])}"
+        return w.named(Type(t, (size,)), f"map (\\line -> {total}) {lines}")
+
+    first = reduced(matrix, height, _array(w, t, width))
+    weights = w.pick([first, first, f"(reverse {first})", _array(w, t, height)])
+    return reduced(f"(transpose {matrix})", width, weights)

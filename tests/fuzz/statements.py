@@ -113,6 +113,38 @@ def uneven_control(w, array, size, row):
     return f"loop a = {array} for _i < {w.pick('0123')} do {step}", w.bounds[size] + 3, row
 
 
+@RESIZINGS.weight(3)
+def growing(w, array, size, row):
+    """A loop that adds and drops rows at the ends of its array, and reads old versions of it."""
+    if not w.affords("3", size, *row.shape):
+        return None
+
+    def step(depth):
+        # The size is hidden, lest the checker equate the operands of `n + 1` and `1 + n`.
+        return f"(let v = ({change(depth)}) let s = length v in v[:s])"
+
+    def change(depth):
+        kind = w.below(5 if depth else 2)
+        if kind < 2:
+            new = f"[{w.value(row)}]"
+            return w.pick(
+                [f"a ++ {new}"] * 4
+                + [f"{new} ++ a", "a ++ a[:i64.min 1 (length a)]", "a[length a / 3:]"]
+                + ["a[:length a * 2 / 3]", f"(a ++ {new}) with [length a / 2] = copy {new}[0]", "a"]
+            )
+        if kind == 2:
+            return f"if (i + length a) % {w.pick('23')} == 0 then {step(depth - 1)} else {step(0)}"
+        if kind == 3:
+            return f"let a = ({step(0)}) in {step(depth - 1)}"
+        return f"loop a for _j < i % 3 do {step(0)}"
+
+    old = f"a[length a / 2] == {row.simplest}"
+    tally = w.pick(["t", f"3 * t + i64.bool (length a > 0 && {old})"])
+    head = f"loop (a, t) = ({array}, 0i64) for i < {w.pick('0357')}i64"
+    text = f"(let (a, t) = {head} do ({step(2)}, {tally}) in rotate t a)"
+    return text, w.bounds[size] + 28, row
+
+
 def risk(w):
     """Binds a value that may fail. No failure is dead code, so long as the value is returned."""
     size, type = w.size(), Type(w.element(INTEGERS))

@@ -11,6 +11,7 @@ from arrc.ir.analysis.aliases import check_consumption
 from arrc.ir.nodes import Function
 from arrc.ir.verify import MalformedIR, verify
 from arrc.passes.accumulate import accumulate
+from arrc.passes.amortise import amortise
 from arrc.passes.differentiate import differentiate
 from arrc.passes.foreign import foreign_calls
 from arrc.passes.fuse import fuse
@@ -46,8 +47,9 @@ def passes(gpu: bool, in_kernel: bool = False) -> list[Pass]:
         Pass("foreign", _unchanged if gpu or in_kernel else foreign_calls),
         Pass("simplify", simplify),
         Pass("accumulate", partial(accumulate, gpu=gpu and not in_kernel), instead=None),
-        Pass("fuse", fuse),
+        Pass("fuse", partial(fuse, cpu_host=not (gpu or in_kernel))),
         Pass("unswitch", unswitch),
+        Pass("amortise", amortise),
         Pass("simplify", simplify),
         Pass("kernels", partial(kernels, gpu=gpu, in_kernel=in_kernel), instead=None),
         Pass("simplify", partial(simplify, keep_kernels=True)),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.effects import has_effects, is_effect, is_total
@@ -12,14 +12,22 @@ from arrc.ir.types import Atom, Var
 from arrc.passes.fuse.reads import Accesses
 
 
+def _is_barrier(statement: ir.Statement) -> bool:
+    op = statement.op
+    return is_effect(op) or (isinstance(op, (ir.If, ir.Loop)) and has_effects(*bodies_of(op)))
+
+
 class Dependencies:
     """Statements are known by their positions.
 
     `makers` gives the statement that binds a variable. Beside the makers of what it uses, a
-    statement follows its `constraints`: the last assertion, and the readers of what it overwrites.
+    statement follows its `constraints`: the last barrier, such as an assertion, and the readers of
+    what it overwrites.
     """
 
-    def __init__(self, body: ir.Body) -> None:
+    def __init__(
+        self, body: ir.Body, is_barrier: Callable[[ir.Statement], bool] = _is_barrier
+    ) -> None:
         self.statements = body.statements
         self.makers: dict[Atom, int] = {}
         self.constraints: list[list[int]] = []
@@ -32,7 +40,7 @@ class Dependencies:
                 before += readers.get(origin, ())
             for origin in accesses.reads(statement):
                 readers.setdefault(origin, []).append(k)
-            if is_effect(op) or (isinstance(op, (ir.If, ir.Loop)) and has_effects(*bodies_of(op))):
+            if is_barrier(statement):
                 last_effect = [k]
             self.constraints.append(before)
             self.makers.update(dict.fromkeys(statement.results, k))
@@ -42,7 +50,10 @@ class Dependencies:
         return [*makers, *self.constraints[k]]
 
     def order(self, places: Mapping[int, int]) -> list[int]:
-        """An order close to the present one, if the statements in `places` join those given."""
+        """An order close to the present one, if the statements in `places` join those given.
+
+        It leaves out the statements on a cycle, and those that follow them.
+        """
         waiting = [0] * len(self.statements)
         followers: Sequence[list[int]] = [[] for _ in self.statements]
         for k in range(len(self.statements)):
