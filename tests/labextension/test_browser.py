@@ -119,7 +119,7 @@ def test_a_definition_is_typed_commented_and_run(lab, kernel):
     lab.press("Control+a")
     lab.type(magic + "map f32.sin")
     lab.press("Tab")
-    lab.page.locator(".jp-Completer-item", has_text="sinh").first.wait_for()
+    lab.page.locator(".jp-Completer-item:visible", has_text="sinh").first.wait_for()
     lab.screenshot(f"editor-{kernel}")
     lab.press("Escape")
 
