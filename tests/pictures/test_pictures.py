@@ -275,6 +275,13 @@ def test_a_called_function_is_shown_as_optimised_as_its_caller():
         assert words(show("halve", other, source).dot)[0].startswith("halve")
 
 
+def test_an_entry_point_that_only_calls_its_function_shows_that_function():
+    source = """def sums [n] (k: i32) (v: [n]i32): [n]i32 =
+      if k == 0 then copy v else scan (+) 0 (sums (k - 1) v)"""
+    assert "(scan, line 2)" in show("sums", "memory", source)
+    assert str(show("sums", "ir", source)).count("def ") == 1
+
+
 def test_a_disabled_pass_changes_nothing():
     assert "== fuse: no change" in show("extent", "passes", disable=["fuse"])
 

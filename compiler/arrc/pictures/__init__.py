@@ -11,7 +11,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 
-from arrc.ir.nodes import Function
+from arrc.ir.nodes import Call, Function, Parallel
+from arrc.ir.traverse import walk
 from arrc.passes.pipeline import NAMES
 from arrc.pictures.dot import Graph, to_dot
 from arrc.pictures.flow import flow_diagram
@@ -37,6 +38,7 @@ def draw(
     function: Function, view: str, gpu: bool, disable: Collection[str], after: str | None
 ) -> Drawing:
     """The view `ir`, `migration` or `memory` of a staged function."""
+    function = _subject(function, same_name=view == "ir")
     if view == "migration":
         snapshots = history(function, True, disable, "migrate")
         graph = cut_graph(
@@ -56,6 +58,7 @@ def draw_passes(
     function: Function, gpu: bool, disable: Collection[str]
 ) -> list[tuple[Step, Callable[[], Graph]]]:
     """Each step with its picture: `ir` at first, and `memory` once there are buffers."""
+    function = _subject(function, same_name=True)
 
     def graph(snapshot: Snapshot) -> Graph:
         title = f"{function.name}, after {snapshot.name}" if snapshot.made_by else function.name
@@ -65,6 +68,16 @@ def draw_passes(
     return [
         (step, partial(graph, each)) for step, each in zip(steps(snapshots, disable), snapshots)
     ]
+
+
+def _subject(function: Function, same_name: bool) -> Function:
+    """The callee, if a function leaves all parallel work to just one, as an entry point may."""
+    ops = [statement.op for statement in walk(function.body)]
+    called = {op.function for op in ops if isinstance(op, Call) and op.function.summary.has_arrays}
+    if len(called) != 1 or any(isinstance(op, Parallel) for op in ops):
+        return function
+    (callee,) = called
+    return function if same_name and callee.name != function.name else callee
 
 
 def _flow(snapshot: Snapshot, title: str) -> Drawing:
