@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from arrkernel import CompileError, RunError, jit
+from arrkernel import CompileError, RunError, grad, jit
 from tracing.against_numpy import agree, cases
 
 X = np.array([3.0, -1, 4, 1, -5, 9, 2])
@@ -285,3 +285,21 @@ def test_source_that_has_changed_is_not_used(tmp_path):
     exec(compile("def f(x):\n    return x + 1\n", path, "exec"), names)
     path.write_text("def f(x):\n    return x - 1\n")
     agree(names["f"], [X])
+
+
+def test_a_gradient_through_loops_and_writes():
+    def f(x):
+        total, y, spare = 0.0, np.zeros_like(x), x * 1
+        for i in range(len(x)):
+            if x[i] > 0:
+                y[i] = x[i] * x[i - 1]
+            else:
+                total += np.sin(x[i])
+        for _ in range(5):
+            spare[1:] = y[:-1] * x[1:] / 9
+            y, spare = spare, y
+        y[x > 2] *= 2
+        return total + y.sum()
+
+    differences = [(f(X + step) - f(X - step)) / 2e-6 for step in 1e-6 * np.eye(len(X))]
+    np.testing.assert_allclose(grad(f)(X), differences, atol=1e-6)

@@ -202,7 +202,7 @@ class Join:
             self.g.make_writable(array)
         for container, _ in self.heap.resized():
             self.g.fail(
-                f"this changes a {type(container).__name__}, how often or whether depends on data",
+                f"data decides whether or how often this changes a {type(container).__name__}",
                 "Write to an array that is made beforehand, as with `np.zeros`.",
             )
         found = {slot: new for slot, new in self.heap.assigned().items() if slot not in self.dead}
