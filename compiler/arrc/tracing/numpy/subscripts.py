@@ -5,12 +5,13 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from arrc.ir import nodes as ir
-from arrc.ir.prims import ADD, EQ, LT
+from arrc.ir.prims import ADD, EQ, LE, LT, MUL
 from arrc.ir.types import BOOL, I64, ONE, ZERO, Atom, Const, Var, as_var
 from arrc.stage import trees
 from arrc.tracing import arrays, bounds
@@ -226,11 +227,13 @@ class _Writes:
     def value(self, k: Atom) -> Atom:
         return self.g.element(self.values, arrays.unravelled(self.g, k, self.shape))
 
-    def are_sparse(self) -> bool:
-        """A guess by the arguments at hand. The code is right either way."""
-        example = self.g.assumptions.example
-        count, size = example(self.count), example(self.g.product(self.array.shape))
-        return bool(count and size and count.value * _SPARSE <= size.value)
+    def sparse_or_dense(self, sparse: Callable[[], Atom], dense: Callable[[], Atom]) -> Atom:
+        """Either is right. The arguments at hand choose one if they can, and else the code does."""
+        g = self.g
+        few = g.formula(LE, g.formula(MUL, self.count, _SPARSE), g.product(self.array.shape))
+        if guess := g.assumptions.example(few):
+            return sparse() if guess.value else dense()
+        return g.branch(few, g.body((), lambda: [sparse()]), g.body((), lambda: [dense()]))[0]
 
     def one_by_one(self, combine: Callable[[Atom, Atom], Atom]) -> Atom:
         g, state = self.g, Var(self.array.type)
@@ -256,8 +259,12 @@ def _scattered(g: Graph, picked: _Selection, values: Atom) -> Atom:
     output = ir.Scatter((writes.array,), len(writes.array.shape))
     if not values.shape or picked.trusted == picked.indices.keys():
         return writes.at_once(output, lambda k: [*writes.target(k), writes.value(k)])
-    if writes.are_sparse():
-        return writes.one_by_one(lambda _, new: new)
+    in_order = partial(writes.one_by_one, lambda _, new: new)
+    return writes.sparse_or_dense(in_order, partial(_last_writes, g, writes, output))
+
+
+def _last_writes(g: Graph, writes: _Writes, output: ir.Scatter) -> Atom:
+    """A histogram finds the last write to each place, and only those are made."""
     nobody = g.nest(writes.array.shape, lambda *_: [MINUS_ONE])[0]
     latest = monoid_of(np.maximum, I64)
     winners = writes.binned(nobody, latest, lambda k: k)
@@ -295,10 +302,12 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None) -> None:
         return operand(converted(call(ufunc, *map(Traced, pair[: ufunc.nin])), a.dtype)).atom
 
     monoid = b.dtype == a.dtype and Monoid(g, lambda x, y: [combine(*x, *y)], [writes.array.scalar])
-    if monoid and monoid.is_known and not writes.are_sparse():
-        picked.view.write(g, writes.binned(writes.array, monoid, writes.value))
+    in_order = partial(writes.one_by_one, combine)
+    if monoid and monoid.is_known:
+        at_once = partial(writes.binned, writes.array, monoid, writes.value)
+        picked.view.write(g, writes.sparse_or_dense(in_order, at_once))
     else:
-        picked.view.write(g, writes.one_by_one(combine))
+        picked.view.write(g, in_order())
 
 
 implements(method="fill")(lambda a, value: setitem(a, ..., value))
