@@ -44,10 +44,7 @@ def _kernel(probe: Probe, tallies: NDArray[np.int64], backend: str) -> KernelFig
         _line(span, row, own, seconds * (row is others[0]))
         for span, row in zip(probe.spans, others)
     ]
-    lines[1:] = sorted(
-        (line for line in lines[1:] if line.steps or backend != "cuda-emu"),
-        key=lambda line: (line.source, line.number),
-    )
+    lines[1:] = [line for line in lines[1:] if line.steps or backend != "cuda-emu"]
     distinct = {
         "threads": own[Tally.THREADS],
         "bytes_needed": own[Tally.NEEDED_BYTES],

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from arrc.codegen.gpu.tuning import THREADS_PER_PROCESSOR
 from arrkernel.api.figures import CallFigures, Figures, KernelFigures, LineFigures
-from arrkernel.api.units import duration, size
+from arrkernel.api.units import size
 
 SOURCE_WIDTH = 48
 # Figures beyond these are marked, in the rows that do a twentieth of the call's work or more.
@@ -41,7 +41,7 @@ def _cells(figures: Figures, profile: CallFigures, launches: int | None) -> list
         if launches is None:
             return [first, _Cell(), _Cell()]
         share = figures.seconds / (profile.seconds or 1)
-        return [first, _Cell(duration(figures.seconds)), _Cell(f"{share:.0%}")]
+        return [first, _Cell(f"{1e3 * figures.seconds:,.3f} ms"), _Cell(f"{share:.0%}")]
     traffic = [_Cell()] * 3
     if figures.bytes_needed:
         ratio = figures.bytes_asked / figures.bytes_needed
@@ -75,7 +75,7 @@ def _place(line: LineFigures) -> str:
 def _rows(profile: CallFigures) -> Iterator[_Row]:
     for kernel in profile.kernels:
         yield _Row(_cells(kernel, profile, kernel.launches), _title(kernel))
-        for line in kernel.lines:
+        for line in sorted(kernel.lines, key=lambda line: (line.source, line.number)):
             cells = _cells(line, profile, None)
             shown = cells if len(kernel.lines) > 1 else [_Cell()] * len(cells)
             source = textwrap.shorten(line.text, SOURCE_WIDTH, placeholder=" …")
@@ -139,8 +139,8 @@ def as_html(profile: CallFigures) -> str:
             cells.append(cell("td", text, style="background:#f5a62355" * is_poor))
         rule = "font-weight:600;border-top:1px solid #8885" if row.title else ""
         rows.append(element("tr", "".join(cells), f"background:none;{rule}"))
-    style = "border-collapse:collapse;table-layout:auto;margin:0;font-variant-numeric:tabular-nums"
+    style = "border-collapse:collapse;table-layout:auto;margin:0;font-size:12px"
     table = element("table", f"<thead><tr>{head}</tr></thead><tbody>{''.join(rows)}</tbody>", style)
     note = element("p", _note(profile), "opacity:.7;font-size:85%;max-width:60em;margin-top:.6em")
     # These classes keep MathJax from reading a program's dollars and backslashes.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{table}{note}</div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="overflow-x:auto">{table}{note}</div>'

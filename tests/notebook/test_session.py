@@ -356,6 +356,16 @@ def test_stats_list_kernels_with_their_lines():
     assert "cell:2  let ys = scan (+) 0 xs" in report
 
 
+def test_a_profiled_cell_runs_once_and_keeps_its_values(capsys):
+    nb = Notebook("cuda-emu")
+    nb["xs"] = np.ones(4096)
+    outcome = nb.outcome("let k = trace 2f64\nlet ys = map (* k) xs", "--profile")
+    assert nb["ys"][0] == 2 and capsys.readouterr().out.count("2") == 1
+    assert outcome.profile.bytes_asked == 2 * 8 * 4096
+    assert "cell:2  let ys = map (* k) xs" in repr(outcome.profile)
+    assert "nothing ran" in nb.outcome("def f (x: i32) = x", "--profile").reports[0]
+
+
 @pytest.mark.parametrize(
     ("code", "finding"),
     [
