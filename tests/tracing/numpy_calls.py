@@ -1,10 +1,11 @@
 """Runs the calls in `numpy_calls.txt` under NumPy and under `jit`.
 
-    python tests/tracing/numpy_calls.py [--backend cpu] [--variants] [SECTION or TEXT ...]
+    python tests/tracing/numpy_calls.py [SECTION ...] [--backend cpu] [--gradients | --variants]
 
 With `--variants`, each expression is also tried on other dtypes, on NaN, on empty arrays and on
 other ranks, and its result is written to, which shows whether it is a view. There `jit` may refuse
-what NumPy accepts, at the user's line, but may never differ.
+what NumPy accepts, at the user's line, but may never differ. `--gradients` compares `grad` with
+central differences.
 """
 
 import argparse
@@ -12,13 +13,15 @@ import ast
 import copy
 import linecache
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import scipy.fft
 import scipy.linalg
 from scipy import special
 
-from arrkernel import CompileError, RunError, jit
+from arrkernel import CompileError, RunError, grad, jit
 
 DATA = {
     "n": 3,
@@ -48,6 +51,12 @@ VARIANTS = {
     "single": lambda a: a[:1],
     "lower rank": lambda a: a[0, ...],
 }
+# Statements that change what is known of an array's sizes.
+PREPARATIONS = {
+    "fixed sizes": lambda a: f"{a} = {a}.reshape({DATA[a].shape}).copy()",
+    "late sizes": lambda a: f"{a} = {a}[{a}.reshape(len({a}), -1)[:, 0] > -99]",
+    "constant": lambda a: f"{a} = np.array({DATA[a].tolist()})",
+}
 
 
 def sections():
@@ -60,11 +69,13 @@ def sections():
     return found
 
 
-def function_of(call, writes=False):
+def function_of(call, writes=False, prepare=None):
     """The function that makes a call, and its arguments."""
     used = {node.id for node in ast.walk(ast.parse(call)) if isinstance(node, ast.Name)}
     names = sorted(used & DATA.keys())
-    source = f"def f({', '.join(names)}):\n    result = {call}\n"
+    source = f"def f({', '.join(names)}):\n"
+    source += "".join(f"    {prepare(name)}\n" for name in names if prepare and name in "vmst")
+    source += f"    result = {call}\n"
     source += "    result[...] = 9\n" * writes + "    return result\n"
     file, scope = f"<call {len(linecache.cache)}>", {"__name__": "calls", **SCOPE}
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
@@ -112,32 +123,66 @@ def check(line, backend="interp"):
 
 
 def check_variant(call, variant, backend):
-    f, arguments = function_of(call, writes=variant == "written")
+    f, arguments = function_of(call, variant == "written", PREPARATIONS.get(variant))
     if change := VARIANTS.get(variant):
         arguments |= {name: change(a) for name, a in arguments.items() if name in "vmst"}
     if outcome(f, arguments, backend, 4 if variant == "float32" else 10) == "?":
         print(f"refused  {call} [{variant}]: {outcome.error.message}")
 
 
-def trials(line, variants, backend):
-    if not variants:
-        yield line, lambda: check(line, backend)
+def _numbers(result):
+    if isinstance(result, tuple | list):
+        return [x for part in result for x in _numbers(part)]
+    kind = getattr(result, "dtype", np.dtype(int)).kind
+    return [result.real, result.imag] if kind == "c" else [result] * (kind == "f")
+
+
+def check_gradient(call, backend="interp"):
+    f, arguments = function_of(call)
+    rng = np.random.default_rng(0)
+    varied = tuple(k for k, name in enumerate(arguments) if name in "vmst")
+    point = list(arguments.values())
+    steps = [rng.normal(size=np.shape(a)) if k in varied else 0 for k, a in enumerate(point)]
+
+    def at(distance):  # away from ties and corners
+        return [a + (0.01 + distance) * h if np.ndim(h) else a for a, h in zip(point, steps)]
+
+    def loss(*args):
+        return sum(np.sin(x).sum() for x in _numbers(f(*args))) + 0.0 * args[varied[0]].sum()
+
+    wanted = (loss(*at(1e-6)) - loss(*at(-1e-6))) / 2e-6
+    gradients = grad(jit(loss, backend=backend), argnums=varied)(*at(0))
+    found = sum((g * steps[k]).sum() for k, g in zip(varied, gradients))
+    np.testing.assert_allclose(found, wanted, 1e-5, 1e-5)
+
+
+def trials(line, options):
+    backend = options.backend
+    if options.variants is None and not options.gradients:
+        yield line, partial(check, line, backend)
     elif line[0] not in "!?":
         whole = ast.parse(line, mode="eval").body
         for call in map(ast.unparse, whole.elts if isinstance(whole, ast.Tuple) else [whole]):
             f, arguments = function_of(call)
             result = f(*copy.deepcopy(list(arguments.values())))
-            wanted = [*VARIANTS] * bool(set("vmst") & arguments.keys())
+            varies = bool(set("vmst") & arguments.keys())
+            if options.gradients:
+                if varies and _numbers(result):
+                    yield call, partial(check_gradient, call, backend)
+                continue
+            wanted = [*VARIANTS, *PREPARATIONS] * varies
             wanted += ["written"] * (isinstance(result, np.ndarray) and result.flags.writeable)
             for each in wanted:
-                yield f"{call} [{each}]", lambda c=call, v=each: check_variant(c, v, backend)
+                if not options.variants or each in options.variants:
+                    yield f"{call} [{each}]", partial(check_variant, call, each, backend)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*")
     parser.add_argument("--backend", default="interp")
-    parser.add_argument("--variants", action="store_true")
+    parser.add_argument("--variants", nargs="*")
+    parser.add_argument("--gradients", action="store_true")
     options, count, failures = parser.parse_args(), 0, 0
     warnings.simplefilter("ignore")
     for section, lines in sections().items():
@@ -145,7 +190,7 @@ def main():
             if not options.only or any(
                 w == section or ("(" in w and w in line) for w in options.only
             ):
-                for name, run in trials(line, options.variants, options.backend):
+                for name, run in trials(line, options):
                     count += 1
                     try:
                         run()

@@ -5,6 +5,7 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+import scipy.fft
 import scipy.integrate
 import scipy.linalg
 import scipy.special
@@ -22,6 +23,7 @@ NAMESPACES = {
     "np.lib.stride_tricks": np.lib.stride_tricks,
     "np.polynomial.polynomial": np.polynomial.polynomial,
     "scipy.special": scipy.special,
+    "scipy.fft": scipy.fft,
     "scipy.linalg": scipy.linalg,
     "scipy.integrate": scipy.integrate,
 }

@@ -94,7 +94,7 @@ def _slopes(f: Any, spacing: Any, edge_order: int) -> Any:
 @implements(np.gradient)
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
     one_of("edge_order", order := int(edge_order), 1, 2)
-    f = inexact(f)
+    f = inexact(f) if traced(f).dtype != bool else traced(f)
     axes, spacings = axes_of(axis, f.ndim), varargs or (1.0,)
     if len(spacings) == 1 and not traced(spacings[0]).ndim:
         spacings *= len(axes)
@@ -200,7 +200,7 @@ _window(np.blackman, lambda t: 0.42 + 0.5 * np.cos(np.pi * t) + 0.08 * np.cos(2 
 @implements(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
     x = strong(x)
-    return reduce(lambda y, c: y * x + c, traced(p), np.zeros_like(x))
+    return reduce(lambda y, c: y * x + c, list(traced(p)), np.zeros_like(x))
 
 
 @implements("numpy.polynomial.polynomial.polyval")
@@ -239,6 +239,15 @@ def _aligned(*polynomials: Any) -> list[Any]:
 
 implements(np.polyadd)(lambda a1, a2: np.add(*_aligned(a1, a2)))
 implements(np.polysub)(lambda a1, a2: np.subtract(*_aligned(a1, a2)))
+
+
+@implements(np.polymul)
+def polymul(a1: Any, a2: Any) -> Any:
+    def trimmed(p: Any) -> Any:
+        p = np.atleast_1d(traced(p))
+        return p[np.argmax(np.append(p[:-1] != 0, True)) :]
+
+    return convolve(trimmed(a1), trimmed(a2))
 
 
 @implements(np.vander)

@@ -189,6 +189,8 @@ _RULES: dict[str, Callable[..., Any]] = {
     **{f.__name__: _ordered(f) for f in (np.less, np.less_equal, np.greater, np.greater_equal)},
     "maximum": lambda a, b: np.where(np.isnan(a) | (a >= b), a, b),
     "minimum": lambda a, b: np.where(np.isnan(a) | (a <= b), a, b),
+    "fmax": lambda a, b: np.where(np.isnan(b) | (a >= b), a, b),
+    "fmin": lambda a, b: np.where(np.isnan(b) | (a <= b), a, b),
     "logical_not": lambda z: z == 0,
     "logical_and": lambda a, b: (a != 0) & (b != 0),
     "logical_or": lambda a, b: (a != 0) | (b != 0),

@@ -17,10 +17,11 @@ from arrc.tracing.numpy.common import (
     converted,
     is_weak,
     real_only,
+    stand_in,
     strong,
 )
 from arrc.tracing.ops.control import while_loop
-from arrc.tracing.registry import COMPOSITE_UFUNCS, implements
+from arrc.tracing.registry import COMPOSITE_UFUNCS, implements, refuses
 from arrc.tracing.values import (
     Traced,
     traced,
@@ -84,6 +85,11 @@ implements(np.isposinf)(lambda x: real_only(x) == np.inf)
 implements(np.isneginf)(lambda x: real_only(x) == -np.inf)
 implements(np.isreal)(lambda x: traced(x).imag == 0)
 implements(np.iscomplex)(lambda x: traced(x).imag != 0)
+refuses(np.real_if_close, instead="its dtype would depend on the data, so take `.real`")
+refuses(method="view", instead="`astype` converts values, and `a[...]` is a view")
+implements(np.common_type)(
+    lambda *arrays: np.common_type(*(np.asarray(stand_in(a)) for a in arrays))
+)
 implements(np.can_cast)(lambda from_, to, casting="safe": np.can_cast(from_.dtype, to, casting))
 implements(np.finfo)(lambda dtype: np.finfo(dtype.dtype))
 implements(np.iinfo)(lambda int_type: np.iinfo(int_type.dtype))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from arrc.tracing.calls import call_library
+from arrc.tracing.graph import current
 from arrc.tracing.numpy.common import (
     along,
     axes_of,
@@ -20,14 +21,15 @@ from arrc.tracing.numpy.common import (
     real_only,
     replaced,
     required,
-    shape_atoms,
 )
 from arrc.tracing.numpy.creation import arange, full
 from arrc.tracing.registry import implements
 from arrc.tracing.values import (
-    size_value,
+    position,
     traced,
 )
+
+_NO_POINT = "a Fourier transform needs at least one point"
 
 
 def _resized(a: Any, axis: int, n: Any) -> Any:
@@ -49,7 +51,7 @@ def _transform(name: str, a: Any, n: Any, axis: Any, norm: Any) -> Any:
         n = a.shape[k]
     else:
         a = _resized(a, k, n)
-    a = required(a, n > 0, "a Fourier transform needs at least one point")
+    a = required(a, n > 0, _NO_POINT)
     result = along(partial(call_library, name, *[n] * (name == "irfft")), a, k)
     if norm in (None, "backward"):
         return result
@@ -64,6 +66,10 @@ def _along_one_axis(name: str) -> Callable[..., Any]:
     return transform
 
 
+def _is_minus_one(n: Any) -> bool:
+    return n is not None and bool(current().assumptions.example(position(n)) and n == -1)
+
+
 def _along_axes(name: str, default: Any) -> Callable[..., Any]:
     """A real transform is along the last of the axes, and complex ones are along the others."""
 
@@ -73,7 +79,7 @@ def _along_axes(name: str, default: Any) -> Callable[..., Any]:
         if s is not None and len(s) != len(axes):
             raise ValueError("`s` and `axes` must have one length")
         given = [None] * len(axes) if s is None else s
-        sizes = [a.shape[k] if n is not None and n == -1 else n for n, k in zip(given, axes)]
+        sizes = [a.shape[k] if _is_minus_one(n) else n for n, k in zip(given, axes)]
         names = [name.replace("r", "")] * (len(axes) - 1) + [name]
         for each, n, k in list(zip(names, sizes, axes))[:: 1 if name == "irfft" else -1]:
             a = _transform(each, a, n, k, norm)
@@ -83,9 +89,9 @@ def _along_axes(name: str, default: Any) -> Callable[..., Any]:
 
 
 for _name in ("fft", "ifft", "rfft", "irfft"):
-    implements(getattr(np.fft, _name))(_along_one_axis(_name))
-    implements(getattr(np.fft, f"{_name}2"))(_along_axes(_name, (-2, -1)))
-    implements(getattr(np.fft, f"{_name}n"))(_along_axes(_name, None))
+    implements(getattr(np.fft, _name), f"scipy.fft.{_name}")(_along_one_axis(_name))
+    implements(getattr(np.fft, f"{_name}2"), f"scipy.fft.{_name}2")(_along_axes(_name, (-2, -1)))
+    implements(getattr(np.fft, f"{_name}n"), f"scipy.fft.{_name}n")(_along_axes(_name, None))
 
 _OPPOSITE = {None: "forward", "backward": "forward", "forward": "backward"}
 
@@ -100,15 +106,15 @@ def ihfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
     return _transform("rfft", a, n, axis, _OPPOSITE.get(norm, norm)).conj()
 
 
-@implements(np.fft.fftfreq)
+@implements(np.fft.fftfreq, "scipy.fft.fftfreq")
 def fftfreq(n: Any, d: Any = 1.0) -> Any:
-    k = arange(size_value(*shape_atoms(n)))
+    k = required(arange(n), n > 0, _NO_POINT)
     return np.where(2 * k < n, k, k - n) * (1.0 / (n * d))
 
 
-@implements(np.fft.rfftfreq)
+@implements(np.fft.rfftfreq, "scipy.fft.rfftfreq")
 def rfftfreq(n: Any, d: Any = 1.0) -> Any:
-    return arange(size_value(*shape_atoms(n // 2 + 1))) * (1.0 / (n * d))
+    return required(arange(n // 2 + 1), n > 0, _NO_POINT) * (1.0 / (n * d))
 
 
 def _shift(direction: int) -> Callable[..., Any]:
@@ -120,5 +126,5 @@ def _shift(direction: int) -> Callable[..., Any]:
     return shifted
 
 
-implements(np.fft.fftshift)(_shift(1))
-implements(np.fft.ifftshift)(_shift(-1))
+implements(np.fft.fftshift, "scipy.fft.fftshift")(_shift(1))
+implements(np.fft.ifftshift, "scipy.fft.ifftshift")(_shift(-1))

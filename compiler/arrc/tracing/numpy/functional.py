@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import operator
 from functools import reduce
 from typing import Any
 
@@ -12,6 +14,7 @@ from arrc.tracing.numpy.common import (
     batched,
     converted,
     elementwise,
+    required,
     strong,
 )
 from arrc.tracing.numpy.creation import arange, full
@@ -30,7 +33,9 @@ def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any
     def on_line(line: Any) -> Any:
         return traced(callee(func1d)(line, *args, **kwargs))
 
-    result = batched(on_line, [1], np.moveaxis(a, k, -1))
+    lines = np.moveaxis(a, k, -1)
+    result = batched(on_line, [1], lines)
+    result = required(result, math.prod(lines.shape[:-1]) > 0, "the array has no line")
     new = range(a.ndim - 1, result.ndim)
     return np.moveaxis(result, tuple(new), tuple(range(k, k + len(new))))
 
@@ -62,12 +67,15 @@ def vectorized(self: Any, *args: Any) -> Any:
     if self.signature or self.excluded:
         raise TypeError("`signature` and `excluded` are not available; write a loop")
 
-    def on_elements(*elements: Any) -> Any:
-        results = callee(self.pyfunc)(*(x.item() for x in elements))
-        several = isinstance(results, tuple)
-        parts = results if several else (results,)
-        types = self.otypes or [traced(x).dtype for x in parts]
-        parts = tuple(map(converted, parts, types))
-        return parts if several else parts[0]
+    function, args = callee(self.pyfunc), tuple(map(strong, args))
 
-    return elementwise(on_elements, *args)
+    def on_elements(*elements: Any) -> Any:
+        """As in NumPy, a call on NumPy's scalars gives the types, and the others get Python's."""
+        results = function(*(x.item() for x in elements))
+        if not isinstance(results, tuple):
+            return converted(results, (self.otypes or [traced(function(*elements)).dtype])[0])
+        types = self.otypes or [traced(x).dtype for x in function(*elements)]
+        return tuple(map(converted, results, types))
+
+    some = bool(self.otypes) or reduce(operator.and_, (a.size > 0 for a in args))
+    return required(elementwise(on_elements, *args), some, "an empty array needs `otypes`")

@@ -55,7 +55,9 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     x = required(converted(x, int), minlength >= 0, "`minlength` cannot be negative")
     count = np.maximum(x.max(initial=-1) + 1, minlength)
     count = required(count, x.min(initial=0) >= 0, "`bincount` cannot count a negative number")
-    return _binned(count, x, None if weights is None else converted(weights, float), lambda k: k)
+    return _binned(
+        count, x, None if weights is None else converted(real_only(weights), float), lambda k: k
+    )
 
 
 @implements(np.histogram)
@@ -97,6 +99,8 @@ def histogramdd(
 ) -> Any:
     listed = isinstance(sample, list | tuple)
     columns = list(np.atleast_2d(traced(sample) if listed else traced(sample).T))
+    if not columns:
+        raise ValueError("the points have no coordinates")
     each = bins if is_sequence(bins) else [bins] * len(columns)
     ranges = [None] * len(columns) if range is None else range
     edges = [histogram_bin_edges(*given) for given in zip(columns, each, ranges, strict=True)]
@@ -105,7 +109,7 @@ def histogramdd(
     for x, e, n in zip(columns, edges, shape):
         flat = flat * n + np.minimum(np.searchsorted(e, x, "right") - 1, n - 1)
         inside, cells = inside & (e[0] <= x) & (x <= e[-1]), cells * n
-    weights = None if weights is None else converted(weights, float)
+    weights = None if weights is None else converted(real_only(weights), float)
     counts = _binned(cells, np.where(inside, flat, -1), weights, lambda k: k)
     counts = converted(counts, float).reshape(shape)
     if density:

@@ -91,7 +91,7 @@ def hstack(tup: Any, *, dtype: Any = None) -> Any:
     return concatenate(items, int(any(a.ndim > 1 for a in items)), dtype=dtype)
 
 
-@implements(np.vstack)
+@implements(np.vstack, "numpy.row_stack")
 def vstack(tup: Any, *, dtype: Any = None) -> Any:
     return concatenate(map(atleast_2d, tup), 0, dtype=dtype)
 

@@ -25,8 +25,10 @@ from arrc.tracing.numpy.common import (
     replaced,
     required,
     result_type,
+    strong,
 )
-from arrc.tracing.numpy.creation import eye, full
+from arrc.tracing.numpy.creation import arange, eye, full
+from arrc.tracing.ops.control import while_loop
 from arrc.tracing.registry import implements, refuses
 from arrc.tracing.values import (
     Complex,
@@ -108,7 +110,13 @@ def det(a: Any) -> Any:
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Any) -> Any:
-    return _SlogdetResult(*_on_squares("slogdet", real_only(a)))
+    if not isinstance(a := traced(a), Complex):
+        return _SlogdetResult(*_on_squares("slogdet", a))
+    logarithm = slogdet(_as_real(a)).logabsdet / 2
+    scale = np.exp(
+        np.where(np.isinf(logarithm), 0, logarithm) / converted(a.shape[-1], logarithm.dtype)
+    )
+    return _SlogdetResult(np.sign(det(a / scale[..., None, None])), logarithm)
 
 
 @implements(np.linalg.cholesky)
@@ -117,14 +125,13 @@ def cholesky(a: Any, /, *, upper: bool = False) -> Any:
         return cholesky(_matrix(a).mT).mT
     if isinstance(a := traced(a), Complex):
         return _through_real(cholesky, a)
-    return _unless_nan(
-        _on_squares("cholesky", a), "the matrix is not positive definite", np.tril(a)
-    )
+    return _unless_nan(_on_squares("cholesky", a), "the matrix is not positive definite")
 
 
 @implements("scipy.linalg.solve_triangular")
 def solve_triangular(a: Any, b: Any, *, lower: bool = False) -> Any:
-    a, b = _floating(_square(a), b)
+    dtype = result_type(strong(a), strong(b), np.float32(0))
+    a, b = converted(_square(a), dtype), converted(b, dtype)
     if a.ndim > 2 or b.ndim > 2:
         raise ValueError("it takes one matrix; use `np.linalg.solve` for several")
     a = required(a, np.all(np.diag(a) != 0), _SINGULAR)
@@ -139,24 +146,46 @@ def matrix_power(a: Any, n: Any) -> Any:
     result = a = _square(a) if n >= 0 else inv(a)
     for bit in bin(abs(n))[3:]:
         result = result @ result @ a if bit == "1" else result @ result
-    return result if n else np.full_like(a, eye(a.shape[-1]))
+    return result if n else np.where(True, eye(a.shape[-1], dtype=a.dtype), a)
 
 
-def _lower(a: Any, UPLO: str) -> Any:
+def _symmetric(a: Any, UPLO: str) -> Any:
+    """A real matrix whose lower triangle has the eigenvalues: each twice, if `a` is complex."""
     one_of("UPLO", UPLO.upper(), "L", "U")
-    return traced(a) if UPLO.upper() == "L" else _matrix(a).mT
+    a = np.tril(_matrix(a) if UPLO.upper() == "L" else _matrix(a).mT.conj())
+    a = required(a, np.isfinite(a).all(), "the matrix must be finite")
+    return _as_real(Complex(a.real, np.tril(a.imag, -1))) if isinstance(a, Complex) else a
+
+
+def _independent_half(values: Any, vectors: Any) -> tuple[Any, Any]:
+    """Each complex eigenvector `z` has come with `1j * z`. Gram-Schmidt with pivoting picks one."""
+    n, rows = values.size // 2, vectors.T
+
+    def pick(state: Any) -> Any:
+        k, picked, basis, rest = state
+        sizes = vector_norm(rest, axis=1)
+        z, now = rest[sizes.argmax()] / sizes.max(), arange(n) == k
+        rest = rest - np.outer(rest @ z.conj(), z)
+        return k + 1, np.where(now, sizes.argmax(), picked), np.where(now[:, None], z, basis), rest
+
+    candidates = Complex(rows[:, ::2], rows[:, 1::2])
+    start = 0, full(n, 0), full((n, candidates.shape[1]), 0, candidates.dtype), candidates
+    _, picked, basis, _ = while_loop(lambda state: state[0] < n, pick, start)
+    return values[::2].copy(), basis[picked.argsort()].T
 
 
 @implements(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> Any:
-    return _EighResult(*_on_squares("eigh", real_only(_lower(a, UPLO))))
+    found = _on_squares("eigh", _symmetric(a, UPLO))
+    if isinstance(traced(a), Complex):
+        found = batched(_independent_half, [1, 2], *found)
+    return _EighResult(*found)
 
 
 @implements(np.linalg.eigvalsh)
 def eigvalsh(a: Any, UPLO: str = "L") -> Any:
-    if isinstance(a := _lower(a, UPLO), Complex):
-        return eigvalsh(_as_real(Complex(a.real, np.tril(a.imag, -1))))[..., ::2].copy()
-    return _on_squares("eigvalsh", a)
+    values = _on_squares("eigvalsh", _symmetric(a, UPLO))
+    return values[..., ::2].copy() if isinstance(traced(a), Complex) else values
 
 
 refuses(np.linalg.eig, np.linalg.eigvals, instead="for a symmetric matrix, use `np.linalg.eigh`")
@@ -245,14 +274,18 @@ def pinv(a: Any, rcond: Any = None, *, rtol: Any = 1e-15) -> Any:
 
 @implements(np.linalg.lstsq)
 def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
-    a, b = _floating(real_only(a), real_only(b))
+    a, b = _floating(a, b)
     if a.ndim != 2 or b.ndim not in (1, 2):
         raise ValueError("it takes a matrix, and a vector or a matrix")
     eps = np.finfo(a.dtype).eps
     ratio = _noise(a) if rcond is None else np.where(traced(rcond) < 0, eps, rcond)
-    u, s, vt = svd(a, full_matrices=False)
-    x, rank = (vt.T * _reciprocals(s, ratio)) @ (u.T @ b), _significant(s, ratio).sum(dtype="i4")
-    residuals = np.atleast_1d(((b - a @ x) ** 2).sum(0))
+    if isinstance(a, Complex):
+        x, s = pinv(a, ratio) @ b, svdvals(a)
+    else:
+        u, s, vt = svd(a, full_matrices=False)
+        x = vt.T @ ((u.T @ b).T * _reciprocals(s, ratio)).T
+    rank = _significant(s, ratio).sum(dtype="i4")
+    residuals = np.atleast_1d((abs(b - a @ x) ** 2).sum(0))
     overdetermined = (rank == a.shape[1]) & (a.shape[0] > a.shape[1])
     return x, residuals[: residuals.size * overdetermined], rank, s
 

@@ -12,6 +12,7 @@ import numpy as np
 from arrc.tracing.calls import call_library
 from arrc.tracing.numpy.common import (
     along,
+    axis_of,
     converted,
     elementwise,
     gathered,
@@ -19,11 +20,13 @@ from arrc.tracing.numpy.common import (
     real_only,
     required,
     result_type,
+    stand_in,
     strong,
 )
 from arrc.tracing.numpy.creation import arange, full
 from arrc.tracing.registry import implements
 from arrc.tracing.values import (
+    Complex,
     traced,
 )
 
@@ -40,13 +43,18 @@ def _by_library(name: str, a: Any, axis: Any) -> Any:
 @implements(np.sort)
 def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     _check_kind(kind)
+    if isinstance(a := traced(a), Complex):
+        return np.take_along_axis(a, argsort(a, axis), axis)
     return _by_library("sort", a, axis)
 
 
 @implements(np.argsort, method="argsort")
 def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     _check_kind(kind)
-    return _by_library("argsort", np.atleast_1d(traced(a)), axis)
+    if isinstance(a := np.atleast_1d(traced(a)), Complex):
+        a, axis = (a.ravel(), 0) if axis is None else (a, axis)
+        return lexsort((a.imag, a.real, 2 * np.isnan(a.real) + np.isnan(a.imag)), axis)
+    return _by_library("argsort", a, axis)
 
 
 @implements(method="sort")
@@ -72,9 +80,14 @@ def partition_in_place(a: Any, kth: Any, axis: Any = -1) -> None:
     a[...] = sort(_with_rank(a, kth, axis), operator.index(axis))
 
 
+implements(np.sort_complex)(lambda a: converted(sort(a), np.sort_complex(stand_in(a)).dtype))
+
+
 @implements(np.lexsort)
 def lexsort(keys: Any, axis: Any = -1) -> Any:
-    first, *rest = map(traced, keys)
+    if not (keys := list(map(traced, keys))):
+        raise ValueError("there is nothing to sort by")
+    first, *rest = keys
     order = argsort(first, axis)
     for key in rest:
         key = required(key, key.size == first.size, "the keys must have one shape")
@@ -113,7 +126,7 @@ def unique(
     equal_nan: bool = True,
 ) -> Any:
     a = real_only(ar)
-    whole = axis is None or a.ndim == 1
+    whole = axis is None or axis_of(axis, a.ndim) == a.ndim - 1 == 0
     items = a.ravel() if whole else np.moveaxis(a, axis, 0)
     if whole and equal_nan and not (return_index or return_inverse):
         return call_library("unique_counts" if return_counts else "unique", items)

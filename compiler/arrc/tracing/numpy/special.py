@@ -160,7 +160,7 @@ def softmax(x: Any, axis: Any = None) -> Any:
 def log_softmax(x: Any, axis: Any = None) -> Any:
     x = real_only(x)
     top = x.max(axis, keepdims=True)
-    shifted = x - np.where(np.isfinite(top), top, 0)
+    shifted = x - np.where(np.isfinite(top), top, top.dtype.type(0))
     return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
 
 

@@ -16,6 +16,7 @@ from arrc.tracing.numpy.common import (
     elementwise,
     is_weak,
     kind_of,
+    one_of,
     partwise,
     result_type,
     strong,
@@ -107,6 +108,7 @@ def clip(
 def rounded(a: Any, decimals: Any = 0) -> Any:
     a, decimals = strong(a), int(decimals)
     if a.dtype == bool:
+        one_of("decimals", decimals, 0)
         return np.rint(a)
     if a.dtype.kind != "f" and decimals >= 0:
         return a.copy()
