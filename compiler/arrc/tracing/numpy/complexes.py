@@ -55,6 +55,14 @@ def _divide(a: Any, b: Any) -> Any:
     return Complex((x + y * ratio) * scale, np.where(wide, y - x * ratio, x * ratio - y) * scale)
 
 
+def _absolute(z: Any) -> Any:
+    """NumPy's own formula, which vectorises where a call of `hypot` does not."""
+    x, y = abs(z.real), abs(z.imag)
+    large, small = np.maximum(x, y), np.minimum(x, y)
+    ratio = small / np.where(large == 0, 1, large)
+    return np.where(np.isinf(x) | np.isinf(y), np.inf, large * np.sqrt(1 + ratio * ratio))
+
+
 def _exp(z: Any) -> Complex:
     size = np.exp(z.real)
     return Complex(size * np.cos(z.imag), np.where(z.imag == 0, z.imag, size * np.sin(z.imag)))
@@ -162,7 +170,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "negative": lambda z: Complex(-z.real, -z.imag),
     "positive": lambda z: z,
     "conjugate": lambda z: Complex(z.real, -z.imag),
-    "absolute": lambda z: np.hypot(z.real, z.imag),
+    "absolute": _absolute,
     "sign": lambda z: np.where(z == 0, z, z / abs(z)),
     "rint": lambda z: Complex(np.rint(z.real), np.rint(z.imag)),
     "exp": _exp,
