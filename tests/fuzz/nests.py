@@ -130,6 +130,9 @@ def ragged(w):
         f"{t}.i64 x * reduce {first} row - reduce {second} row",
     ]
     nest = f"(map (\\(i, x) -> {ends} let row = {row} in {w.pick(results)}) {items})"
+    if w.chance(30):
+        again = nest.replace("let row = ", "let row = map (+ last[i]) ")
+        nest = f"(loop last = replicate {rows} 1{t} for _round < k - 1 do sized {rows} {again})"
     return _finished(w, t, (rows,), nest)
 
 

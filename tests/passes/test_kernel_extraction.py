@@ -201,6 +201,16 @@ def test_rows_that_a_loop_updates_are_interleaved(step, is_interleaved):
     assert any("interleaved" in str(rule) for rule, _ in remarks) == is_interleaved
 
 
+def test_rows_are_measured_before_a_loop_if_it_runs(gpu_backend):
+    source = """entry main [n] (steps: i64) (ends: [n]i64) (data: []i64) =
+      loop xs = ends for _outer < 2 do loop xs for _inner < steps do
+        map2 (\\x end -> x + i64.sum (map (^ x) data[:end])) xs ends"""
+    run, data = runner(source, gpu_backend), np.arange(5000)
+    for ends in (np.array([1, 0, 5000]), np.array([1, 0, 5])):
+        assert run(3, ends, data).device_reads == run(1, ends, data).device_reads
+    run(0, np.array([9999]), data)
+
+
 def test_a_reduction_stays_on_the_device_until_it_is_read():
     function = optimised(ON_A_MATRIX + "i64.sum (flatten a)", MATRIX, gpu=True, after="kernels")
     *_, reduction, read = function.body.statements

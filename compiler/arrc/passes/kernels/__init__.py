@@ -17,7 +17,7 @@ from arrc.passes.expand import expand, with_body, with_statements
 from arrc.passes.kernels.arrays import Fills
 from arrc.passes.kernels.nests import emit_joined
 from arrc.passes.kernels.rows import takes_rows, without_rows
-from arrc.passes.kernels.versions import emit_versions
+from arrc.passes.kernels.versions import emit_after_tests, emit_versions
 from arrc.passes.remarks import remark
 
 
@@ -40,16 +40,20 @@ def kernels(function: ir.Function, gpu: bool, in_kernel: bool = False) -> ir.Fun
             emit_joined(builder, statement, fills)
 
     body = expand(function.body, shape)
-    return with_body(function, _launches(body, fills) if gpu and not in_kernel else body)
+    return with_body(function, _launches(body, fills, set()) if gpu and not in_kernel else body)
 
 
-def _launches(body: ir.Body, fills: Fills) -> ir.Body:
-    """Prepares the parallel operations that the host starts on a GPU."""
+def _launches(body: ir.Body, fills: Fills, tests: set[ir.Statement]) -> ir.Body:
+    """Prepares the kernels that the host starts on a GPU. `tests` gains what chooses versions."""
     builder = Builder()
     for statement in body.statements:
         builder.span, op = statement.span, statement.op
         if not isinstance(op, ir.Parallel):
-            builder.statements.append(map_bodies(statement, lambda b: _launches(b, fills)))
+            statement = map_bodies(statement, lambda inner: _launches(inner, fills, tests))
+            if isinstance(statement.op, ir.Loop):
+                emit_after_tests(builder, statement, statement.op, tests)
+            else:
+                builder.statements.append(statement)
             continue
         on_device = {
             result: Var(Array(result.scalar, ()), result.name)
@@ -59,7 +63,7 @@ def _launches(body: ir.Body, fills: Fills) -> ir.Body:
             if not result.is_array
         }
         results = tuple(on_device.get(result, result) for result in statement.results)
-        emit_versions(builder, ir.Statement(results, op, statement.span), op, fills)
+        tests.update(emit_versions(builder, ir.Statement(results, op, statement.span), op, fills))
         for result, array in on_device.items():
             remark("a reduction's result stays on the device", statement.span)
             builder.add([result], ir.Index(array, ()))

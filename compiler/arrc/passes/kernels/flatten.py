@@ -95,7 +95,7 @@ class Flattening(Distribution, FoldingBuilder):
         return self.body([Var(I64)], lambda i: values(self.inline(length, [i])[0]))
 
     def measure(self, inner: ir.Parallel) -> None:
-        """Emits the test, which all that has been emitted so far goes before, and the searches."""
+        """Makes the test, from all that is emitted so far. If it holds, it finds the rows too."""
         self.length, (count,) = inner.space[0], self.op.space
         too_many = Const(I64, thresholds.MOST_STORED + 1)
         body = self.of_rows(lambda length: [self.apply(MIN, length, too_many)] * 2)
@@ -111,11 +111,11 @@ class Flattening(Distribution, FoldingBuilder):
             pays = self.apply(AND, pays, self.apply(OR, skewed, few))
         enough = self.apply(LE, Const(I64, thresholds.FEWEST_FLATTENED), self.total)
         pays = self.all([pays, enough, self.apply(LT, self.total, too_many)])
-        self._test, self.statements = ir.Body((), tuple(self.statements), (pays,)), []
-
         self.forget_checks()  # The test has made them.
         sums = ir.Scan(operator_of(ADD, I64), (ZERO,))
-        (self.ends,) = self.parallel([count], self.of_rows(lambda length: [length]), [sums])
+        (self.ends,) = self.parallel(
+            [self.select(pays, count, ZERO)], self.of_rows(lambda length: [length]), [sums]
+        )
         last, last_row = self.minus(self.total, ONE), self.minus(count, ONE)
 
         def first_row(warp: Var) -> list[Atom]:
@@ -123,8 +123,9 @@ class Flattening(Distribution, FoldingBuilder):
             return [self.search(element, ZERO, last_row)]
 
         warps = self.plus(self.apply(ASHR, last, _WARP_BITS), Const(I64, 2))
-        (self.first_rows,) = self.tabulate([warps], first_row)
+        (self.first_rows,) = self.tabulate([self.select(pays, warps, ZERO)], first_row)
         self.ends.name, self.first_rows.name = "ends", "first_rows"
+        self._test, self.statements = ir.Body((), tuple(self.statements), (pays,)), []
 
     def search(self, element: Atom, low: Atom, high: Atom) -> Atom:
         """The row of an element, which is one of `low` to `high`."""

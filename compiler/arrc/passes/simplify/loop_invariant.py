@@ -16,6 +16,7 @@ from functools import reduce
 
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.effects import Effect, effects, may_fail, prints
+from arrc.ir.builder import Builder
 from arrc.ir.prims import AND, LT, NOT, OR
 from arrc.ir.traverse import bodies_of, free_vars, renamed, walk
 from arrc.ir.types import TRUE, ZERO, Atom, Const, Var
@@ -52,18 +53,18 @@ def hoist_invariant_work(op: ir.Loop | ir.Parallel, ctx: Context) -> Rewrite:
     """Unless it is harmless, the work is done only if the body will run at least once."""
     if not any(_is_heavy(statement.op) for statement in op.body.statements):
         return None
-    invariant = _invariant(op)
+    invariant = invariant_statements(op)
     moved = [s for s in invariant if _is_heavy(s.op) and s.results and ctx.is_stable(*s.results)]
     if not moved:
         return None
     results = tuple(result for statement in moved for result in statement.results)
-    work = renamed(ir.Body((), _needed(invariant, moved), results))
+    work = renamed(ir.Body((), with_dependencies(invariant, moved), results))
     runs = _runs_at_all(op, ctx)
     if runs == TRUE or _is_harmless(work, op.body, ctx):
         ctx.statements += work.statements
         values: Sequence[Atom] = work.results
     else:
-        values = ctx.branch(runs, work, ctx.body((), lambda: [_dummy(r, ctx) for r in results]))
+        values = ctx.branch(runs, work, ctx.body((), lambda: [dummy(r, ctx) for r in results]))
     hoisted = dict(zip(results, values))
     with ctx.nested() as statements:
         for statement in op.body.statements:
@@ -88,7 +89,7 @@ def _is_step(op: ir.Op) -> bool:
     return isinstance(op, ir.Apply) and op.prim.cost == 1
 
 
-def _invariant(op: ir.Loop | ir.Parallel) -> list[ir.Statement]:
+def invariant_statements(op: ir.Loop | ir.Parallel) -> list[ir.Statement]:
     """What is the same in every iteration, and cannot rely on an assertion that is not."""
     varying, found = set(op.body.params), []
     if isinstance(op, ir.Parallel):
@@ -103,7 +104,7 @@ def _invariant(op: ir.Loop | ir.Parallel) -> list[ir.Statement]:
     return found
 
 
-def _needed(
+def with_dependencies(
     statements: Sequence[ir.Statement], wanted: Sequence[ir.Statement]
 ) -> tuple[ir.Statement, ...]:
     """The wanted statements, with those that they use and the assertions before them."""
@@ -129,7 +130,7 @@ def _runs_at_all(op: ir.Loop | ir.Parallel, ctx: Context) -> Atom:
     return reduce(lambda a, b: ctx.apply(AND, a, b), tests) if tests else TRUE
 
 
-def _dummy(like: Var, ctx: Context) -> Atom:
+def dummy(like: Var, ctx: Builder) -> Atom:
     if like.is_array:
         return ctx.emit(ir.Blank(like.scalar, (ZERO,) * len(like.shape)))
     return Const(like.scalar, 0)
