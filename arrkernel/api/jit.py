@@ -247,18 +247,21 @@ def jit(
     disable: str | Iterable[str] = (),
     static_argnames: str | Iterable[str] = (),
     *,
+    fastmath: bool = False,
     array_sharing: bool = True,
     scalar_sharing: bool = True,
     floating: bool = True,
 ) -> Any:
     """Compiles a function that is written with NumPy or `ops`, when it is called with new types.
 
-    `backend` and `disable` are those of `compile`. The parameters in `static_argnames` reach the
-    function as they are, and each of their values gets code of its own. The other options switch
-    off the sharing of values that are used twice, and the floating of array work out of lambdas.
+    `backend`, `disable` and `fastmath` are those of `compile`. The parameters in `static_argnames`
+    reach the function as they are, and each of their values gets code of its own. The other options
+    switch off the sharing of values that are used twice, and the floating of array work out of
+    lambdas.
     """
     static = (static_argnames,) if isinstance(static_argnames, str) else tuple(static_argnames)
-    target, options = Target.of(backend, disable), Options(array_sharing, scalar_sharing, floating)
+    target = Target.of(backend, disable, fastmath)
+    options = Options(array_sharing, scalar_sharing, floating)
 
     def decorate(function: Callable[..., Any]) -> Jitted:
         if not callable(function):

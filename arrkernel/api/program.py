@@ -213,20 +213,27 @@ def _unpickle_program(
     return Program(dict(zip(names, unpack(code, values))), target, build_or_reuse)
 
 
-def compile(source: str, backend: str = "auto", disable: str | Iterable[str] = ()) -> Program:
+def compile(
+    source: str, backend: str = "auto", disable: str | Iterable[str] = (), *, fastmath: bool = False
+) -> Program:
     """Checks Futhark source and compiles its entry points. Imports start at the current folder.
 
     `backend` is `auto`, `cuda`, `cpu`, `cuda-emu` or `interp`; `disable` names passes to leave out.
+    `fastmath` trades the last digits of floats for speed, as in Numba.
     """
     if not isinstance(source, str):
         raise TypeError(
             f"the source must be a str, not {type(source).__name__}; `load` reads files"
         )
-    return _program(Source("<source>", source), Path.cwd(), Target.of(backend, disable))
+    return _program(Source("<source>", source), Path.cwd(), Target.of(backend, disable, fastmath))
 
 
 def load(
-    path: str | os.PathLike[str], backend: str = "auto", disable: str | Iterable[str] = ()
+    path: str | os.PathLike[str],
+    backend: str = "auto",
+    disable: str | Iterable[str] = (),
+    *,
+    fastmath: bool = False,
 ) -> Program:
     """As `compile`, for a `.fut` file. Imports start at its folder.
 
@@ -234,7 +241,7 @@ def load(
     """
     file = Path(path).expanduser()
     source = Source(str(file), read_text(file), tuning=tuple(_tuning(Path(f"{file}.tuning"))))
-    return _program(source, file.parent, Target.of(backend, disable))
+    return _program(source, file.parent, Target.of(backend, disable, fastmath))
 
 
 def _tuning(file: Path) -> Iterator[tuple[str, int]]:

@@ -29,15 +29,20 @@ Build: TypeAlias = Callable[[Function, str, tuple[str, ...]], Executable]
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """A back end and the passes to skip. A pickle keeps `requested`, so `auto` is resolved anew."""
+    """A back end and what is disabled. A pickle keeps `requested`, so `auto` is resolved anew."""
 
     requested: str
     backend: str
     disable: tuple[str, ...]
 
     @staticmethod
-    def of(backend: str = "auto", disable: str | Iterable[str] = ()) -> Target:
+    def of(
+        backend: str = "auto", disable: str | Iterable[str] = (), fastmath: bool = False
+    ) -> Target:
+        if fastmath not in (True, False):
+            raise TypeError(f"`fastmath` must be True or False, not {fastmath!r}")
         names = disable.replace(",", " ").split() if isinstance(disable, str) else list(disable)
+        names += [pipeline.STRICT_MATH] if fastmath else []
         pipeline.check_names(names)
         return Target(backend, driver.resolve_backend(backend), tuple(sorted(set(names))))
 

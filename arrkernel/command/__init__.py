@@ -42,6 +42,9 @@ def _parser() -> argparse.ArgumentParser:
     target = argparse.ArgumentParser(add_help=False)
     target.add_argument("--backend", choices=driver.BACKENDS, default="auto")
     target.add_argument("--disable", action="append", default=[], metavar="PASS[,PASS]")
+    target.add_argument(
+        "--fast-math", action="store_true", help="trade the last digits of floats for speed"
+    )
 
     run = commands.add_parser(
         "run", parents=[target], help="call an entry point on the values in standard input"
@@ -80,7 +83,9 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(options: argparse.Namespace) -> int:
-    program = arrkernel.load(options.file, options.backend, ",".join(options.disable))
+    program = arrkernel.load(
+        options.file, options.backend, ",".join(options.disable), fastmath=options.fast_math
+    )
     if options.entry not in program:
         raise ValueError(f"{options.file} defines no `{options.entry}`; name a function with -e")
     function = program[options.entry]
@@ -96,7 +101,7 @@ def _run(options: argparse.Namespace) -> int:
 
 
 def _test(options: argparse.Namespace) -> int:
-    target = Target.of(options.backend, ",".join(options.disable))
+    target = Target.of(options.backend, ",".join(options.disable), options.fast_math)
     passed = failed = skipped = skipped_cases = 0
     for path in list(_programs(options.paths)):
         try:

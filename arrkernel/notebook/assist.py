@@ -60,7 +60,7 @@ def locate(cell: str, cursor: int, futhark_by_default: bool) -> Place | None:
     if line_magic is None:
         return None
     line, cursor = cell[line_magic.end() :].partition("\n")[0], cursor - line_magic.end()
-    in_flags = re.search(r"(--[a-z]*|--(backend|show|after|disable)\s+\S*)$", line[:cursor])
+    in_flags = re.search(r"(--[a-z-]*|--(backend|show|after|disable)\s+\S*)$", line[:cursor])
     return Place(line, cursor, in_flags is not None)
 
 

@@ -21,11 +21,11 @@ CHOICES: dict[str, tuple[str, ...] | None] = {
     "-i": None,
     "-o": None,
 }
-SWITCHES = ("--stats", "--profile", "--check")
+SWITCHES = ("--fast-math", "--stats", "--profile", "--check")
 
 _COMMENT = re.compile(r"(?:^|\s)(?:#|--(?:\s|$)).*")
 _LEADING_FLAGS = re.compile(
-    r"(?:\s*(?:--(?:stats|profile|check)\b|--[a-z]+[=\s]+\S+|-i\s+[a-zA-Z_][\w',]*(?=\s+\S)))*"
+    r"(?:\s*(?:--(?:fast-math|stats|profile|check)\b|--[a-z]+[=\s]+\S+|-i\s+[a-zA-Z_][\w',]*(?=\s+\S)))*"
 )
 
 
@@ -37,6 +37,7 @@ class Flags:
     show: list[str] = field(default_factory=list)
     after: str | None = None
     disable: list[str] = field(default_factory=list)
+    fast_math: bool = False
     stats: bool = False
     profile: bool = False
     check: bool = False
@@ -76,6 +77,9 @@ def _parser() -> _Parser:
         help=f"show it (by default, ir) after this pass: {passes}",
     )
     parser.add_list("--disable", "PASS", f"compile without these: {', '.join(pipeline.OPTIONAL)}")
+    parser.add_argument(
+        "--fast-math", action="store_true", help="trade the last digits of floats for speed"
+    )
     parser.add_argument(
         "--stats", action="store_true", help="show times, kernels, device reads and memory"
     )

@@ -29,7 +29,7 @@ class Session:
     def run(self, code: str, flags: Flags, local_names: Mapping[str, Any] = {}) -> Outcome:
         """Runs one cell. If that raises, the session and the namespace are as they were."""
         self.forget_rebound()
-        target = Target.of(flags.backend, flags.disable)
+        target = Target.of(flags.backend, flags.disable, flags.fast_math)
         host = PythonHost(self.names, self.scope, local_names, flags.inputs, target.leaf_reader)
         source = self._sources.setdefault(code, CellSource("cell", code))
         source.rename("cell")

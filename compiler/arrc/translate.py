@@ -30,7 +30,7 @@ from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
 from arrc.ir.fingerprint import fingerprint
 from arrc.ir.traverse import callees
-from arrc.passes.pipeline import optimise
+from arrc.passes.pipeline import STRICT_MATH, optimise
 from arrc.runtime import cache
 from arrc.runtime.device import Device
 from arrc.runtime.jit import Library
@@ -113,7 +113,7 @@ def translate(
         return optimise(staged, gpu, disable, in_kernel=caller is Caller.THREAD)
 
     unit = Unit(function, caller, optimised, _base(function, caller))
-    unit.is_profiled = profiled
+    unit.is_profiled, unit.fast_math = profiled, STRICT_MATH in disable
     if not gpu:
         module = Module()
         emitter = (

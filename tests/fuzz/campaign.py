@@ -13,7 +13,7 @@ from dataclasses import replace
 
 import hypothesis
 
-from arrc.passes.pipeline import OPTIONAL
+from arrc.passes.pipeline import OPTIONAL, STRICT_MATH
 from fuzz.compare import PASSES_OF, Fault, Outcome, compare
 from fuzz.marks import shrink
 from fuzz.programs import cases
@@ -43,7 +43,7 @@ def _batch(seed, library, nested):
         database=None,
         deadline=None,
     )
-    @hypothesis.given(cases(OPTIONAL, library=library, nested=nested))
+    @hypothesis.given(cases((*OPTIONAL, STRICT_MATH), library=library, nested=nested))
     def collect(case):
         batch.append(case)
 

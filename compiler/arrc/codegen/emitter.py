@@ -46,6 +46,7 @@ class Emitter(ABC):
 
     def __init__(self, unit: Unit, scalars: Scalars, status: Value) -> None:
         self.unit, self.scalars, self.code = unit, scalars, scalars.code
+        scalars.fast_math = unit.fast_math
         self.status = Record(self.code, status)
         self.abandon = self.code.label()
         self.held: dict[Var, Held] = {}

@@ -347,14 +347,21 @@ class Code:
         instruction = "trunc" if bits(element) < bits(value.type) else widen
         return self.cast(instruction, value, value.like(element))
 
-    def call(self, callee: str | Value, result: str, *args: Operand, attributes: str = "") -> Value:
+    def call(
+        self,
+        callee: str | Value,
+        result: str,
+        *args: Operand,
+        attributes: str = "",
+        flags: str = "",
+    ) -> Value:
         """Calls a function by name, declaring it if need be, or through a pointer."""
         values = [self.operand(arg) for arg in args]
         if isinstance(callee, str) and callee not in self.module.declarations:
             types = ", ".join(value.type for value in values)
             self.module.declarations[callee] = f"declare {result} @{callee}({types}) {attributes}"
         target = f"@{callee}" if isinstance(callee, str) else callee.ref
-        text = f"call {result} {target}({', '.join(map(str, values))})"
+        text = f"call {flags and f'{flags} '}{result} {target}({', '.join(map(str, values))})"
         if result != VOID:
             return self.emit(result, text)
         self.line(text)

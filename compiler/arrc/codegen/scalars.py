@@ -13,11 +13,15 @@ from functools import partial
 from arrc.codegen.llvm import BIT, BYTE, DOUBLE, FLOAT, INT, Code, Value, mangled, split
 from arrc.ir import prims
 from arrc.ir.prims import Prim
-from arrc.ir.types import BOOL, F16, F64, Const, Scalar
+from arrc.ir.types import BOOL, F16, F32, F64, Const, Scalar
 
 # Library functions that are single instructions, or nearly.
 _INTRINSICS = {name: name for name in ("sqrt", "fabs", "floor", "ceil", "trunc", "rint", "fma")}
 _INTRINSICS |= {"copysign": "copysign", "fmin": "minnum", "fmax": "maxnum"}
+
+# Never `nnan` or `ninf`: they make poison, which could reach a bounds check.
+_FAST_MATH = "reassoc arcp nsz afn contract"
+_RELAXED = {prims.ADD: "fadd", prims.SUB: "fsub", prims.MUL: "fmul", prims.DIV: "fdiv"}
 
 
 def register_type(t: Scalar) -> str:
@@ -31,7 +35,13 @@ def memory_type(t: Scalar) -> str:
 
 
 class Scalars:
-    """Emits primitives into `code`. Targets override `library` and the two f16 conversions."""
+    """Emits primitives into `code`. Targets override `library` and the two f16 conversions.
+
+    `fast_math` relaxes the program's own arithmetic. The code that implements a primitive, such as
+    a polynomial or a division of integers by way of floats, relies on rounding and stays strict.
+    """
+
+    fast_math = False
 
     def __init__(self, code: Code) -> None:
         self.code = code
@@ -82,6 +92,8 @@ class Scalars:
     def apply(self, prim: Prim, t: Scalar, result: Scalar, args: Sequence[Value]) -> Value:
         """`prim` at the overload `t`, on operands that all have the same number of lanes."""
         a, b = args[0], args[min(1, len(args) - 1)]
+        if self.fast_math and t in (F32, F64) and (prim in _RELAXED or prim is prims.SQRT):
+            return self.relaxed(prim, *args)
         match prim:
             case prims.SELECT:
                 return self.code.select(*args)
@@ -103,6 +115,11 @@ class Scalars:
         if t.is_float:
             return self.rounded(self._on_floats(prim, t, args), result)
         return self._on_integers(prim, t, a, b)
+
+    def relaxed(self, prim: Prim, a: Value, *others: Value) -> Value:
+        if prim is prims.SQRT:
+            return self.code.call(f"llvm.sqrt.{mangled(a.type)}", a.type, a, flags=_FAST_MATH)
+        return self.code.binary(f"{_RELAXED[prim]} {_FAST_MATH}", a, *others)
 
     def rounded(self, value: Value, t: Scalar) -> Value:
         return self.from_half(self.to_half(value)) if t is F16 else value

@@ -99,6 +99,7 @@ class Unit:
     """`function` is the optimised form of `staged`, and `name` its symbol."""
 
     is_profiled = False
+    fast_math = False
 
     def __init__(
         self, staged: ir.Function, caller: Caller, optimise: Optimiser, base: int = 0

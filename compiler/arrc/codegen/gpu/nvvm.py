@@ -6,8 +6,13 @@ from arrc.codegen.gpu.machine import Machine
 from arrc.codegen.gpu.tuning import BLOCK, PAUSE_NANOSECONDS, WARP
 from arrc.codegen.llvm import DOUBLE, FLOAT, INT, POINTER, VOID, Listing, Module, Value
 from arrc.codegen.scalars import Scalars
+from arrc.ir import prims
 
 _SHARED = "[0 x i8] addrspace(3)*"
+_APPROXIMATE = {
+    prims.DIV: '"div.full.f32 $0, $1, $2;", "=f,f,f"',
+    prims.SQRT: '"sqrt.approx.f32 $0, $1;", "=f,f"',
+}
 
 
 def _ptx_float(value: Value) -> tuple[str, str]:
@@ -19,6 +24,13 @@ class CudaScalars(Scalars):
     def library(self, name: str, *args: Value) -> Value:
         type = args[0].type
         return self.code.call(f"__nv_{name}{'f' * (type == FLOAT)}", type, *args)
+
+    def relaxed(self, prim: prims.Prim, a: Value, *others: Value) -> Value:
+        """Only floats have approximate instructions, which NVVM does not choose by itself."""
+        if a.type == FLOAT and prim in _APPROXIMATE:
+            operands = ", ".join(map(str, (a, *others)))
+            return self.code.emit(FLOAT, f"call float asm {_APPROXIMATE[prim]}({operands})")
+        return self.library("sqrt", a) if prim is prims.SQRT else super().relaxed(prim, a, *others)
 
     def from_half(self, raw: Value) -> Value:
         return self.code.emit(FLOAT, f'call float asm "cvt.f32.f16 $0, $1;", "=f,h"({raw})')
