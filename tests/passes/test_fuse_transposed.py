@@ -94,7 +94,7 @@ def test_compiled_bands(small_matrices):
 def test_a_large_matrix_takes_the_banded_version():
 
     main, random = arrkernel.compile(BOTH, "cpu").main, np.random.default_rng(0)
-    for n, m in [(100, 200), (1031, 1033)]:
+    for n, m in [(100, 200), (2051, 2053)]:
         matrix, p, r = (random.integers(-9, 9, shape) for shape in ((n, m), m, n))
         down, along = main(matrix, p, r)
         np.testing.assert_array_equal(down, r @ matrix)

@@ -33,7 +33,7 @@ from arrc.passes.remarks import remark
 
 # A smaller matrix stays in the cache between the nests. A row must fill vectors many times, and
 # fit in a core's cache beside its totals.
-MIN_MATRIX_BYTES = 8 << 20
+MIN_MATRIX_BYTES = 32 << 20
 MIN_ROW_BYTES, MAX_ROW_BYTES = 1 << 10, 256 << 10
 # The totals have a row for each band, so bands must be few beside the matrix, yet occupy threads.
 MIN_BAND, MIN_BANDS, MAX_BANDS = 32, 4, 128
