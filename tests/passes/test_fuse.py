@@ -14,7 +14,6 @@ PRELUDE = """
 def costly (v: i64) = i64.f64 (f64.exp (f64.sin (f64.i64 v)) * 100)
 def times [p] [q] [r] (left: [p][q]i64) (right: [q][r]i64) =
   map (\\row -> map (\\column -> i64.sum (map2 (*) row column)) (transpose right)) left
-def iterated (v: i64) = loop v for i < v % 9 do 3 * v + i
 def smooth [k] (vs: [k]i64) =
   tabulate k (\\i -> vs[i64.max 0 (i - 1)] + vs[i] + vs[i64.min (k - 1) (i + 1)])
 """
@@ -56,11 +55,6 @@ FUSED = {
     "a filter into a histogram": ("let zs = filter (!= 1) xs in hist (+) 0 3 zs zs", 1),
     "a map after a product": ("map (map costly) (times xss (transpose xss))", 3),
     "rows into a sum of rows": ("reduce (map2 (+)) (replicate m 0) (map (map costly) xss)", 3),
-    "a loop on scalars into a reduction of rows": (
-        "map2 (\\v row -> i64.sum (map (* v) row)) (map iterated xs) xss",
-        2,
-    ),
-    "rows into a loop along them": ("map (foldl (\\s v -> 3 * s + v) 0) (map (map costly) xss)", 2),
     "in a loop": ("loop zs = xs for _i < 3 do map (+ 1) (map costly zs)", 1),
     "in a branch": ("if c then i64.sum (map costly xs) else 0", 1),
 }
@@ -100,7 +94,6 @@ APART = {
     ),
     "a filter into a scan": ("scan (+) 0 (filter (> 0) xs)", 2),
     "a filter that is returned too": ("let zs = filter (> 0) xs in (zs, i64.sum zs)", 2),
-    "a loop on scalars into a map of rows": ("map2 (\\v -> map (* v)) (map iterated xs) xss", 3),
     "other sizes": ("(i64.sum xs, i64.sum (map costly (iota m)))", 2),
 }
 

@@ -22,7 +22,6 @@ from arrc.ir.traverse import bodies_of, free_vars, parts, walk
 from arrc.ir.types import I64, Atom, Var
 from arrc.passes.checks import assert_in_bounds
 from arrc.passes.expand import needed_for
-from arrc.passes.fuse.profile import maps_rows
 from arrc.passes.fuse.reads import Accesses, mapped_by, replace_reads
 from arrc.passes.index_maps import joined_row, reshaped
 from arrc.passes.remarks import remark
@@ -82,14 +81,12 @@ def _candidates(body: ir.Body) -> set[Atom]:
 class _Use:
     """The reads of an array: how many statements make them, and the position of the last.
 
-    It is `repeated` if one of them may read an element many times, or runs in a loop. It is
-    `beside_rows` if one is in a map of rows, outside the operations that make them.
+    It is `repeated` if one of them may read an element many times, or runs in a loop.
     """
 
     sites: int = 0
     last: int = 0
     repeated: bool = False
-    beside_rows: bool = False
 
 
 class _Uses:
@@ -104,8 +101,6 @@ class _Uses:
         self.axes: dict[Atom, frozenset[Atom] | None] = {}
         # Variables that may have the same value at several points.
         self.folded: set[Atom] = set()
-        # The sets of axes whose innermost belongs to a map of rows.
-        self.row_maps: set[frozenset[Atom]] = set()
         for position, statement in enumerate(body.statements):
             self.position = position
             if not candidates.isdisjoint(free_vars(statement)):
@@ -121,7 +116,6 @@ class _Uses:
                 use = self.found.setdefault(op.array, _Use())
                 use.sites, use.last = use.sites + 1, self.position
                 use.repeated |= not self.reads_once(op, around)
-                use.beside_rows |= around in self.row_maps
         elif not isinstance(op, ir.Apply):
             self.reject([part for part in parts(op) if isinstance(part, Var)])
         for body in bodies_of(op):
@@ -131,7 +125,6 @@ class _Uses:
                 inside = around.union(body.params)
                 self.axes.update((index, frozenset([index])) for index in body.params)
                 self.sizes.update(zip(body.params, op.space))
-                self.row_maps.update([inside] if maps_rows(op) else [])
             for inner in body.statements:
                 self.visit(inner, inside)
             self.reject(body.results)
@@ -211,8 +204,6 @@ def _recipe(statement: ir.Statement, array: Var) -> ir.Body | None:
 def _pays(recipe: ir.Body, use: _Use, maker: ir.Statement, array: Var) -> bool:
     if sum(1 for _ in walk(recipe)) > MAX_RECIPE_STATEMENTS:
         return False
-    if use.beside_rows and any(isinstance(statement.op, ir.Loop) for statement in walk(recipe)):
-        return False  # For the reason given in `Profile.joined`.
     cost, left_behind = repeat_cost(recipe.statements, READ), 0
     if isinstance(maker.op, ir.Parallel):
         if any(may_fail(statement.op) for statement in recipe.statements):

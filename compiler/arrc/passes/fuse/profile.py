@@ -21,8 +21,7 @@ class Profile:
     """`depth` counts the loops and parallel operations around the innermost statement.
 
     `row` is the space of the inner operation, if there is just one. An operation that
-    `combines_rows` merges only with maps that feed it, and a scan of rows with nothing. One that
-    `iterates` runs a loop on scalars at each point.
+    `combines_rows` merges only with maps that feed it, and a scan of rows with nothing.
     """
 
     space: tuple[Atom, ...]
@@ -33,25 +32,20 @@ class Profile:
     arrays: frozenset[Var]
     depth: int
     row: tuple[Atom, ...] | None
-    iterates: bool
-    maps_rows: bool
 
     @staticmethod
     def of(op: ir.Parallel) -> Profile:
         combining = (o for o in op.outputs if isinstance(o, (ir.Reduce, ir.Scan, ir.Hist)))
-        inner, depth = _inner(op), _depth(op)
-        arrays = frozenset(var for var in free_vars(op.body) if var.is_array)
+        inner = _inner(op)
         return Profile(
             op.space,
             op.sequential,
             combines_rows=any(value.is_array for output in combining for value in output.neutral),
             kinds=frozenset(map(type, op.outputs)) - {ir.Map},
             outputs=len(op.outputs),
-            arrays=arrays,
-            depth=depth,
+            arrays=frozenset(var for var in free_vars(op.body) if var.is_array),
+            depth=_depth(op),
             row=inner.space if inner else None,
-            iterates=depth > 1 and _works_on_scalars(op.body, arrays),
-            maps_rows=maps_rows(op),
         )
 
     def joined(self, later: Profile, in_step: bool) -> Profile | None:
@@ -59,10 +53,6 @@ class Profile:
 
         A deep nest, such as a matrix product, is tiled only while it has one inner operation. So
         it takes another nest only if their inner operations are `in_step`, and will merge too.
-
-        A loop on scalars runs best with a lane for each point, and a map of rows with its lanes
-        along a row. Joined, one would run in scalars or the other scatter its writes, to save
-        a single element for each row.
         """
         kinds, depths = self.kinds | later.kinds, sorted((self.depth, later.depth))
         if len(self.space) != 1 or self.sequential != later.sequential:
@@ -70,8 +60,6 @@ class Profile:
         if self.combines_rows or (later.combines_rows and (self.kinds or ir.Scan in kinds)):
             return None
         if not any(kinds <= family for family in _FAMILIES):
-            return None
-        if (self.iterates and later.maps_rows) or (later.iterates and self.maps_rows):
             return None
         if depths[0] == 1:
             row = self.row or later.row
@@ -81,17 +69,7 @@ class Profile:
                 return None
         outputs = self.outputs + later.outputs
         arrays = self.arrays | later.arrays if outputs <= MAX_OUTPUTS else frozenset()
-        return replace(
-            later,
-            kinds=kinds,
-            outputs=outputs,
-            arrays=arrays,
-            depth=depths[1],
-            row=row,
-            iterates=depths[1] > 1
-            and all(each.iterates or each.depth == 1 for each in (self, later)),
-            maps_rows=self.maps_rows or later.maps_rows,
-        )
+        return replace(later, kinds=kinds, outputs=outputs, arrays=arrays, depth=depths[1], row=row)
 
     @property
     def is_tiled(self) -> bool:
@@ -110,19 +88,6 @@ class Profile:
 def _inner(op: ir.Parallel) -> ir.Parallel | None:
     found = [s.op for s in op.body.statements if isinstance(s.op, ir.Parallel)]
     return found[0] if len(found) == 1 else None
-
-
-def maps_rows(op: ir.Parallel) -> bool:
-    """Whether `op` collects arrays that inner operations make."""
-    is_nest = any(isinstance(statement.op, ir.Parallel) for statement in op.body.statements)
-    return is_nest and any(value.is_array for value in op.body.results)
-
-
-def _works_on_scalars(body: ir.Body, arrays: Collection[Var]) -> bool:
-    """Whether `body` has no parallel operation, makes no array and reads no matrix."""
-    return all(len(array.shape) == 1 for array in arrays) and not any(
-        isinstance(s.op, ir.Parallel) or any(r.is_array for r in s.results) for s in walk(body)
-    )
 
 
 def _depth(op: ir.Op) -> int:
