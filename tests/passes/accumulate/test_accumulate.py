@@ -62,6 +62,12 @@ def test_conflicting_updates_are_all_made(compiled_backend, count):
     assert by_c == (table[ks] ** 2).sum()
 
 
+def test_a_row_that_wraps_around_is_added_in_place():
+    source = """entry main [m] (ys: [m]f64) =
+        vjp (\\ys -> f64.sum (flatten (tabulate_2d 3 m (\\i j -> ys[(i + j) % m])))) ys 1"""
+    assert arrkernel.compile(source, backend="cpu").main(np.ones(4)).tolist() == [3] * 4
+
+
 STREAMS = """
 type~ acc 't = intrinsics.acc t
 def each [k] 't (value: i64 -> t) (a: *acc ([k]t)) (i: i64) : acc ([k]t) =

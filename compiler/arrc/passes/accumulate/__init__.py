@@ -49,12 +49,16 @@ def accumulate(function: ir.Function, gpu: bool) -> ir.Function:
 
 
 class _Lowering(FoldingBuilder):
-    """Works from the outside in. `atomic` has the names of accumulators that threads share."""
+    """Works from the outside in. `atomic` has the names of accumulators that threads share.
+
+    `pinned` has those of all the accumulators around, which must be updated where they are.
+    """
 
     def __init__(self, gpu: bool) -> None:
         super().__init__()
         self.gpu, self.fills = gpu, Fills()
         self.atomic: set[Var] = set()
+        self.pinned: set[Var] = set()
         self.stored_rows: set[Var] = set()
 
     def lowered(self, body: ir.Body, nested: bool) -> ir.Body:
@@ -71,7 +75,9 @@ class _Lowering(FoldingBuilder):
             self.add(statement.results, ir.Update(op.array, op.subscripts, value))
         elif self.shared(statement):
             with self.nested() as statements:
-                rest = distribute(self, statement, self.shared(statement), self.fills, not nested)
+                rest = distribute(
+                    self, statement, self.shared(statement), self.fills, self.pinned, not nested
+                )
             new = (result for result in rest.results if result not in statement.results)
             self.stored_rows.update(array for array in new if len(array.shape) > 1 and not nested)
             for each in statements:
@@ -83,8 +89,12 @@ class _Lowering(FoldingBuilder):
         return [c for c in shared_channels(statement) if c.results[0] not in self.atomic]
 
     def descend(self, statement: ir.Statement, nested: bool) -> None:
-        inside = nested or isinstance(statement.op, ir.Parallel)
-        self.statements.append(map_bodies(statement, lambda body: self.lowered(body, inside)))
+        if isinstance(op := statement.op, ir.Parallel):
+            nested = True
+            for channel in op.channels(statement.results):
+                if isinstance(channel.output, ir.Accumulator):
+                    self.pinned |= threaded(op, channel)
+        self.statements.append(map_bodies(statement, lambda body: self.lowered(body, nested)))
 
     def conflicts(self, statement: ir.Statement, nested: bool) -> None:
         """Deals with the accumulators that still have updates."""

@@ -64,9 +64,13 @@ def distribute(
     statement: ir.Statement,
     channels: Sequence[ir.Channel],
     fills: Fills,
+    pinned: set[Var],
     is_kernel: bool,
 ) -> ir.Statement:
-    """Emits the statement and the nests that leave it. Gives what is left of it."""
+    """Emits the statement and the nests that leave it. Gives what is left of it.
+
+    A nest over all of an array makes a new one, unless the accumulator's result is `pinned`.
+    """
     op = statement.op
     assert isinstance(op, ir.Parallel)
     plans: dict[Var, list[_Plan]] = {}
@@ -95,7 +99,11 @@ def distribute(
     for result, array in starts.items():
         for plan in plans[result]:
             b.span = plan.site.statement.span
-            emit = _histogram if plan.forms is None else partial(_nest, fills=fills)
+            emit = (
+                _histogram
+                if plan.forms is None
+                else partial(_nest, fills=fills, pin=result in pinned)
+            )
             array = emit(b, plan, array, arrays)
         b.add([result], ir.Same(array))
     return rest
@@ -196,7 +204,9 @@ def _mapped(
     return b.tabulate([counts[len(outer)]], lambda k: [_mapped(b, counts, at, *outer, k)])[0]
 
 
-def _nest(b: FoldingBuilder, plan: _Plan, array: Var, arrays: dict[Var, Var], fills: Fills) -> Var:
+def _nest(
+    b: FoldingBuilder, plan: _Plan, array: Var, arrays: dict[Var, Var], fills: Fills, pin: bool
+) -> Var:
     update, axes, forms = plan.site.update, plan.site.axes, plan.forms or ()
     assert update.combine
     combine, neutral = update.combine, neutral_of(update.combine, array.scalar)
@@ -236,7 +246,9 @@ def _nest(b: FoldingBuilder, plan: _Plan, array: Var, arrays: dict[Var, Var], fi
                 )
 
             new = _mapped(b, shape, combined)
-        return [b.emit(ir.Update(array, tuple(subscripts), new) if subscripts else ir.Same(new))]
+        return [
+            b.emit(ir.Update(array, tuple(subscripts), new) if subscripts or pin else ir.Same(new))
+        ]
 
     valid = b.all(part.valid for part in parts)
     return updated()[0] if valid == TRUE else either(b, valid, updated, [array])[0]

@@ -21,7 +21,7 @@ from arrc.ir.builder import Builder
 from arrc.ir.calls import complete, inline_calls
 from arrc.ir.insert_copies import with_copies
 from arrc.ir.strip_mining import with_checkpoints
-from arrc.ir.traverse import free_vars, renamed, walk
+from arrc.ir.traverse import free_vars, host_statements, renamed, walk
 from arrc.ir.types import Var
 from arrc.passes.differentiate.activity import active_variables
 from arrc.passes.differentiate.builder import bind, to_ssa, with_sizes
@@ -72,9 +72,10 @@ class _Differentiator:
         self.unfinished: list[ir.Function] = []
 
     def expanded(self, body: ir.Body) -> ir.Body:
-        return expand(body, self._statement)
+        host = {statement.results for statement in host_statements(body)}
+        return expand(body, lambda b, s: self._statement(b, s, nested=s.results not in host))
 
-    def _statement(self, builder: Builder, statement: ir.Statement) -> None:
+    def _statement(self, builder: Builder, statement: ir.Statement, nested: bool) -> None:
         op = statement.op
         if not isinstance(op, ir.Derivative):
             builder.statements.append(statement)
@@ -87,7 +88,7 @@ class _Differentiator:
         body = self._prepared(ir.Function("derivative", closed, statement.span))
         body = with_copies(with_checkpoints(body)) if op.checkpoint else body
         count = len(op.seeds if op.reverse else body.results)
-        derived = self._derived(body, range(len(op.point)), count, op.reverse)
+        derived = self._derived(body, range(len(op.point)), count, op.reverse, nested)
         seeds = with_sizes(op.seeds) if op.reverse else op.seeds
         bind(builder, statement.results, builder.inline(derived, [*op.point, *outer, *seeds]))
 
@@ -123,11 +124,16 @@ class _Differentiator:
         return simplify(function, without=_UNSAFE_RULES).body
 
     def _derived(
-        self, body: ir.Body, chosen: Sequence[int], count: int, backwards: bool
+        self,
+        body: ir.Body,
+        chosen: Sequence[int],
+        count: int,
+        backwards: bool,
+        nested: bool = False,
     ) -> ir.Body:
         """Differentiates the first `count` results by the parameters at the `chosen` positions."""
         inputs = [body.params[k] for k in chosen]
-        body = normalise(body, active_variables(body, inputs, count, backwards), backwards)
+        body = normalise(body, active_variables(body, inputs, count, backwards), backwards, nested)
         active = active_variables(body, inputs, count, backwards)
         if backwards:
             body = reverse(body, inputs, count, active, self.callee)

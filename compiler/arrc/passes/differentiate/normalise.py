@@ -29,8 +29,9 @@ Combining = ir.Reduce | ir.Scan | ir.Hist
 NOWHERE = Const(I64, I64.highest)
 
 
-def normalise(body: ir.Body, active: set[Atom], reverse: bool) -> ir.Body:
-    return _Normaliser(active, reverse).rewritten(body, False)
+def normalise(body: ir.Body, active: set[Atom], reverse: bool, nested: bool) -> ir.Body:
+    """`nested` tells whether the body is inside a parallel operation, where loops will do."""
+    return _Normaliser(active, reverse).rewritten(body, nested)
 
 
 def is_sum(output: Combining) -> bool:
@@ -75,7 +76,6 @@ class _Normaliser(FoldingBuilder):
         self.active, self.reverse = active, reverse
 
     def rewritten(self, body: ir.Body, nested: bool) -> ir.Body:
-        """`nested` tells whether the body is inside a parallel operation."""
         with self.nested() as statements:
             for statement in body.statements:
                 if self.active.isdisjoint(statement.results):

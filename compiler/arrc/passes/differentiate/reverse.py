@@ -178,6 +178,10 @@ class _Reverse(Recorder):
         match op:
             case ir.Apply(prim, (arg,)) if prim in (CONVERT, BITCAST):
                 add(arg, converted(self, op, seed, arg.scalar))
+            case ir.Apply(prim, (x, y)) if prim is MUL and x is y:
+                # The seed is doubled rather than the product, since it often leaves a loop.
+                twice = Term(self, seed) + Term(self, seed)
+                add(x, chain(op, twice, Term(self, x), result in self.masked))
             case ir.Apply(_, args):
                 for arg, factor in zip(args, partials(self, op, result)):
                     if factor is not None and arg in self.active:
