@@ -114,19 +114,21 @@ RULES = {
         "loop !v = copy V for !i < 2 do scatter v (map (+ i) (iota l))"
         " (map (\\!x -> unit S(x,v)) W)",
     ],
-    "n": ["map (\\!r -> S(r)) M", "reduce (map2 (+)) (replicate n 0) (transpose M)"],
+    "n": ["map (\\(!r: [m]f64) -> S(r)) M", "reduce (map2 (+)) (replicate n 0) (transpose M)"],
     "m": [
-        "map (\\!c -> S(c)) (transpose M)",
+        "map (\\(!c: [n]f64) -> S(c)) (transpose M)",
         "reduce (map2 (*)) (replicate m 1) (map (map unit) M)",
         "if n == 0 then V else M[I % n]",
     ],
     MATRIX: [
-        *("map (\\!r -> V(r)) M", "tabulate_2d n m (\\!i !j -> S(i,j))", "replicate n V") * 2,
+        *("map (\\(!r: [m]f64) -> V(r)) M", "tabulate_2d n m (\\!i !j -> S(i,j))", "replicate n V")
+        * 2,
         *("unflatten (rotate I (flatten M))", "scan (map2 (+)) (replicate m 0) M"),
         "scan (map2 (*)) (replicate m 1) (map (map unit) M)",
         "let !u = M in tabulate n (\\!i -> u[I(i) % n])",
         "let vs = flatten M in tabulate_2d n m (\\!i !j -> vs[i * m + j] * S(i,j))",
-        "let !u = M in map (\\!r -> map (\\!c -> at r I * f64.sum c) (transpose u)) M",
+        "let !u = M in map (\\(!r: [m]f64) ->"
+        " map (\\(!c: [n]f64) -> at r I * f64.sum c) (transpose u)) M",
         "scatter (copy M) (tabulate n (\\i -> 2 * i)) M",
         "reduce_by_index (copy M) (map2 (+)) (replicate m 0) (tabulate n (\\!i -> I(i) % 3)) M",
         "loop !u = copy M for !i < n do u with [i] = map unit V(u,i)",
