@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from typing import assert_never
 
 from arrc.ir import nodes as ir
-from arrc.ir.analysis.storage import Storage
 from arrc.ir.builder import result_types
 from arrc.ir.printer import Printer, show
 from arrc.ir.traverse import bodies_of, parts
@@ -140,9 +139,6 @@ class _Checker:
         self.require(sum(o.takes for o in op.outputs) == len(op.body.results), "body's arity")
         self.require(sum(o.gives for o in op.outputs) == len(results), "statement's arity")
         for channel in op.channels(results):
-            if isinstance(channel.output, ir.Accumulator):
-                root = Storage(op.body).root(channel.values[0])
-                self.require(root is channel.output.into[0], "an accumulator has been replaced")
             takes, gives = self.channel(channel, axes)
             self.agree(_outlines(channel.values), takes, "values of an output")
             found = _outlines(channel.results)

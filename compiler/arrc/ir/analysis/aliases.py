@@ -13,6 +13,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.storage import Storage
 from arrc.ir.analysis.views import sharing
 from arrc.ir.printer import Printer
 from arrc.ir.traverse import bodies_of, free_vars, walk
@@ -222,6 +223,11 @@ class _Checker:
             outer = self.aliases.reads(body).union(body.params) - lent
             self.forbid(self.body(body) & outer, "a body consumes an outer array", statement)
             self.forbid(consumes & outer, "a body reads an array being written", statement)
+        for channel in op.channels(statement.results):
+            if isinstance(channel.output, ir.Accumulator):
+                root = Storage(op.body).root(channel.values[0])
+                replaced = frozenset(array for array in channel.output.into if array is not root)
+                self.forbid(replaced, "an accumulator has been replaced", statement)
 
     def exclusive(self, statement: ir.Statement, values: Sequence[Atom], k: int) -> None:
         others = self.aliases.origins_of((*values[:k], *values[k + 1 :]))
