@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from arrc.codegen.cpu import tuning
-from arrc.codegen.cpu.schedule.plan import carries, contains
+from arrc.codegen.cpu.schedule.plan import carries, contains, parallel_of
 from arrc.codegen.cpu.schedule.uniformity import Uniformity
 from arrc.codegen.cpu.target import target
 from arrc.ir import nodes as ir
@@ -63,12 +63,25 @@ def jam_height(op: ir.Parallel) -> int:
         or sum(map(weight, bodies_of(op))) > tuning.HEAVIEST_JAMMED
     ):
         return 0
-    return _height(max(totals))
+    is_flat = carries(op) and len(totals) == 1
+    return _height(max(totals), op.body if is_flat else None)
 
 
-def _height(totals: int) -> int:
-    free = target().registers - tuning.OPERAND_REGISTERS
+def _height(totals: int, term: ir.Body | None) -> int:
+    """A `term` of the totals that takes several steps needs more registers for its operands."""
+    free = target().registers - tuning.OPERAND_REGISTERS * (2 if term and _steps(term) > 1 else 1)
     return max(1, min(tuning.TALLEST_JAM, free // (2 * totals)))
+
+
+def _steps(body: ir.Body) -> int:
+    """Its operations on data, as opposed to indices."""
+    return sum(isinstance(s.op, ir.Apply) and s.op.type is not I64 for s in walk(body))
+
+
+def _inner_height(reduction: ir.Statement) -> int:
+    """A term of several steps is bound by arithmetic, so sharing its loads would gain nothing."""
+    term = parallel_of(reduction).body
+    return 1 if _steps(term) > 1 else _height(len(reduction.results), term)
 
 
 def _writes(op: ir.Op) -> bool:
@@ -134,7 +147,7 @@ def jam_inner(body: ir.Body, uniformity: Uniformity) -> ir.Body:
         op, builder.span = statement.op, statement.span
         if isinstance(op, ir.Parallel) and uniformity.varies(*statement.results):
             op = _as_two_levels(op)
-            if (inner := _jammable(op, uniformity)) and _height(len(inner[-1].results)) > 1:
+            if (inner := _jammable(op, uniformity)) and _inner_height(inner[-1]) > 1:
                 remark("unroll-and-jam", statement.span)
                 _in_strips(builder, statement, op, inner)
                 continue
@@ -202,7 +215,7 @@ def _in_strips(
 ) -> None:
     """For each strip of the axis: its jammed sums, which wait on the stack, and then the rest."""
     reduction, (index,), (size,) = inner[-1], op.body.params, op.space
-    height = _height(len(reduction.results))
+    height = _inner_height(reduction)
     length = Const(I64, tuning.GROUPS_PER_STRIP * height)
     waiting = []
     for total in reduction.results:

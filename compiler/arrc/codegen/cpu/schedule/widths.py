@@ -14,7 +14,7 @@ from arrc.codegen.cpu.schedule.uniformity import Kind, Uniformity
 from arrc.codegen.cpu.target import target
 from arrc.ir import nodes as ir
 from arrc.ir.analysis.cost import weight
-from arrc.ir.traverse import bodies_of, walk
+from arrc.ir.traverse import bodies_of, free_vars, walk
 from arrc.ir.types import BOOL, Const, Scalar
 
 MAX_LANES = 64  # A mask must fit a word.
@@ -64,7 +64,10 @@ def _wanted(op: ir.Parallel, uniformity: Uniformity, lanes: int) -> list[GangSiz
     if loops := [s for s in statements if isinstance(s.op, (ir.Loop, ir.Parallel))]:
         state = max(_carried(statement, uniformity) for statement in loops)
         fits = 4 * state <= target().registers // 2 and size <= tuning.MEDIUM
-        return [GangSize(lanes * (4 if fits else 2), masked=True)]
+        last = GangSize(lanes * (4 if fits else 2), masked=True)
+        if size <= tuning.LIGHT and _loads_under_mask(loops, uniformity):
+            return [GangSize(last.lanes), last]
+        return [last]
 
     splits = tests_its_index(op.body, uniformity)
     if size > tuning.MEDIUM and not splits:
@@ -82,10 +85,21 @@ def _wanted(op: ir.Parallel, uniformity: Uniformity, lanes: int) -> list[GangSiz
     if op_has(op, ir.Reduce):
         return [GangSize(4 * lanes), *(narrow or [GangSize(lanes)]), SCALAR]
     return [
-        GangSize(lanes * (2 if size <= tuning.TINY or op_has(op, ir.Filter) else 1)),
+        GangSize(lanes * (2 if size <= tuning.TINY or splits or op_has(op, ir.Filter) else 1)),
         *narrow,
         SCALAR,
     ]
+
+
+def _loads_under_mask(loops: list[ir.Statement], uniformity: Uniformity) -> bool:
+    """Whether a reduction's loop would need masked loads, which compete with its arithmetic."""
+    sums = (s.op for s in loops if isinstance(s.op, ir.Parallel) and op_has(s.op, ir.Reduce))
+    loads = (s for op in sums for s in op.body.statements if isinstance(s.op, ir.Index))
+    return not target().has_mask_registers and any(
+        uniformity.accesses[load] is Kind.CONSECUTIVE
+        and uniformity.private.isdisjoint(free_vars(load))
+        for load in loads
+    )
 
 
 def _masks_cheaply(op: ir.Parallel, uniformity: Uniformity, lanes: int) -> bool:

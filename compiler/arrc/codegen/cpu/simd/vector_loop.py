@@ -52,7 +52,7 @@ class PointEmitter(HeapEmitter):
 
 
 def emit_loops(thread: PointEmitter, plan: VectorLoop, box: Box, streams: bool = False) -> None:
-    """`streams` allows large maps to be written past the cache."""
+    """`streams` allows large maps to be written past the cache, in long pieces."""
     code, box = thread.code, list(box)
     with ExitStack() as loops:
         outer = [loops.enter_context(code.count(*side)) for side in box[: -len(plan.blocked) or -1]]
@@ -60,7 +60,7 @@ def emit_loops(thread: PointEmitter, plan: VectorLoop, box: Box, streams: bool =
             start = loops.enter_context(code.count(*box[axis], length))
             box[axis] = start, code.min(box[axis][1], start + length)
         outer += [loops.enter_context(code.count(*side)) for side in box[len(outer) : -1]]
-        _Row(thread, plan, outer, box[-1], streams).emit()
+        _Row(thread, plan, outer, box[-1], streams and not plan.blocked).emit()
 
 
 class _Row:
