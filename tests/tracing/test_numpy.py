@@ -172,3 +172,8 @@ def test_where_guards_what_can_fail(backend):
 def test_halves_are_added_as_singles():
     image = np.full((64, 64), 128, "f2")
     agree(lambda m: {"mean": m.mean(), "rows": m.mean(axis=0)}, [image], backend="cpu")
+
+
+def test_a_product_of_few_rows_is_cut_into_wide_strips():
+    a, b = np.arange(30 * 70).reshape(30, 70) % 5.0, np.arange(70 * 2100).reshape(70, 2100) % 7.0
+    agree(lambda x, y: {"product": x @ y}, (a[:8], b), (a, b), (a[:2, :33], b[:33]), backend="cpu")

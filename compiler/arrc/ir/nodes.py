@@ -485,11 +485,13 @@ class Tile(Node):
     """Loops that run a `Parallel` over a whole box of its space, and write its outputs' arrays.
 
     `body` takes a start and a stop for each axis. A reduction gives the totals of the box alone.
-    Boxes are cut at multiples of the `granules`.
+    Boxes are cut at multiples of the `granules`. A product names its axes of rows and columns in
+    `skinny`: with few rows it is bound by memory, and its boxes are kept wide.
     """
 
     body: Body
     granules: tuple[int, ...]
+    skinny: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -134,7 +134,12 @@ class _Kernel:
                 per_bin = product(code, sizes) // (product(code, Partials.shape(host, output)) + 1)
                 one_each = code.min(code.call("arr_threads", WORD), per_bin // 2)
                 wanted = code.min(wanted, code.max(one_each, per_bin // tuning.POINTS_PER_BIN))
-        for axis, (size, granule) in enumerate(zip(sizes, map(code.word, plan.granules)), 1):
+        granules = list(map(code.word, plan.granules))
+        if isinstance(plan, ir.Tile) and plan.skinny:
+            rows, columns = plan.skinny
+            wide = code.word(tuning.FEW_ROWS_WIDTH)
+            granules[columns] = code.select(sizes[rows] <= tuning.FEW_ROWS, wide, granules[columns])
+        for axis, (size, granule) in enumerate(zip(sizes, granules), 1):
             if axis == len(sizes) and op_has(self.op, ir.Reduce, ir.Scan, ir.Filter):
                 wanted = self._wanted_of_rows(job, size, wanted)
             wanted = code.call("arr_cut", WORD, job.address, size, granule, wanted)

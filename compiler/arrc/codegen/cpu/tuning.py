@@ -39,6 +39,8 @@ OPERAND_REGISTERS = 4  # Left free of totals, for the loaded operands.
 GROUPS_PER_PANEL = 64  # With fewer groups of rows in a tile, packing would show.
 GROUPS_PER_STRIP = 8  # Of jammed rows inside a gang, whose totals then fit on the stack.
 CACHED_STRIP = 1024  # A packed panel of this length stays in the second-level cache.
+# A product of few rows streams its right side, in short, wide strips. Timed with 8 and 20 rows.
+FEW_ROWS, FEW_ROWS_STRIP, FEW_ROWS_WIDTH = 24, 32, 1024
 STREAMED_STRIP, STREAMED_ROW = 8, 4096  # The rows that a prefetcher follows, and a page of each.
 SHORTEST_CUT = 256  # A shorter part of an axis does not repay its partial results.
 TRANSPOSED_BLOCK = (256, 16)  # Rows and columns at a time: the lines read stay in the first level.

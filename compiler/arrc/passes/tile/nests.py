@@ -13,10 +13,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from arrc.codegen.cpu import tuning
 from arrc.codegen.cpu.schedule.plan import carries, parallel_of
 from arrc.ir import nodes as ir
 from arrc.ir.builder import Builder
-from arrc.ir.prims import ADD, EQ, MAX, MIN, MUL, SELECT, SUB
+from arrc.ir.prims import ADD, EQ, LE, MAX, MIN, MUL, QUOT, SELECT, SUB
 from arrc.ir.traverse import Substitution
 from arrc.ir.types import BOOL, I64, ONE, ZERO, Atom, Const, Var, as_var
 from arrc.passes.tile.jam import Rows, over_rows, parts_of
@@ -78,6 +79,11 @@ def as_tile(nest: Nest, inner: ir.Parallel, granules: Sequence[int], length: int
         box[nest.axis] = (ZERO, size)  # It is never cut, and a known size narrows the gang.
     counts = [builder.apply(SUB, stop, start) for start, stop in box]
     copy = Substitution(renaming=True)
+    step: Atom = Const(I64, length)
+    skinny = (nest.rows.axis, nest.axis) if nest.rows and nest.strip else None
+    if skinny:
+        few = builder.apply(LE, counts[skinny[0]], Const(I64, tuning.FEW_ROWS))
+        step = builder.apply(SELECT, few, Const(I64, tuning.FEW_ROWS_STRIP), step)
 
     def position(axis: int, offset: Atom) -> Atom:
         return builder.apply(ADD, box[axis][0], offset)
@@ -92,16 +98,15 @@ def as_tile(nest: Nest, inner: ir.Parallel, granules: Sequence[int], length: int
         if not nest.strip:
             return lanes()
         # At least one round, since even an empty reduction has a result.
-        return builder.loop(
-            (), strip, parts_of(builder, builder.apply(MAX, counts[-1], ONE), length)
-        )
+        last = builder.apply(SUB, builder.apply(MAX, counts[-1], ONE), ONE)
+        return builder.loop((), strip, builder.apply(ADD, builder.apply(QUOT, last, step), ONE))
 
     def strip(number: Var) -> Sequence[Atom]:
         assert nest.strip is not None
-        offset = builder.apply(MUL, number, Const(I64, length))
+        offset = builder.apply(MUL, number, step)
         left = builder.apply(SUB, counts[-1], offset)
         copy.replacements[nest.strip.start] = position(-1, offset)
-        copy.replacements[nest.strip.count] = builder.apply(MIN, left, Const(I64, length))
+        copy.replacements[nest.strip.count] = builder.apply(MIN, left, step)
         copy.replacements[nest.strip.opens] = builder.apply(EQ, number, ZERO)
         return lanes()
 
@@ -116,7 +121,7 @@ def as_tile(nest: Nest, inner: ir.Parallel, granules: Sequence[int], length: int
         copy.replacements[as_var(rows.last)] = builder.apply(SUB, stop, ONE)
         copy.replacements[as_var(rows.groups)] = parts_of(builder, counts[rows.axis], rows.height)
     cover(list(nest.other))
-    return ir.Tile(ir.Body(tuple(params), tuple(builder.statements), ()), tuple(granules))
+    return ir.Tile(ir.Body(tuple(params), tuple(builder.statements), ()), tuple(granules), skinny)
 
 
 def _along_strip(builder: Builder, op: ir.Parallel, row: Sequence[Var], strip: Strip) -> None:
