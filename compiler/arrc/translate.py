@@ -33,8 +33,8 @@ from arrc.ir.traverse import callees
 from arrc.passes.pipeline import STRICT_MATH, optimise
 from arrc.runtime import cache
 from arrc.runtime.device import Device
-from arrc.runtime.jit import Library
 from arrc.runtime.linker import Loaded, start_loading
+from arrc.runtime.llvm_jit import Library
 from arrc.stack import with_room
 
 _SITES_PER_UNIT = 1 << 22

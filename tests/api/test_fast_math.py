@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import arrkernel
-from arrc.runtime import jit
+from arrc.runtime import llvm_jit
 from arrkernel import command
 from arrkernel.notebook.flags import parse_flags, split_line
 from arrkernel.notebook.session import Session
@@ -98,7 +98,7 @@ def test_reciprocal_square_roots(fast):
     assert ("reassoc" in text) == fast
     if platform.machine() == "x86_64":
         machine = llvm.Target.from_default_triple().create_target_machine("skylake-avx512")
-        assert ("vrsqrt" in machine.emit_assembly(jit.optimised(text))) == fast
+        assert ("vrsqrt" in machine.emit_assembly(llvm_jit.optimised(text))) == fast
 
 
 @pytest.mark.parametrize("fast", [False, True])

@@ -10,7 +10,7 @@ import pytest
 
 import arrkernel
 from arrc import translate
-from arrc.runtime import cache, jit
+from arrc.runtime import cache, llvm_jit
 from arrkernel.api import program, program_cache
 
 SOURCE = "entry main (xs: []i32) = map (* 7) xs"
@@ -28,7 +28,7 @@ def compile_and_run():
 
 def test_the_second_compilation_makes_no_native_code(folder, monkeypatch):
     compile_and_run()
-    monkeypatch.delattr(jit, "object_code")
+    monkeypatch.delattr(llvm_jit, "object_code")
     compile_and_run()
 
 

@@ -16,8 +16,8 @@ from arrc.check.consumption.uniqueness import check_consumption
 from arrc.check.errors import within_limits
 from arrc.check.infer.annotations import TypeReader, bind_params
 from arrc.check.infer.expressions import Inference
-from arrc.check.infer.foreign import trace_uses
 from arrc.check.infer.names import require_definable
+from arrc.check.infer.python_functions import trace_uses
 from arrc.check.namespaces import Kind, Namespace
 from arrc.check.patterns import symbols
 from arrc.check.recursion import check_recursion

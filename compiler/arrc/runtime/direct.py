@@ -23,7 +23,7 @@ from arrc.codegen.records import Call, Record, Status
 from arrc.ir.nodes import Function
 from arrc.ir.types import Atom, Const
 from arrc.runtime import object_layout
-from arrc.runtime.jit import Library
+from arrc.runtime.llvm_jit import Library
 from arrc.runtime.locks import once
 from arrc.runtime.object_layout import PAYLOAD, SHAPE, TYPE
 

@@ -18,7 +18,7 @@ from arrc.codegen.llvm import Listing
 from arrc.codegen.records import Status
 from arrc.runtime.device import Device
 from arrc.runtime.host_memory import MEMORY, check_room
-from arrc.runtime.jit import Library
+from arrc.runtime.llvm_jit import Library
 from arrc.runtime.locks import once
 from arrc.runtime.pool import Buffer, Lease, Pool
 

@@ -15,7 +15,7 @@ from arrc.codegen.unit import ENTRY, Import, Link, Site, Translation
 from arrc.diagnostics import MAX_CALLERS, Span
 from arrc.ir import nodes as ir
 from arrc.runtime.device import Device
-from arrc.runtime.jit import Library
+from arrc.runtime.llvm_jit import Library
 from arrc.runtime.locks import once
 from arrc.runtime.object_layout import data_address
 from arrc.runtime.support import support
@@ -123,7 +123,7 @@ class Loaded:
 
 
 def _reached_through(span: Span, path: Iterator[Sequence[Span | None]]) -> Span:
-    """Which of several calls failed is not known. For the library's lines, the first must do."""
+    """Adds callers to a span, up to one that is ambiguous. Library code takes the first call."""
     for _, calls in zip(range(MAX_CALLERS), path):
         if len(set(calls)) > 1 and not span.source.library:
             break

@@ -4,7 +4,7 @@ import ctypes
 
 from arrc.codegen.support import support_module
 from arrc.runtime.host_memory import MEMORY
-from arrc.runtime.jit import Library
+from arrc.runtime.llvm_jit import Library
 from arrc.runtime.locks import once
 
 

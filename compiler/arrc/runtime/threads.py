@@ -6,7 +6,7 @@ import os
 
 from arrc.codegen.cpu.threads.thread_pool import MAX_THREADS, thread_pool_module
 from arrc.runtime import resources
-from arrc.runtime.jit import Library
+from arrc.runtime.llvm_jit import Library
 from arrc.runtime.locks import once
 
 

@@ -11,7 +11,7 @@ from arrc.check import core
 from arrc.check.errors import Mismatch, quote, require_distinct, suggest
 from arrc.check.infer import deferred
 from arrc.check.infer.annotations import TypeReader
-from arrc.check.infer.foreign import Traced, open_type
+from arrc.check.infer.python_functions import Traced, open_type
 from arrc.check.namespaces import Kind, Namespace, as_structure
 from arrc.check.patterns import symbols
 from arrc.check.types import nodes as ty

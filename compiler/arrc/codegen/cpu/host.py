@@ -69,7 +69,10 @@ def _is_tiny(op: ir.Parallel) -> bool:
 
 
 class _Kernel:
-    """The job's record ends with the addresses of the carry and the copies, and the closure."""
+    """Emits one kernel's task, and the host code that launches it.
+
+    The job's record ends with the addresses of the carry and the partial results, and the closure.
+    """
 
     def __init__(self, host: CpuHost, statement: ir.Statement, op: ir.Parallel) -> None:
         self.host, self.statement, self.op = host, statement, op

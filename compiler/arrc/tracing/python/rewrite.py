@@ -13,6 +13,7 @@ from __future__ import annotations
 import ast
 import itertools
 import weakref
+from functools import partial
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
@@ -20,7 +21,7 @@ from arrc.tracing.python.jumps import statements, suites, without_jumps
 from arrc.tracing.python.liveness import Liveness, assigned, walk_scope
 from arrc.tracing.python.source import HOOKS, compiled, definition_of
 
-_rewritten: dict[int, CodeType | None] = {}
+_rewritten: dict[int, tuple[CodeType | None, object]] = {}
 _sites = itertools.count()
 _CONSUMERS = ("sum", "array", "asarray", "stack", "mean", "max", "min")
 
@@ -32,9 +33,9 @@ def rewritten(function: Any, hooks: object) -> Any:
         return function
     if id(old) not in _rewritten:
         node = definition_of(function)
-        _rewritten[id(old)] = compiled(_Rewriter().visit(node), old) if node else None
-        weakref.finalize(old, _rewritten.pop, id(old), None)
-    if (code := _rewritten[id(old)]) is None:
+        forget = weakref.ref(old, partial(_rewritten.pop, id(old)))
+        _rewritten[id(old)] = compiled(_Rewriter().visit(node), old) if node else None, forget
+    if (code := _rewritten[id(old)][0]) is None:
         return function
     cells = dict(zip(old.co_freevars, function.__closure__ or ())) | {HOOKS: CellType(hooks)}
     closure = tuple(cells[name] for name in code.co_freevars)
