@@ -18,6 +18,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from cuda.bindings import driver as bindings
 from cuda.bindings import nvjitlink
 from cuda.core import Linker, LinkerOptions, ObjectCode
 from numba import cuda
@@ -50,7 +51,6 @@ _FOR_HOST_CODE = (
 )
 # Members of the driver's enumerations.
 _OUT_OF_MEMORY, _NON_BLOCKING, _POINTER_DEVICE_ORDINAL = 2, 1, 9
-_LIMIT_STACK_SIZE = 0
 _UNCHECKED_STACK = 1 << 13  # For the kernel's own frame, and those below the deepest check.
 _USE_CUDA_12 = "install arrkernel with its `cuda12` extra"
 _RESIDENT_BLOCKS = re.compile(r"\.minnctapersm \d+")
@@ -233,8 +233,8 @@ class Gpu(Device):
 
     def reserve_stacks(self, size: int) -> bool:
         """The driver sets memory aside for every thread that can be resident."""
-        total = ctypes.c_size_t(size + _UNCHECKED_STACK)
-        return not self._driver.cuCtxSetLimit(_LIMIT_STACK_SIZE, total)
+        limit = bindings.CUlimit.CU_LIMIT_STACK_SIZE
+        return not bindings.cuCtxSetLimit(limit, size + _UNCHECKED_STACK)[0]
 
     def cancel(self, cause_address: int) -> None:
         self._call("cuMemsetD8Async", cause_address, 0xFF, 8, self._urgent)

@@ -132,7 +132,8 @@ class GpuFunction(NativeFunction):
         """Whether a kernel ran out of stack, and can have more. If it cannot, it gives all back."""
         if self.loaded.site(cause).message != (OUT_OF_DEVICE_STACK,):
             return False
-        grown = self.device.set_stack_bytes(4 * self.device.record[records.Device.STACK_BYTES])
+        size = self.device.record[records.Device.STACK_BYTES]
+        grown = self.device.set_stack_bytes(max(4 * size, FIRST_STACK))
         if not grown:
             self.device.set_stack_bytes(FIRST_STACK)
         return grown
