@@ -117,6 +117,12 @@ def free_vars(code: Statement | Body) -> KeysView[Var]:
     return code.known_free.keys()
 
 
+def captured_by(body: Body) -> tuple[Var, ...]:
+    """The free variables, after their sizes."""
+    sizes = (size for var in free_vars(body) for size in var.shape if isinstance(size, Var))
+    return tuple(dict.fromkeys([*sizes, *free_vars(body)]))
+
+
 def _free_in(statement: Statement) -> dict[Var, None]:
     free: dict[Var, None] = {}
     for part in parts(statement.op):

@@ -13,6 +13,7 @@ from arrc.ir.verify import MalformedIR, verify
 from arrc.passes.accumulate import accumulate
 from arrc.passes.amortise import amortise
 from arrc.passes.differentiate import differentiate
+from arrc.passes.factor import factor
 from arrc.passes.foreign import foreign_calls
 from arrc.passes.fuse import fuse
 from arrc.passes.kernels import kernels
@@ -51,6 +52,7 @@ def passes(gpu: bool, in_kernel: bool = False) -> list[Pass]:
         Pass("unswitch", unswitch),
         Pass("amortise", amortise),
         Pass("simplify", simplify),
+        Pass("factor", factor),
         Pass("kernels", partial(kernels, gpu=gpu, in_kernel=in_kernel), instead=None),
         Pass("simplify", partial(simplify, keep_kernels=True)),
         Pass("migrate", migrate if gpu and not in_kernel else _unchanged),

@@ -24,7 +24,7 @@ from arrc.ir import nodes as ir
 from arrc.ir.analysis.effects import UNSAFE_TO_SPECULATE, Effect, effects
 from arrc.ir.calls import complete, inline_call
 from arrc.ir.fingerprint import fingerprint
-from arrc.ir.traverse import Substitution, free_vars, map_bodies, renamed, walk
+from arrc.ir.traverse import Substitution, captured_by, map_bodies, renamed, walk
 from arrc.ir.types import I64, Atom, Const, Var, array_of
 from arrc.stack import with_room
 from arrc.stage import trees
@@ -292,7 +292,7 @@ class Outliner:
         body = without_tail_calls(function, body)
         sizes = (size for array in body.results for size in array.shape)
         function.body = ir.Body(params, body.statements, (*body.results, *sizes))
-        group, captured = [function, *own.inner], _captured(function.body)
+        group, captured = [function, *own.inner], captured_by(function.body)
         for member in group:
             member.body = _passing_on(member.body, captured, group)
         if own.outermost < len(self._open):
@@ -347,7 +347,7 @@ class _Staging(NamedTuple):
 
 
 def _function_of(symbol: t.Symbol, body: ir.Body, result: Value) -> _Outlined:
-    captured = _captured(body)
+    captured = captured_by(body)
     params = (*body.params, *captured)
     # What the caller has already is not returned.
     atoms = (atom for atom in _atoms(result) if isinstance(atom, Var) and atom not in params)
@@ -399,12 +399,6 @@ def _any_result(callee: Callee) -> Value:
         lambda *_: None,
         lambda scalar, shape: Var(array_of(scalar, tuple(Var(I64) for _ in shape))),
     )
-
-
-def _captured(body: ir.Body) -> tuple[Var, ...]:
-    """The free variables, after their sizes."""
-    sizes = (size for var in free_vars(body) for size in var.shape if isinstance(size, Var))
-    return tuple(dict.fromkeys([*sizes, *free_vars(body)]))
 
 
 def _passing_on(body: ir.Body, captured: tuple[Var, ...], group: Sequence[ir.Function]) -> ir.Body:
