@@ -29,6 +29,10 @@ def test_a_result_is_a_view_only_where_it_is_in_numpy(call):
     assert not numpy_calls.outcome(*numpy_calls.function_of(call, writes=True))
 
 
+def test_derivatives_go_through():
+    numpy_calls.check_gradient("np.pad(v, 2, 'wrap'), np.einsum('ij,kj', m, m), np.gradient(v)")
+
+
 def test_an_unknown_keyword_is_named():
     with pytest.raises(CompileError, match=r"np\.median.*overwrite_input"):
         jit(lambda x: np.median(x, overwrite_input=True))(np.ones(3))

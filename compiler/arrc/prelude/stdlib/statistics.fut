@@ -90,5 +90,7 @@ def interp [n] 'float (xs: [n]float) (ys: [n]float) (x: float) : float =
   in if is_nan x then x
      else if k == 0 then at ys 0
      else if k == n then at ys (n - 1)
-     else let (x0, y0) = (at xs (k - 1), at ys (k - 1))
-          in y0 + (at ys k - y0) / (at xs k - x0) * (x - x0)
+     else let (x0, y0, y1) = (at xs (k - 1), at ys (k - 1), at ys k)
+          let y = y0 + (y1 - y0) / (at xs k - x0) * (x - x0)
+          -- A point keeps its value beside a NaN, and an infinite value holds up to the next point.
+          in if !(is_nan y) then y else if x == x0 then y0 else y0 + y1

@@ -133,7 +133,10 @@ def einsum(subscripts: Any, /, *operands: Any, dtype: Any = None, optimize: Any 
     common = result_type(*given)
     if dtype is not None and not np.can_cast(common, dtype):
         raise TypeError(f"{common} cannot safely become {np.dtype(dtype)}")
-    return _einsum(terms, wanted, common if dtype is None else np.dtype(dtype))
+    result = _einsum(terms, wanted, common if dtype is None else np.dtype(dtype))
+    # NumPy lays the result out as the operands are, which decides whether `reshape` gives a view.
+    order = [c for c in dict.fromkeys(c for _, labels in terms for c in labels) if c in wanted]
+    return result if order == wanted else result.copy("F")
 
 
 def _matching(a: Any, n: Any, m: Any) -> Any:
