@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from arrc import driver
 from arrc.diagnostics import RunError
 from arrc.ir import nodes as ir
 from arrc.passes.kernels import thresholds
@@ -201,6 +202,16 @@ def test_rows_that_a_loop_updates_are_interleaved(step, is_interleaved):
     assert any("interleaved" in str(rule) for rule, _ in remarks) == is_interleaved
 
 
+@pytest.mark.parametrize("window", ["a[i:, 1:]", "a[i:, :]", "(transpose a[:i])", "a[:, m:]"])
+def test_a_flattened_window_is_reduced_in_order_where_it_lies(window):
+    pairs = "map2 (\\t x -> 2 * (t + x) + x % 2) (indices w) w"
+    total = f"reduce (\\p q -> if p & 1 == 0 then p + q else p - q) 0 ({pairs})"
+    function = optimised(
+        f"{ON_A_MATRIX}tabulate n (\\i -> let w = flatten {window} in {total})", MATRIX
+    )
+    assert len(ops(function.body, ir.Alloc)) == 1
+
+
 def test_rows_are_measured_before_a_loop_if_it_runs(gpu_backend):
     source = """entry main [n] (steps: i64) (ends: [n]i64) (data: []i64) =
       loop xs = ends for _outer < 2 do loop xs for _inner < steps do
@@ -216,3 +227,12 @@ def test_a_reduction_stays_on_the_device_until_it_is_read():
     *_, reduction, read = function.body.statements
     assert reduction.results[0].is_array
     assert read.op == ir.Index(reduction.results[0], ())
+
+
+def test_checks_between_the_levels_of_a_nest_get_a_kernel(gpu_backend):
+    source = ON_A_MATRIX + "map (\\r -> let x = assert (r[0] != 7) r[1] in map (+ x) r) a"
+    run, rows = runner(source, gpu_backend), np.arange(1 << 15).reshape(512, -1)
+    assert run(rows).kernels > run(MATRIX[:1]).kernels == 1
+    rows[300, 0] = 7
+    with pytest.raises(RunError, match="r\\[0\\] != 7"):
+        driver.build(staged(source), gpu_backend)([rows])

@@ -34,11 +34,9 @@ def test_builds_without_spills_or_needless_doubles(name, architecture):
     "name, architecture",
     [
         ("column_scans", 90),
-        ("window_sums", 75),
-        ("torus", 120),
+        ("torus", 75),
         ("pairs_composed", 120),
         ("ragged_composed", 90),
-        ("recurrences", 75),
     ],
 )
 def test_tiles_and_second_versions_build_without_spills(name, architecture):

@@ -59,7 +59,7 @@ FEWEST_TILES = 1  # For each multiprocessor. With fewer, the general kernel spli
 FEWEST_TILED_THREADS = 64  # Of a block, that have work.
 MOST_COPIES_PER_READ = 2  # A footprint with more gaps than this is not worth copying.
 STENCIL_READS = 4  # Fewer neighbours are left to the cache.
-LONGEST_TILED_SEGMENT = 1 << 22  # A block does not poll between chunks.
+LONGEST_TILED_SEGMENT = MOST_TILES = 1 << 22  # A block does not poll between chunks or tiles.
 
 # Arrays that threads make (arena.py). Estimates.
 STACK_BYTES = 512  # Up to this constant size, an array is a local variable.

@@ -28,16 +28,16 @@ def nest_flattened(body: ir.Body) -> ir.Body:
         if isinstance(op, ir.Reshape) and op.array in mapped and op.array not in body.results:
             if len(op.array.shape) == 2 and len(op.shape) == 1:
                 matrices[statement.results[0]] = op.array
-        elif isinstance(op, ir.Parallel) and (read := _read_in_order(op, matrices)):
+        elif isinstance(op, ir.Parallel) and (read := read_in_order(op, matrices)):
             remark("fusion through flatten", statement.span)
-            _nest(builder, statement, op, read)
+            emit_nest(builder, statement, op, read)
             continue
         mapped.update(mapped_by(statement))
         builder.statements.append(statement)
     return with_statements(body, builder.statements)
 
 
-def _read_in_order(op: ir.Parallel, matrices: dict[Var, Var]) -> dict[Var, Var]:
+def read_in_order(op: ir.Parallel, matrices: dict[Var, Var]) -> dict[Var, Var]:
     """The flattened matrices of one shape that `op` goes through, if it can become a nest."""
     read = {v: matrices[v] for v in free_vars(op.body) if v in matrices and v.shape == op.space}
     nestable = (
@@ -49,7 +49,9 @@ def _read_in_order(op: ir.Parallel, matrices: dict[Var, Var]) -> dict[Var, Var]:
     return read if nestable else {}
 
 
-def _nest(builder: Builder, statement: ir.Statement, op: ir.Parallel, read: dict[Var, Var]) -> None:
+def emit_nest(
+    builder: Builder, statement: ir.Statement, op: ir.Parallel, read: dict[Var, Var]
+) -> None:
     rows, columns = next(iter(read.values())).shape
     i, j = Var(I64), Var(I64)
 

@@ -18,11 +18,13 @@ from arrc.passes.kernels.arrays import Fills
 from arrc.passes.kernels.nests import emit_joined
 from arrc.passes.kernels.rows import takes_rows, without_rows
 from arrc.passes.kernels.versions import emit_after_tests, emit_versions
+from arrc.passes.kernels.windows import Windows
 from arrc.passes.remarks import remark
 
 
 def kernels(function: ir.Function, gpu: bool, in_kernel: bool = False) -> ir.Function:
     fills, outer = Fills(), {s.results for s in host_statements(function.body) if not in_kernel}
+    windows = Windows(function)
     # A scan in rounds multiplies the work, which only pays where it saves launches.
     in_rounds = (ir.Reduce, ir.Scan) if gpu else (ir.Reduce,)
 
@@ -36,7 +38,7 @@ def kernels(function: ir.Function, gpu: bool, in_kernel: bool = False) -> ir.Fun
         elif any(map(takes_rows, op.channels(statement.results))):
             remark("operators on rows become scalar", statement.span)
             without_rows(builder, statement, fills, in_rounds if statement.results in outer else ())
-        else:
+        elif statement.results in outer or not windows.emit_nest(builder, statement, op):
             emit_joined(builder, statement, fills)
 
     body = expand(function.body, shape)

@@ -22,7 +22,7 @@ from arrc.ir.analysis.effects import is_effect, is_total
 from arrc.ir.builder import Builder, FoldingBuilder, binds
 from arrc.ir.prims import LE
 from arrc.ir.traverse import parallel_statement, renamed
-from arrc.ir.types import BOOL, FALSE, I64, ONE, TRUE, ZERO, Array, Atom, Const, Var
+from arrc.ir.types import BOOL, FALSE, I64, TRUE, ZERO, Array, Atom, Const, Var
 from arrc.passes.expand import needed_for
 from arrc.passes.kernels import thresholds
 from arrc.passes.kernels.arrays import Fills
@@ -126,7 +126,7 @@ class Distribution(Builder):
         # The host asks for a result that it cannot foresee, or the kernel would be dead code.
         passed = ir.Statement((Var(BOOL),), ir.Same(TRUE, opaque=True))
         body = renamed(needed_for(self.op.body.params, [*self.prefix, passed], passed.results))
-        bins = self.emit(ir.Replicate(ONE, FALSE))
+        bins = self.emit(ir.Literal((FALSE,)))
         body = ir.Body(body.params, body.statements, (ZERO, *body.results))
         (marks,) = self.parallel(self.op.space, body, [ir.Scatter((bins,))])
         holds = self.index(marks, ZERO)

@@ -156,6 +156,7 @@ class Tiling:
         pays = (
             (self._bytes(tile) <= tuning.MOST_STAGED_BYTES)
             & (product(code, tile[: len(self.grid)]) * self.width >= tuning.FEWEST_TILED_THREADS)
+            & (self.blocks <= tuning.MOST_TILES)
             & (copied <= product(code, tile) * uses * tuning.MOST_COPIES_PER_READ)
         )
         if carries(self.op):
