@@ -22,7 +22,7 @@ def eager_versions():
         | {"MANY_ROWS": 1, "SHORT_ROW": 0, "SMALL_ARRAY": 0, "MANY_POINTS": 20}
         | {"MANY_PARALLEL_ROWS": 1, "LONG_READ_ROW": 3},
         tuning: {"FEWEST_TILES": 0, "FEWEST_TILED_THREADS": 1, "STENCIL_READS": 2}
-        | {"MOST_COPIES_PER_READ": 100, "USUAL_STAGED_BYTES": 6000},
+        | {"MOST_COPIES_PER_READ": 100, "USUAL_COPIED_BYTES": 6000},
         transposed: {"MIN_MATRIX_BYTES": 0, "MIN_ROW_BYTES": 0, "MIN_BAND": 2, "MIN_BANDS": 0},
     }
     with ExitStack() as patches:

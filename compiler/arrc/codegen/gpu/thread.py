@@ -10,11 +10,11 @@ from arrc.codegen.emitter import Emitter, Held, report
 from arrc.codegen.gpu import heap
 from arrc.codegen.gpu.access_patterns import has_output, prefetchable_reads
 from arrc.codegen.gpu.atomics import Atomics
+from arrc.codegen.gpu.coarsening import Binner, Work, tile_loop, tile_shape
 from arrc.codegen.gpu.heap import DeviceHeap
 from arrc.codegen.gpu.machine import Machine
 from arrc.codegen.gpu.monoid import Monoid, Values, Variables
 from arrc.codegen.gpu.subwarp import Subwarp
-from arrc.codegen.gpu.tile import Binner, Work, tile_loop, tile_shape
 from arrc.codegen.gpu.tuning import ITERATIONS_PER_POLL, POINTS_IN_NEST
 from arrc.codegen.llvm import BIT, INT, POINTER, WORD, Operand, Slot, Value
 from arrc.codegen.records import Call, Cause, Device, Record, Status
@@ -126,7 +126,7 @@ class Thread(DeviceCode):
         super().__init__(unit, machine.scalars(machine.code), status)
         self._machine, self._of_device = machine, of_device
         # For each read that a tiled kernel serves: its element, given the position and original.
-        self.staged: dict[Var, Callable[[Values, View], Value]] = {}
+        self.shared_reads: dict[Var, Callable[[Values, View], Value]] = {}
         self.heap: Record | None = None  # The arena makes it, if a callee needs one.
         self.subwarp = self._alone = Subwarp(machine, self.code.word(1))
         self.atomics = Atomics(machine, self.attempt, locks)
@@ -177,7 +177,7 @@ class Thread(DeviceCode):
     def expression(self, statement: ir.Statement) -> Held:
         """An update with an operator is atomic, and is made by one of the lanes in lockstep."""
         op = statement.op
-        if isinstance(op, ir.Index) and (read := self.staged.get(statement.results[0])):
+        if isinstance(op, ir.Index) and (read := self.shared_reads.get(statement.results[0])):
             element = self.subscript(self.view(op.array), op.subscripts, statement.span)
             position = (ir.position(s) for s in op.subscripts if not isinstance(s, ir.Slice))
             return read([*map(self.value, position)], element)
@@ -237,7 +237,9 @@ class Thread(DeviceCode):
 
     def parallel(self, statement: ir.Statement, op: ir.Parallel) -> None:
         code, subwarp = self.code, self.subwarp
-        if not op.space or (subwarp.is_single and (self.staged or not _gains_from_wide_loads(op))):
+        if not op.space or (
+            subwarp.is_single and (self.shared_reads or not _gains_from_wide_loads(op))
+        ):
             run_serially(self, statement, op)
             return
         last, length = len(op.space) - 1, self.value(op.space[-1])

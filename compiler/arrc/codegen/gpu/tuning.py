@@ -18,7 +18,7 @@ MAX_BLOCKS = 1 << 30  # Below the limit on a grid. Beyond it, a block takes seve
 BLOCK = 256
 WARPS = BLOCK // WARP
 
-# Tiles (tile.py). An estimate, which tests hold to no spills in the yardstick's programs.
+# Tiles (coarsening.py). An estimate, which tests hold to no spills in the yardstick's programs.
 UNROLLED_STATEMENTS = 256  # A thread takes fewer points at once if its code would grow past this.
 POINTS_IN_NEST = 4  # One 16-byte load of 32-bit elements; the enclosing code needs registers too.
 
@@ -47,11 +47,11 @@ MATMUL_UNROLL = 2
 MATMUL_RESIDENT_BLOCKS = 2  # Allows 128 registers for a thread.
 MATMUL_MOST_OPERANDS, MATMUL_LARGEST_BODY = 4, 40  # Estimates of what the registers can hold.
 
-# Tiles in shared memory (kernels/tile_sizes.py, staging.py). Estimates.
+# Tiles in shared memory (kernels/tile_sizes.py, shared_copies.py). Estimates.
 LARGEST_TILE = 4096  # Points. A 64 by 64 tile's border is a small part of it.
-USUAL_STAGED_BYTES = 28 * 1024  # Eight blocks still share an H100's multiprocessor.
-MOST_STAGED_BYTES = 40 * 1024  # Only to give each thread a point. The rest is for a histogram.
-MOST_STAGED = 8  # Arrays. Each adds a loop to compile.
+USUAL_COPIED_BYTES = 28 * 1024  # Eight blocks still share an H100's multiprocessor.
+MOST_COPIED_BYTES = 40 * 1024  # Only to give each thread a point. The rest is for a histogram.
+MOST_COPIES = 8  # Arrays. Each adds a loop to compile.
 LOADS_IN_FLIGHT = 4  # For each thread, while it copies.
 SHORTEST_CHUNK = 8  # Of a segment: a sector of 32-bit elements.
 TILES_PER_PROCESSOR = 4  # Tiles grow only while each multiprocessor still gets so many.

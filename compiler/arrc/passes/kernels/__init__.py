@@ -3,7 +3,7 @@
     parallel (i < n) map (parallel (j < m) reduce e)    ->    parallel (i < n, j < m) reduce e
 
 Afterwards every operator works on scalars (`rows`), and a perfect nest is one operation with
-several axes (`nests`). On a GPU, an imperfect nest gets a second version (`versions`), and a
+several axes (`collapse`). On a GPU, an imperfect nest gets a second version (`versions`), and a
 reduction's result stays on the device until an `Index` reads it.
 """
 
@@ -15,7 +15,7 @@ from arrc.ir.traverse import host_statements, map_bodies
 from arrc.ir.types import Array, Var
 from arrc.passes.expand import expand, with_body, with_statements
 from arrc.passes.kernels.arrays import Fills
-from arrc.passes.kernels.nests import emit_joined
+from arrc.passes.kernels.collapse import emit_joined
 from arrc.passes.kernels.rows import takes_rows, without_rows
 from arrc.passes.kernels.versions import emit_after_tests, emit_versions
 from arrc.passes.kernels.windows import Windows

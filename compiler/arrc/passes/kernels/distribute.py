@@ -26,7 +26,7 @@ from arrc.ir.types import BOOL, FALSE, I64, TRUE, ZERO, Array, Atom, Const, Var
 from arrc.passes.expand import needed_for
 from arrc.passes.kernels import thresholds
 from arrc.passes.kernels.arrays import Fills
-from arrc.passes.kernels.nests import (
+from arrc.passes.kernels.collapse import (
     SINK_BUDGET,
     can_leave,
     depends_on,
@@ -77,7 +77,12 @@ def _is_perfect_but_for_checks(op: ir.Parallel) -> bool:
 
 
 class Distribution(Builder):
-    """`prefix` recomputes or reads back, at an outer point, all that the body has bound so far."""
+    """Builds the distributed version of a nest, going through its body in order.
+
+    Each inner operation becomes a kernel, whose results are `stored` for every outer point. The
+    scalar code between them joins `prefix`, which each later kernel starts with: at an outer point,
+    it recomputes or reads back all that the body has bound so far.
+    """
 
     name = "loop distribution"
 
@@ -103,7 +108,9 @@ class Distribution(Builder):
         for statement in spelled.statements:
             self.span, op = statement.span, statement.op
             if not (
-                self.stage(statement, op) if isinstance(op, ir.Parallel) else self.keep(statement)
+                self.emit_inner(statement, op)
+                if isinstance(op, ir.Parallel)
+                else self.keep(statement)
             ):
                 return False
         self.span = self.statement.span
@@ -120,7 +127,7 @@ class Distribution(Builder):
         return True
 
     def run_checks(self) -> None:
-        """Gives the prefix's assertions a kernel of their own, so that no stage repeats them."""
+        """Gives the prefix's assertions a kernel of their own, so that no other repeats them."""
         if not any(is_effect(statement.op) for statement in self.prefix):
             return
         # The host asks for a result that it cannot foresee, or the kernel would be dead code.
@@ -151,20 +158,20 @@ class Distribution(Builder):
             pays = test.all([test.any([pays, *large]), *fit])
         return renamed(needed_for((), test.statements, [pays]))
 
-    def expose_products(self, staged: ir.Statement) -> None:
-        """Emits a stage, with any product inside it as a kernel of its own."""
-        assert isinstance(staged.op, ir.Parallel)
-        inner = Distribution(staged, self.fills)
-        if product := product_of(staged.op):
-            remark("distribution exposes a product", staged.span)
+    def expose_products(self, kernel: ir.Statement) -> None:
+        """Emits a kernel, with any product inside it as a kernel of its own."""
+        assert isinstance(kernel.op, ir.Parallel)
+        inner = Distribution(kernel, self.fills)
+        if product := product_of(kernel.op):
+            remark("distribution exposes a product", kernel.span)
             self.products.append(product)
-        elif has_inner_product(staged.op) and inner.build():
+        elif has_inner_product(kernel.op) and inner.build():
             self.statements += inner.statements
             self.products += inner.products
             return
-        self.statements.append(staged)
+        self.statements.append(kernel)
 
-    def stage(self, statement: ir.Statement, inner: ir.Parallel) -> bool:
+    def emit_inner(self, statement: ir.Statement, inner: ir.Parallel) -> bool:
         sizes = (*inner.space, *(size for result in statement.results for size in result.shape))
         if not self.local.isdisjoint(sizes) or any(isinstance(o, ir.Filter) for o in inner.outputs):
             return False

@@ -26,8 +26,8 @@ from arrc.ir.types import BOOL, FALSE, I32, I64, ONE, ZERO, Array, Atom, Const, 
 from arrc.passes.expand import needed_for
 from arrc.passes.kernels import thresholds
 from arrc.passes.kernels.arrays import Fills
+from arrc.passes.kernels.collapse import depends_on
 from arrc.passes.kernels.distribute import Distribution
-from arrc.passes.kernels.nests import depends_on
 
 _WARP_BITS = Const(I64, 5)
 
@@ -59,9 +59,9 @@ class Flattening(Distribution, FoldingBuilder):
     def test(self) -> ir.Body:
         return self._test
 
-    def stage(self, statement: ir.Statement, inner: ir.Parallel) -> bool:
+    def emit_inner(self, statement: ir.Statement, inner: ir.Parallel) -> bool:
         if self.local.isdisjoint(inner.space):
-            return self.length is not None and super().stage(statement, inner)
+            return self.length is not None and super().emit_inner(statement, inner)
         channels = list(inner.channels(statement.results))
         if len(inner.space) > 1 or inner.sequential or not all(map(self.can_flatten, channels)):
             return False

@@ -15,7 +15,7 @@ from arrc.ir.builder import Builder
 from arrc.ir.prims import ADD, AND, ASHR, CLZ, LE, LT, MAX, SHL, SUB
 from arrc.ir.types import I32, I64, ONE, ZERO, Atom, Const, Var, as_var
 from arrc.passes.kernels.arrays import Fills
-from arrc.passes.kernels.nests import emit_joined
+from arrc.passes.kernels.collapse import emit_joined
 
 
 class Rounds:

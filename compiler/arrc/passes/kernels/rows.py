@@ -20,7 +20,7 @@ from arrc.ir.traverse import free_vars, parallel_statement, renamed
 from arrc.ir.types import ZERO, Array, Atom, Const, Var
 from arrc.passes.expand import expand, needed_for
 from arrc.passes.kernels.arrays import Fills, indices
-from arrc.passes.kernels.nests import SINK_BUDGET, emit_joined, perfect_nest, run_once
+from arrc.passes.kernels.collapse import SINK_BUDGET, emit_joined, perfect_nest, run_once
 from arrc.passes.kernels.rounds import Rounds
 from arrc.passes.kernels.sequential import to_loop
 

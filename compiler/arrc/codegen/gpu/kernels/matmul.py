@@ -16,9 +16,9 @@ from itertools import product as pairs
 
 from arrc.codegen.gpu import tuning
 from arrc.codegen.gpu.access_patterns import prefetchable_reads, unrolled_size
+from arrc.codegen.gpu.coarsening import without_reads
 from arrc.codegen.gpu.launch import DeviceHost, Kernel
 from arrc.codegen.gpu.monoid import Monoid, Values, Variables
-from arrc.codegen.gpu.tile import without_reads
 from arrc.codegen.llvm import INT, WORD, Value, ceil_div, vector
 from arrc.codegen.scalars import memory_type
 from arrc.codegen.strided import product, unravel

@@ -17,10 +17,10 @@ from enum import IntEnum
 
 from arrc.codegen.emitter import NULL, conjunction
 from arrc.codegen.gpu.arena import Arena
+from arrc.codegen.gpu.coarsening import Tile, Work, tile_shape
 from arrc.codegen.gpu.launch import DeviceHost, Kernel
 from arrc.codegen.gpu.monoid import Values, Variables, carried_types
 from arrc.codegen.gpu.subwarp import Subwarp, from_words, to_words
-from arrc.codegen.gpu.tile import Tile, Work, tile_shape
 from arrc.codegen.gpu.tuning import BLOCK, SCAN_POINTS_PER_THREAD, SCAN_RESIDENT_BLOCKS, WARP, WARPS
 from arrc.codegen.llvm import BIT, INT, WORD, Value, ceil_div
 from arrc.codegen.records import Record

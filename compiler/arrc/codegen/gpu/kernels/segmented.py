@@ -17,12 +17,12 @@ from functools import partial
 from arrc.codegen.gpu import tuning
 from arrc.codegen.gpu.access_patterns import has_output, prefetchable_reads, reads_rows
 from arrc.codegen.gpu.arena import Arena
+from arrc.codegen.gpu.coarsening import Work, tile_loop, tile_shape
 from arrc.codegen.gpu.kernels.histogram import Histograms
 from arrc.codegen.gpu.launch import DeviceHost, Kernel
 from arrc.codegen.gpu.monoid import Values, Variables, is_ordered
 from arrc.codegen.gpu.subwarp import Subwarp
 from arrc.codegen.gpu.thread import Thread
-from arrc.codegen.gpu.tile import Work, tile_loop, tile_shape
 from arrc.codegen.gpu.tuning import BLOCK, WARP, WARPS
 from arrc.codegen.llvm import Code, Value, ceil_div
 from arrc.codegen.records import COUNTER_COUNT

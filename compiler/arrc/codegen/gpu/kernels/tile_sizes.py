@@ -1,4 +1,4 @@
-"""Tile size selection for `tiled.py`: whether to stage in shared memory, and how much.
+"""Tile size selection for `tiled.py`: whether to copy to shared memory, and how much.
 
 The reads decide whether the kernel is compiled: they must overlap, be shared by threads in a loop,
 or run across the lanes. At each launch the host then grows a tile, whose sides double in turn while
@@ -12,13 +12,13 @@ from collections.abc import Sequence
 
 from arrc.codegen.gpu import tuning
 from arrc.codegen.gpu.access_patterns import calls_with_arrays, has_output
+from arrc.codegen.gpu.coarsening import TileShape, tile_shape
 from arrc.codegen.gpu.footprints import Footprint, footprints, transposed_outputs
 from arrc.codegen.gpu.kernels.nested import suits_subwarps
 from arrc.codegen.gpu.kernels.segmented import subwarp_size
 from arrc.codegen.gpu.launch import DeviceHost
 from arrc.codegen.gpu.monoid import Values, Variables
-from arrc.codegen.gpu.staging import Layout
-from arrc.codegen.gpu.tile import TileShape, tile_shape
+from arrc.codegen.gpu.shared_copies import Layout
 from arrc.codegen.gpu.tuning import BLOCK, WARP
 from arrc.codegen.llvm import BIT, WORD, Value, ceil_div
 from arrc.codegen.records import COUNTER_COUNT
@@ -45,10 +45,10 @@ def tiling_for(host: DeviceHost, op: ir.Parallel) -> Tiling | None:
     found, written = footprints(op, host.held), transposed_outputs(op, host.held)
     is_reused = _is_shared(op, found) or any(_overlaps(op, each) for each in found)
     is_strided = (written or any(map(_is_strided, found))) and not suits_subwarps(op)
-    staged = [each for each in found if only_reduces(op) or not _is_streamed(each)] + written
-    if not (is_reused or is_strided) or len(staged) > tuning.MOST_STAGED:
+    copied = [each for each in found if only_reduces(op) or not _is_streamed(each)] + written
+    if not (is_reused or is_strided) or len(copied) > tuning.MOST_COPIES:
         return None
-    tiling = Tiling(host, op, staged)
+    tiling = Tiling(host, op, copied)
     if only_reduces(op) and not is_reused:
         # With more columns to sum, the general kernel gives each a thread, and coalesces too.
         tiling.pays &= tiling.segments <= host.resident_threads
@@ -109,10 +109,10 @@ class Tiling:
     the segments of a reduction are too few, each is cut into `parts` of `share` points.
     """
 
-    def __init__(self, host: DeviceHost, op: ir.Parallel, staged: Sequence[Footprint]) -> None:
+    def __init__(self, host: DeviceHost, op: ir.Parallel, copied: Sequence[Footprint]) -> None:
         self.op, self._code = op, host.code
         code, self._sizes = host.code, host.values(op.space)
-        self.layouts = [Layout(host, footprint) for footprint in staged]
+        self.layouts = [Layout(host, footprint) for footprint in copied]
         axes, length = len(op.space) - carries(op), self._sizes[-1]
         self.segments = product(code, self._sizes[:axes])
         self.shape, self.width = TileShape(), code.word(1)
@@ -127,14 +127,14 @@ class Tiling:
         chunk = code.max(self.width * self.shape.points, tuning.SHORTEST_CHUNK)
         first_chunk = [code.max(code.min(length, chunk), 1)] * carries(op)
         self._sides = Variables(code, [*[code.word(1)] * axes, *first_chunk])
-        self._grow(range(axes), code.word(BLOCK) // self.width, tuning.MOST_STAGED_BYTES)
+        self._grow(range(axes), code.word(BLOCK) // self.width, tuning.MOST_COPIED_BYTES)
         most = code.min(
             self.segments // enough_blocks, code.word(tuning.LARGEST_TILE) // self.width
         )
         if carries(op):
-            self._grow([axes], code.word(tuning.LARGEST_TILE), tuning.USUAL_STAGED_BYTES)
+            self._grow([axes], code.word(tuning.LARGEST_TILE), tuning.USUAL_COPIED_BYTES)
             most = code.select(self._sides.get()[-1] >= length, most, 0)
-        self._grow(range(axes), most, tuning.USUAL_STAGED_BYTES)
+        self._grow(range(axes), most, tuning.USUAL_COPIED_BYTES)
         self.tile = self._sides.get()
         self.grid = [ceil_div(size, side) for size, side in zip(self._sizes[:axes], self.tile)]
         self.blocks = product(code, self.grid) * self.parts
@@ -154,7 +154,7 @@ class Tiling:
         copied = sum((layout.elements(tile) for layout in self.layouts), code.word(0))
         uses = sum((layout.uses_per_point for layout in self.layouts), code.word(0))
         pays = (
-            (self._bytes(tile) <= tuning.MOST_STAGED_BYTES)
+            (self._bytes(tile) <= tuning.MOST_COPIED_BYTES)
             & (product(code, tile[: len(self.grid)]) * self.width >= tuning.FEWEST_TILED_THREADS)
             & (self.blocks <= tuning.MOST_TILES)
             & (copied <= product(code, tile) * uses * tuning.MOST_COPIES_PER_READ)

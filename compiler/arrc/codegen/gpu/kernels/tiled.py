@@ -1,7 +1,7 @@
 """Block tiling through shared memory, for any nest whose reads overlap or would not coalesce.
 
     for each tile of the space, in a block:
-      copy what the tile reads to shared memory    (`footprints.py`, `staging.py`)
+      copy what the tile reads to shared memory    (`footprints.py`, `shared_copies.py`)
       run its points, which read the copies
 
 This serves stencils, convolutions, transposes, batches of small products and all-pairs sums. If
@@ -20,13 +20,13 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from arrc.codegen.gpu.access_patterns import has_output
+from arrc.codegen.gpu.coarsening import Tile, TileShape, Work, tile_loop
 from arrc.codegen.gpu.kernels.histogram import Histograms
 from arrc.codegen.gpu.kernels.tile_sizes import Tiling, carries, only_reduces
 from arrc.codegen.gpu.launch import DeviceHost, Kernel
 from arrc.codegen.gpu.monoid import Values, Variables
-from arrc.codegen.gpu.staging import Copy, Odometer, narrow
+from arrc.codegen.gpu.shared_copies import Copy, Odometer, narrow
 from arrc.codegen.gpu.subwarp import Subwarp
-from arrc.codegen.gpu.tile import Tile, TileShape, Work, tile_loop
 from arrc.codegen.gpu.tuning import BLOCK
 from arrc.codegen.llvm import INT, WORD, Value, ceil_div
 from arrc.codegen.strided import unravel
@@ -40,12 +40,16 @@ def launch_tiled(host: DeviceHost, statement: ir.Statement, tiling: Tiling) -> N
     spans = {result: each.span for each in walk(op.body) for result in each.results}
     copies = [Copy(kernel, layout, tiling.tile, spans) for layout in tiling.layouts]
     for copy in copies:
-        thread.staged |= {r.result: partial(copy.read, r.is_exact) for r in copy.footprint.reads}
+        thread.shared_reads |= {
+            r.result: partial(copy.read, r.is_exact) for r in copy.footprint.reads
+        }
     if has_output(op, ir.Hist):
         launched = host.code.min(launched, host.resident_threads // BLOCK)
     bins = Histograms(kernel, op, launched)
     subwarp = Subwarp(kernel.machine, kernel.capture(tiling.width))
-    work = replace(thread.work(statement, op, subwarp, bins.update), staged=thread.staged)
+    work = replace(
+        thread.work(statement, op, subwarp, bins.update), shared_reads=thread.shared_reads
+    )
     block = _Block(kernel, work, tiling, copies)
     with kernel.each_block(tiling.blocks) as number:
         (block.run_segments if carries(op) else block.run_points)(number)
@@ -71,7 +75,7 @@ class _Block:
         return [narrow(code, code.min(t, end - o)) for t, end, o in zip(self.tile, ends, origin)]
 
     @contextmanager
-    def staged(self, origin: Values, sides: Values, is_first: Value | None) -> Iterator[None]:
+    def with_copies(self, origin: Values, sides: Values, is_first: Value | None) -> Iterator[None]:
         """Around the work on a tile. Unless it `is_first`, only the last axis has moved on."""
         machine = self.kernel.machine
         written = [copy for copy in self.copies if copy.footprint.is_written]
@@ -108,7 +112,7 @@ class _Block:
 
     def run_points(self, number: Value) -> None:
         sides = self.sides(origin := self.origin(number), self.sizes)
-        with self.staged(origin, sides, None), self.each_segment(origin, sides) as point:
+        with self.with_copies(origin, sides, None), self.each_segment(origin, sides) as point:
             Tile(self.work, TileShape(), point[:-1], point[-1], None)
 
     def run_segments(self, number: Value) -> None:
@@ -121,10 +125,10 @@ class _Block:
         carried = Variables(code, monoid.neutral)
         with code.count(first, end, self.tile[-1]) as start:
             stop = code.min(start + self.tile[-1], end)
-            staged = self.staged(
+            copying = self.with_copies(
                 [*origin, start], [*sides, narrow(code, stop - start)], start.eq(first)
             )
-            with staged, self.each_segment(origin, sides) as outer:
+            with copying, self.each_segment(origin, sides) as outer:
                 earlier = monoid.or_neutral(start > first, carried.get())
                 step = subwarp.size * shape.points
                 carried.set(tile_loop(work, shape, outer, start, stop, step, earlier=earlier))

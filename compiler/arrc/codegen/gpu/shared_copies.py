@@ -1,4 +1,4 @@
-"""Staging in shared memory: a block copies a tile's footprint with coalesced loads, once.
+"""Copies in shared memory: a block copies a tile's footprint with coalesced loads, once.
 
 An output that is laid out across the threads goes the other way. The host sizes a copy (`Layout`),
 and the kernel makes and uses it (`Copy`). It is small, so arithmetic on its indices has 32 bits.

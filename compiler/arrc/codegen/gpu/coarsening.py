@@ -71,7 +71,7 @@ def without_reads(body: ir.Body, indices: Sequence[Var], reads: dict[Var, ir.Ind
 class Work:
     """What a tile needs: the operation, who runs it, and how to update a histogram (`bin`).
 
-    The reads that give `staged` variables come from shared memory, and are not prefetched.
+    The results of `shared_reads` come from shared memory, and are not prefetched.
     """
 
     op: ir.Parallel
@@ -81,7 +81,7 @@ class Work:
     attempt: Attempt
     bin: Binner
     monoid: Monoid
-    staged: Container[Var] = ()
+    shared_reads: Container[Var] = ()
 
 
 @dataclass(slots=True)
@@ -114,7 +114,7 @@ class Tile:
         self.runs = [self.points[r * shape.width :][: shape.width] for r in range(shape.runs)]
         self._before: list[Values] = []
         reads = prefetchable_reads(work.op) if shape.points > 1 else {}
-        self._evaluate({var: read for var, read in reads.items() if var not in work.staged})
+        self._evaluate({var: read for var, read in reads.items() if var not in work.shared_reads})
         self._deliver()
 
     def _if_live(self, point: _Point) -> AbstractContextManager[None]:
