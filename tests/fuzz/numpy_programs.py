@@ -181,7 +181,7 @@ def program(seed):
     calls = [writer.arguments(dtypes, n) for n in (5, writer.pick(4, 5, 6))]
     starts = [writer.pick(*choices) for choices in STARTS]
     source = HEAD.format(*starts)
-    for _ in range(writer.pick(1, 2, 2, 3)):
+    for _ in range(writer.pick(1, 1, 2, 3)):
         longer = source + "".join(f"    {line}\n" for line in writer.statement())
         try:
             with warnings.catch_warnings(action="error"):
