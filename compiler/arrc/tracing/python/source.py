@@ -18,7 +18,14 @@ Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 HOOKS = "_hooks_"
 
 _NAMING = {*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare}
-_OPERATORS = ("LOAD_SMALL_INT", "BINARY_OP", "IS_OP", "CONTAINS_OP", "UNARY_NEGATIVE", "UNARY_INVERT")
+_OPERATORS = (
+    "LOAD_SMALL_INT",
+    "BINARY_OP",
+    "IS_OP",
+    "CONTAINS_OP",
+    "UNARY_NEGATIVE",
+    "UNARY_INVERT",
+)
 
 
 def definition_of(function: FunctionType) -> Definition | None:
