@@ -1,7 +1,7 @@
-"""Turns the versions of a growing array into slices of a *store*, an array with room to spare.
+"""Turns the versions of a growing array into slices of a *growable buffer*, with room to spare.
 
 Each version keeps its variable and its size, so statements that only read it stay as they are.
-Branches and loops hand on the store in its place.
+Branches and loops hand on the buffer in its place.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from arrc.ir.analysis.effects import is_effect, prints
 from arrc.ir.builder import FoldingBuilder
 from arrc.ir.traverse import map_bodies, walk
 from arrc.ir.types import I64, ONE, ZERO, Array, Atom, Const, Var, as_var
-from arrc.passes.amortise.versions import Versions
+from arrc.passes.amortise.append_chain import Versions
 from arrc.passes.checks import assert_in_bounds
 from arrc.passes.expand import with_statements
 from arrc.passes.fuse.order import Dependencies
@@ -27,7 +27,7 @@ from arrc.passes.fuse.order import Dependencies
 class _Window(NamedTuple):
     """Where a version lies."""
 
-    store: Var
+    buffer: Var
     start: Atom
 
 
@@ -57,7 +57,7 @@ class _Rewriter(FoldingBuilder):
     def define(self, version: Var, window: _Window) -> None:
         self.windows[version] = window
         self.add(
-            [version], ir.Index(window.store, (ir.Slice(window.start, version.shape[0], ONE),))
+            [version], ir.Index(window.buffer, (ir.Slice(window.start, version.shape[0], ONE),))
         )
 
     def rewrite(self, statement: ir.Statement) -> None:
@@ -75,7 +75,7 @@ class _Rewriter(FoldingBuilder):
             (source,) = self.versions.sources[version]
             self.define(version, self.step(op, as_var(source)))
 
-    # Branches and loops. A version's place goes to its store, and the rest is added at the end.
+    # Branches and loops. A version's place goes to its buffer, and the rest is added at the end.
 
     def iterate(self, statement: ir.Statement, op: ir.Loop, chosen: Sequence[int]) -> None:
         initial = self.passed(op.initial, chosen)
@@ -109,72 +109,72 @@ class _Rewriter(FoldingBuilder):
         new, windows = list(old), {}
         for k in chosen:
             capacity, start = Var(I64, "capacity"), Var(I64, "start")
-            new[k] = Var(Array(self.element, (capacity, *self.row)), "store")
+            new[k] = Var(Array(self.element, (capacity, *self.row)), "buffer")
             new += [capacity, start] if self.start_moves else [capacity]
             windows[old[k]] = _Window(new[k], start if self.start_moves else ZERO)
         return new, windows
 
     def passed(self, old: Sequence[Atom], chosen: Sequence[int]) -> tuple[Atom, ...]:
-        """What `binders` receive. An array that is no version is copied, to be the first store."""
+        """What `binders` receive. An array that is no version is copied, to be the first buffer."""
         new = list(old)
         for k in chosen:
             window = self.windows.get(old[k]) or _Window(self.emit(ir.Copy(as_var(old[k]))), ZERO)
-            new[k], capacity = window.store, window.store.shape[0]
+            new[k], capacity = window.buffer, window.buffer.shape[0]
             new += [capacity, window.start] if self.start_moves else [capacity]
         return tuple(new)
 
     # From one version to the next.
 
     def step(self, op: ir.Op, source: Var) -> _Window:
-        store, start = self.windows[source]
+        buffer, start = self.windows[source]
         match op:
             case ir.Concat():
                 return self.extend(op, source)
             case ir.Index(_, (ir.Slice(skipped),)) if skipped != ZERO:
                 # An empty slice may start anywhere.
                 inside = self.apply(p.MIN, self.apply(p.MAX, skipped, ZERO), source.shape[0])
-                return _Window(store, self.plus(start, inside))
+                return _Window(buffer, self.plus(start, inside))
             case ir.Update(_, subscripts, value):
                 first, *rest = assert_in_bounds(self, ir.Index(source, subscripts))
                 if isinstance(first, ir.Slice):
                     first = replace(first, start=self.plus(start, first.start))
                 else:
                     first = self.plus(start, ir.position(first))
-                return _Window(self.emit(ir.Update(store, (first, *rest), value)), start)
-        return _Window(store, start)
+                return _Window(self.emit(ir.Update(buffer, (first, *rest), value)), start)
+        return _Window(buffer, start)
 
     def extend(self, op: ir.Concat, source: Var) -> _Window:
         at = op.arrays.index(source)
-        # A part that is a view of a version would lie in the store that it is written to.
+        # A part that is a view of a version would lie in the buffer that it is written to.
         arrays = [
-            self.emit(ir.Copy(array)) if k != at and self.is_in_store(array) else array
+            self.emit(ir.Copy(array)) if k != at and self.is_in_buffer(array) else array
             for k, array in enumerate(op.arrays)
         ]
         before, after = self.length(arrays[:at]), self.length(arrays[at + 1 :])
-        store, start = self.reserve(source, before, after, op.count)
+        buffer, start = self.reserve(source, before, after, op.count)
         position = start = self.minus(start, before)
         for k, array in enumerate(arrays):
             if k != at and array in self.literals:
                 for offset, value in enumerate(self.literals[array]):
                     index = self.plus(position, Const(I64, offset))
-                    store = self.emit(ir.Update(store, (index,), value))
+                    buffer = self.emit(ir.Update(buffer, (index,), value))
             elif k != at:
-                store = self.emit(
-                    ir.Update(store, (ir.Slice(position, array.shape[0], ONE),), array)
+                buffer = self.emit(
+                    ir.Update(buffer, (ir.Slice(position, array.shape[0], ONE),), array)
                 )
             position = self.plus(position, array.shape[0])
-        return _Window(store, start)
+        return _Window(buffer, start)
 
     def length(self, arrays: Sequence[Var]) -> Atom:
         return reduce(self.plus, (array.shape[0] for array in arrays)) if arrays else ZERO
 
-    def is_in_store(self, array: Var) -> bool:
+    def is_in_buffer(self, array: Var) -> bool:
         origins = self.aliases.origins(array)
         return any(origins & self.aliases.origins(version) for version in self.windows)
 
     def reserve(self, source: Var, before: Atom, after: Atom, total: Atom) -> _Window:
-        """Where `source` lies once it has room on each side: a new store has twice the `total`."""
-        store, start = self.windows[source]
+        """Where `source` lies once it has room on each side: a new buffer has twice the `total`."""
+        buffer, start = self.windows[source]
         length = source.shape[0]
 
         def moved() -> list[Atom]:
@@ -185,19 +185,19 @@ class _Rewriter(FoldingBuilder):
                 margin = self.minus(capacity, total)
                 margin = self.apply(p.ASHR, margin, ONE) if self.versions.appends else margin
             position = self.plus(margin, before)
-            larger = self.emit(ir.Blank(self.element, (capacity, *self.row)), "store")
+            larger = self.emit(ir.Blank(self.element, (capacity, *self.row)), "buffer")
             filled = self.emit(ir.Update(larger, (ir.Slice(position, length, ONE),), source))
             return [filled, position]
 
-        room = self.minus(self.minus(store.shape[0], start), length)
+        room = self.minus(self.minus(buffer.shape[0], start), length)
         sides = ((before, start), (after, room))
         fits = self.all(self.apply(p.LE, need, free) for need, free in sides if need != ZERO)
-        store, position = self.branch(fits, ir.Body((), (), (store, start)), self.body((), moved))
-        return _Window(store, position if self.start_moves else ZERO)
+        buffer, position = self.branch(fits, ir.Body((), (), (buffer, start)), self.body((), moved))
+        return _Window(buffer, position if self.start_moves else ZERO)
 
 
 def _readers_first(statement: ir.Statement, aliases: Aliases) -> ir.Statement:
-    """Delays each write to a store until the old version has been read, where that is possible."""
+    """Delays each write to a buffer until the old version has been read, where that is possible."""
 
     def reorder(body: ir.Body) -> ir.Body:
         statements = body.statements

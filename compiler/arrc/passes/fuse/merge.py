@@ -19,8 +19,8 @@ from arrc.ir.prims import AND, EQ
 from arrc.ir.traverse import Substitution, free_vars, parallel_statement
 from arrc.ir.types import Atom, Var
 from arrc.passes.checks import assert_in_bounds
+from arrc.passes.fuse.heuristics import Profile, read_out_of_step
 from arrc.passes.fuse.order import Dependencies
-from arrc.passes.fuse.profile import Profile, read_out_of_step
 from arrc.passes.fuse.reads import mapped_by, replace_reads, uses_beyond_own_row
 from arrc.passes.remarks import remark
 

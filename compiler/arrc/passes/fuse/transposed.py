@@ -25,9 +25,9 @@ from arrc.ir.builder import Builder, FoldingBuilder, binds
 from arrc.ir.traverse import Substitution, free_vars, map_bodies, renamed, walk
 from arrc.ir.types import FALSE, I64, ONE, Atom, Const, Var
 from arrc.passes.expand import needed_for, with_statements
+from arrc.passes.fuse.heuristics import Profile
 from arrc.passes.fuse.merge import merge_operations
 from arrc.passes.fuse.order import Dependencies
-from arrc.passes.fuse.profile import Profile
 from arrc.passes.fuse.reads import mapped_by, replace_reads, uses_beyond_own_row
 from arrc.passes.remarks import remark
 
