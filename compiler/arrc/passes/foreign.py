@@ -17,11 +17,12 @@ from arrc.ir import nodes as ir
 from arrc.ir.builder import FoldingBuilder
 from arrc.ir.calls import complete, inline_call, inline_calls
 from arrc.ir.prims import LE
-from arrc.ir.traverse import Substitution, callees, map_bodies
+from arrc.ir.traverse import Substitution, callees, map_bodies, walk
 from arrc.ir.types import FALSE, I64, TRUE, Const
 from arrc.passes.differentiate import differentiate
 from arrc.passes.expand import with_body, with_statements
 from arrc.passes.remarks import remark
+from arrc.stack import with_room
 
 # With this many elements, our own code takes about as long as a call into Python.
 WORTH_A_CALL = Const(I64, 256)
@@ -36,7 +37,12 @@ def foreign_calls(function: ir.Function) -> ir.Function:
 
 def _reaches_routine(function: ir.Function) -> bool:
     if _reaches_routine not in function.cache:
-        function.cache[_reaches_routine] = any(each.foreign for each in callees(function))
+        if function.summary.recursive:
+            found = any(each.foreign for each in callees(function))
+        else:  # Only its own calls, so that a cell does not go through all those before it.
+            called = [s.op.function for s in walk(function.body) if isinstance(s.op, ir.Call)]
+            found = with_room(lambda: any(f.foreign or _reaches_routine(f) for f in called))
+        function.cache[_reaches_routine] = found
     return bool(function.cache[_reaches_routine])
 
 
