@@ -50,9 +50,10 @@ def test_entry_points_compile_at_once_and_the_rest_when_called(builds):
     assert builds == ["first", "second", "second"]
 
 
-def test_a_higher_order_function_cannot_be_called(program):
+def test_a_higher_order_function_takes_a_python_function(program):
+    assert program.apply(abs, -1) == 1
     with pytest.raises(TypeError, match="function"):
-        program.apply(abs, 1)
+        program.apply(2, 1)
 
 
 def test_signature_docstring_and_keywords(program):

@@ -32,7 +32,7 @@ def test_back_ends_agree_with_the_interpreter(seed, backends, programs):
 def test_a_broken_compiler_is_found_out(name, backend):
     reports = []
     run(1, [backend], 500, math.inf, 0, reports.append, SABOTAGES[name])
-    assert "a wrong result" in reports[0]
+    assert "a wrong result" in reports[0] or "MalformedIR" in reports[0]  # The verifier is sooner.
 
 
 def test_shrinking_keeps_only_what_the_failure_needs():

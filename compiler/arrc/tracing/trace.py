@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
 import pkgutil
 from collections.abc import Callable, Sequence
@@ -15,6 +14,7 @@ from arrc.ir.builder import Builder
 from arrc.ir.insert_copies import with_copies
 from arrc.ir.traverse import map_bodies
 from arrc.ir.types import BOOL, I64, TRUE, Atom, Const, Scalar, Var, array_of, as_var
+from arrc.runtime.locks import once
 from arrc.stage import splice
 from arrc.stage.signature import ArrayOf, ComplexOf, Data, Parameter, RecordOf, Staged
 from arrc.tracing import GRAPH, holds_traced
@@ -114,7 +114,7 @@ def trace(
     return Trace(staged, graph.assumptions.guard(), captured, draws, *placed)
 
 
-@functools.cache
+@once
 def _load_implementations() -> None:
     importlib.import_module("arrc.tracing.python.builtins")
     package = importlib.import_module("arrc.tracing.numpy")

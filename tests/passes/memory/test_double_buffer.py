@@ -78,7 +78,9 @@ def test_a_loop_in_a_kernel_takes_turns_too(backend):
 
 
 def test_a_growing_array_is_allocated_anew():
-    assert runner(HEAD + "loop v = xs for i < steps do v ++ [i]")(VECTOR, 5).allocations >= 5
+    assert (
+        runner(HEAD + "loop v = xs for i < steps do reverse v ++ [i]")(VECTOR, 5).allocations >= 5
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from arrc.ir import nodes as ir
 from passes.compiled import MATRIX, VECTOR, ops, optimised, runner
 
 HEAD = """
-def step [n] (v: [n]i64) = scan (+) 0 (reverse v)
+#[inline] def step [n] (v: [n]i64) = scan (+) 0 (reverse v)
 def main [n] [m] [k] (a: [n][m]i64) (xs: [k]i64) (i: i64) =
 """
 LARGE = np.arange(1000)

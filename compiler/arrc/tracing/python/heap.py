@@ -49,7 +49,8 @@ def is_record(value: object) -> bool:
 
 def attributes_of(value: object) -> list[str]:
     slots = (name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ()))
-    return [*getattr(value, "__dict__", ()), *(n for n in slots if not n.startswith("__"))]
+    own = vars(value) if type(value).__dictoffset__ else ()  # `__getattr__` may answer any name.
+    return [*own, *(n for n in slots if not n.startswith("__"))]
 
 
 def codes_in(code: CodeType) -> Iterator[CodeType]:
