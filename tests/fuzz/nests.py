@@ -20,7 +20,8 @@ def eager_versions():
     lowered = {
         thresholds: dict.fromkeys(("PRODUCT_SIDE", "PRODUCT_DEPTH", "FEWEST_FLATTENED"), 1)
         | {"MANY_ROWS": 1, "SHORT_ROW": 0, "SMALL_ARRAY": 0, "MANY_POINTS": 20}
-        | {"MANY_PARALLEL_ROWS": 1, "LONG_READ_ROW": 3},
+        | {"MANY_PARALLEL_ROWS": 1, "LONG_READ_ROW": 3}
+        | {"CPU_PRODUCT_DEPTH": 1, "CPU_PRODUCT_COLUMNS": 1},
         tuning: {"FEWEST_TILES": 0, "FEWEST_TILED_THREADS": 1, "STENCIL_READS": 2}
         | {"MOST_COPIES_PER_READ": 100, "USUAL_COPIED_BYTES": 6000},
         transposed: {"MIN_MATRIX_BYTES": 0, "MIN_ROW_BYTES": 0, "MIN_BAND": 2, "MIN_BANDS": 0},

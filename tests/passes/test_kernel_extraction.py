@@ -145,6 +145,27 @@ def test_few_long_rows_are_distributed_on_a_gpu(expression, monkeypatch):
     assert not ops(optimised(ON_A_MATRIX + expression, MATRIX).body, ir.If)
 
 
+DOTS = "map (\\c -> i64.sum (map2 (*) r c)) a"
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        f"map (\\r -> i64.maximum ({DOTS})) a",
+        f"i64.sum (map (\\r -> i64.sum (map (% 7) ({DOTS}))) a)",
+        f"map (\\r -> let ds = {DOTS} in map (\\d -> d - i64.maximum ds) ds) a",
+    ],
+)
+def test_a_deep_product_gets_its_own_kernel_on_a_cpu(expression):
+    deep = np.arange(9 * 40).reshape(9, 40) % 11
+    run = runner(ON_A_MATRIX + expression, "cpu")
+    assert run(deep).kernels > run(deep[:, :5].copy()).kernels
+
+
+def test_a_product_under_a_plain_map_has_one_version_on_a_cpu():
+    assert not ops(shaped(f"map (\\r -> map (% 7) ({DOTS})) a").body, ir.If)
+
+
 def test_the_choice_of_version_sees_a_size_computed_in_the_body(monkeypatch):
     monkeypatch.setattr(thresholds, "MANY_POINTS", 8)
     source = ON_A_MATRIX + "map (\\r -> i64.sum (tabulate (m + m) (\\j -> j * r[0])) % 3) a"

@@ -4,7 +4,8 @@
 
 Afterwards every operator works on scalars (`rows`), and a perfect nest is one operation with
 several axes (`collapse`). On a GPU, an imperfect nest gets a second version (`versions`), and a
-reduction's result stays on the device until an `Index` reads it.
+reduction's result stays on the device until an `Index` reads it. On a CPU, a nest that hides a
+matrix product gets one.
 """
 
 from __future__ import annotations
@@ -16,6 +17,9 @@ from arrc.ir.types import Array, Var
 from arrc.passes.expand import expand, with_body, with_statements
 from arrc.passes.kernels.arrays import Fills
 from arrc.passes.kernels.collapse import emit_joined
+from arrc.passes.kernels.distribute import CpuDistribution, Distribution
+from arrc.passes.kernels.flatten import Flattening
+from arrc.passes.kernels.products import hides_product
 from arrc.passes.kernels.rows import takes_rows, without_rows
 from arrc.passes.kernels.versions import emit_after_tests, emit_versions
 from arrc.passes.kernels.windows import Windows
@@ -42,7 +46,24 @@ def kernels(function: ir.Function, gpu: bool, in_kernel: bool = False) -> ir.Fun
             emit_joined(builder, statement, fills)
 
     body = expand(function.body, shape)
-    return with_body(function, _launches(body, fills, set()) if gpu and not in_kernel else body)
+    if not in_kernel:
+        body = _launches(body, fills, set()) if gpu else _with_products_apart(body, fills)
+    return with_body(function, body)
+
+
+def _with_products_apart(body: ir.Body, fills: Fills) -> ir.Body:
+    builder = Builder()
+    for statement in body.statements:
+        builder.span, op = statement.span, statement.op
+        if not isinstance(op, ir.Parallel):
+            builder.statements.append(
+                map_bodies(statement, lambda inner: _with_products_apart(inner, fills))
+            )
+        elif hides_product(op):
+            emit_versions(builder, statement, op, fills, (CpuDistribution,))
+        else:
+            builder.statements.append(statement)
+    return with_statements(body, builder.statements)
 
 
 def _launches(body: ir.Body, fills: Fills, tests: set[ir.Statement]) -> ir.Body:
@@ -65,7 +86,8 @@ def _launches(body: ir.Body, fills: Fills, tests: set[ir.Statement]) -> ir.Body:
             if not result.is_array
         }
         results = tuple(on_device.get(result, result) for result in statement.results)
-        tests.update(emit_versions(builder, ir.Statement(results, op, statement.span), op, fills))
+        kernel = ir.Statement(results, op, statement.span)
+        tests.update(emit_versions(builder, kernel, op, fills, (Distribution, Flattening)))
         for result, array in on_device.items():
             remark("a reduction's result stays on the device", statement.span)
             builder.add([result], ir.Index(array, ()))

@@ -7,7 +7,7 @@
 Each inner operation runs over the outer and the inner space together, and what passes from one to
 the next is kept in arrays. That pays where the outer points are too few to fill a GPU, where
 it exposes a matrix product, and where inner operations go down columns or only checks stand in the
-way of a perfect nest, since such kernels can then be tiled.
+way of a perfect nest, since such kernels can then be tiled. On a CPU only a product repays it.
 """
 
 from __future__ import annotations
@@ -153,10 +153,12 @@ class Distribution(Builder):
             spaces = ((*self.op.space, *space) for space in dict.fromkeys(self.inner_spaces()))
             large += [test.at_least(thresholds.MANY_POINTS, *space) for space in spaces]
         if large:
-            shapes = [*(p.space for p in self.products), *(a.shape for a in self.stored.values())]
-            fit = [test.at_most(thresholds.MOST_STORED, *shape) for shape in dict.fromkeys(shapes)]
-            pays = test.all([test.any([pays, *large]), *fit])
+            pays = test.all([test.any([pays, *large]), self.fits(test, thresholds.MOST_STORED)])
         return renamed(needed_for((), test.statements, [pays]))
+
+    def fits(self, test: _Test, most: int) -> Atom:
+        shapes = [*(p.space for p in self.products), *(a.shape for a in self.stored.values())]
+        return test.all([test.at_most(most, *shape) for shape in dict.fromkeys(shapes)])
 
     def expose_products(self, kernel: ir.Statement) -> None:
         """Emits a kernel, with any product inside it as a kernel of its own."""
@@ -230,3 +232,25 @@ class Distribution(Builder):
         else:
             self.run_checks()
         self.statements += existing.values()
+
+
+class CpuDistribution(Distribution):
+    def test(self) -> ir.Body:
+        test = _Test(self.span)
+        test.statements += [s for s in self.statements if is_total(s.op)]
+        gains = test.any([self.gains(test, product) for product in dict.fromkeys(self.products)])
+        pays = test.all([gains, self.fits(test, thresholds.CPU_MOST_STORED)])
+        return renamed(needed_for((), test.statements, [pays]))
+
+    def gains(self, test: _Test, product: Product) -> Atom:
+        rows, columns = product.space[-2:]
+        conditions = [
+            test.at_least(2, rows),
+            test.at_least(thresholds.CPU_PRODUCT_COLUMNS, columns),
+            test.at_least(thresholds.CPU_PRODUCT_DEPTH, product.depth),
+        ]
+        if len(self.op.space) == 1 and all(output == ir.Map() for output in self.op.outputs):
+            few_rows = test.at_most(thresholds.CPU_MANY_ROWS - 1, rows)
+            uncached = test.at_least(thresholds.CPU_CACHED_OPERAND + 1, columns, product.depth)
+            conditions.append(test.either(few_rows, uncached))
+        return test.all(conditions)

@@ -31,12 +31,27 @@ def product_of(op: ir.Parallel) -> Product | None:
 
 
 def has_inner_product(op: ir.Parallel) -> bool:
-    for statement in op.body.statements:
-        if isinstance(inner := statement.op, ir.Parallel):
-            axes = op.body.params + inner.body.params
+    for inner in _operations(op):
+        axes = op.body.params + inner.body.params
+        if len(axes) >= 3 and _is_product(op.body, inner, *axes[-3:]):
+            return True
+    return False
+
+
+def hides_product(op: ir.Parallel) -> bool:
+    """Whether a product lies under a reduction, or beside other work on a row."""
+    if has_inner_product(op):
+        return not all(isinstance(output, ir.Map) for output in op.outputs)
+    for middle in _operations(op):
+        for inner in _operations(middle):
+            axes = op.body.params + middle.body.params + inner.body.params
             if len(axes) >= 3 and _is_product(op.body, inner, *axes[-3:]):
                 return True
     return False
+
+
+def _operations(op: ir.Parallel) -> list[ir.Parallel]:
+    return [s.op for s in op.body.statements if isinstance(s.op, ir.Parallel)]
 
 
 def _is_product(kernel: ir.Body, op: ir.Parallel, row: Var, column: Var, depth: Var) -> bool:

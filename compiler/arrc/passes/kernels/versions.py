@@ -21,18 +21,21 @@ from arrc.ir.types import FALSE, Atom, Const
 from arrc.passes.kernels import thresholds
 from arrc.passes.kernels.arrays import Fills
 from arrc.passes.kernels.distribute import Distribution
-from arrc.passes.kernels.flatten import Flattening
 from arrc.passes.remarks import remark
 from arrc.passes.simplify.loop_invariant import dummy, invariant_statements, with_dependencies
 
 
 def emit_versions(
-    builder: Builder, statement: ir.Statement, op: ir.Parallel, fills: Fills
+    builder: Builder,
+    statement: ir.Statement,
+    op: ir.Parallel,
+    fills: Fills,
+    kinds: Sequence[type[Distribution]],
 ) -> Sequence[ir.Statement]:
     """Emits a kernel, or a choice between it and a second version. Gives the choice's test."""
     inner = sum(isinstance(each.op, ir.Parallel) for each in op.body.statements)
     if not op.sequential and 0 < inner <= thresholds.MAX_INNER_OPERATIONS:
-        for kind in (Distribution, Flattening):
+        for kind in kinds:
             second = kind(Substitution(renaming=True).statement(statement), fills)
             if second.build() and (test := second.test()).results[0] != FALSE:
                 remark(f"{second.name}, as a second version", statement.span)

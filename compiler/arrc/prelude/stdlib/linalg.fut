@@ -43,6 +43,9 @@ def matmul [m] [n] [p] 'number (a: [m][n]number) (b: [n][p]number) : *[m][p]numb
 
 local def size_of 'number (x: number) : f64 = num.magnitude x
 
+-- | Within a factor of 1.5 of `size_of`, and needs no square root.
+local def rough_size 'number (x: number) : f64 = f64.abs (num.cast x) + f64.abs (num.imag x)
+
 local def largest [n] 'number (xs: [n]number) : f64 = f64.maximum (map size_of xs)
 
 -- | The Euclidean length. It neither overflows nor underflows on the way. The Frobenius norm of a
@@ -101,8 +104,7 @@ def solve_lower [n] 'inexact (l: [n][n]inexact) (b: [n]inexact) : *[n]inexact =
 local def eliminate [n] [w] 'inexact (a: [n][w]inexact) : ([n]i64, bool, [n][w]inexact) =
   #[unsafe]
   loop (order, odd, a) = (iota n, false, copy a) for k < n do
-    let size (x: inexact) = f64.abs (num.cast x) + f64.abs (num.imag x)
-    let p = k + argmax (map size a[k:, k])
+    let p = k + argmax (map rough_size a[k:, k])
     let (top, old) = (copy a[p], copy a[k])
     let a = (a with [p] = old) with [k] = top
     let inverse = if a[k, k] == 0 then 0 else 1 / a[k, k]
@@ -166,15 +168,15 @@ local def solutions [n] [r] 'inexact (a: [n][n]inexact) (bs: [r][n]inexact) : [r
 -- of `a` times them cancel to little but rounding errors. A probe, which is a scrambled right-hand
 -- side, finds those if the given ones do not. Scaling rows or columns does not affect the test.
 local def solve_rows [n] [r] 'inexact (a: [n][n]inexact) (bs: [r][n]inexact) : *[r][n]inexact =
-  let scales = map largest a
+  let scales = map (\row -> f64.maximum (map rough_size row)) a
   let probe i : inexact = num.cast (at scales i * (f64.u32 (scramble i) / 0x8000_0000 - 1))
   let xs = solutions a (tabulate_2d (r + 1) n (\j i -> if j < r then at (at bs j) i else probe i))
   let rounding = 32 * num.precision (0 : inexact)
-  let terms row = f64.sum (map2 (\x y -> size_of x * size_of y) row (at xs r))
+  let terms row = f64.sum (map2 (\x y -> rough_size x * rough_size y) row (at xs r))
   let probed = and (map2 (\row scale -> terms row * rounding < scale) a scales)
   -- For the others, the largest term stands for the sum, which takes linear time.
   let weighted (weights: [n]f64) (ys: [n]inexact) =
-    f64.maximum (map2 (\weight y -> weight * size_of y) weights ys)
+    f64.maximum (map2 (\weight y -> weight * rough_size y) weights ys)
   let row_weights = map (1 /) scales
   let column_weights = map (weighted row_weights) (transpose a)
   let explodes x b = weighted column_weights x * rounding > weighted row_weights b
