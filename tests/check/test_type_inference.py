@@ -141,7 +141,7 @@ def test_an_error_points_at_its_cause():
     assert (error.span.line, error.span.text) == (3, "a")
 
 
-def test_recursion_is_typed_and_left_for_staging_to_refuse():
+def test_a_recursive_definition_records_where_it_uses_itself():
     text = "def f [n] (a: [n]u8) : [n]u8 = if n == 0 then a else sized n (f a[1:] ++ [0])"
     assert check(text).values["f"].origin.recursion.text == "f"
 

@@ -262,6 +262,13 @@ def test_hints(nb, code, hint):
     assert hint in str(caught.value)
 
 
+def test_the_line_that_fixed_a_size_has_its_cell_s_number(nb):
+    nb('def greet (name: []u8) = if null name then "you" else name')
+    nb.session.number_cells(4)
+    with pytest.raises(CompileError, match=r"has to be 3, because of In\[4\]:1:"):
+        nb('greet "Emmy"')
+
+
 def test_an_error_shows_the_call_that_failed(backend):
     nb = Notebook(backend)
     nb.update(xs=np.arange(3), n=3)

@@ -386,11 +386,12 @@ class Defined(Origin):
     attributes: tuple[Attribute, ...] = ()
     in_cell: bool = False
     recursion: Span | None = None
-    constraints: tuple[str, ...] = ()
+    constraints: tuple[tuple[str, Span], ...] = ()
 
 
 def size_constraints(function: Symbol) -> tuple[str, ...]:
-    return function.origin.constraints if isinstance(function.origin, Defined) else ()
+    facts = function.origin.constraints if isinstance(function.origin, Defined) else ()
+    return tuple(f"{fact}, because of {site}:\n{site.excerpt()}" for fact, site in facts)
 
 
 @dataclass(frozen=True, slots=True)

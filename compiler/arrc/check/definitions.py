@@ -22,7 +22,8 @@ from arrc.check.namespaces import Kind, Namespace
 from arrc.check.patterns import symbols
 from arrc.check.recursion import check_recursion
 from arrc.check.sizes.causality import check_causality
-from arrc.check.sizes.expressions import Recursion, SizeInference
+from arrc.check.sizes.expressions import SizeInference
+from arrc.check.sizes.recursion import Recursion
 from arrc.check.sizes.solver import KnownSizes, Solver
 from arrc.check.sizes.witnesses import SizeName, free_sizes, value_sizes, witnesses
 from arrc.check.types import nodes as ty
@@ -57,8 +58,10 @@ def is_data(symbol: ty.Symbol) -> bool:
 
 
 class _Passes:
-    def __init__(self, cell: Cell | None) -> None:
-        self.cell = cell
+    """With `hides_result`, a recursive call's result has unknown sizes, unless it is declared."""
+
+    def __init__(self, cell: Cell | None, hides_result: bool = False) -> None:
+        self.cell, self.hides_result = cell, hides_result
         self.inference = Inference(in_cell=cell is not None)
         if cell:
             self.inference.mentions = cell.mentions
@@ -85,11 +88,14 @@ class _Passes:
         inferred = self.close_types(function.type if generalise else None)
         symbol.params = (*inferred, *symbol.params)
         if self.inference.recursive and self.inference.itself:
-            self.sizing.recursion = Recursion(self.inference.itself, symbol.params, function)
+            itself = self.inference.itself
+            self.sizing.recursion = Recursion(itself, symbol.params, function, self.hides_result)
         self.sizing.definition = function
         generalised = self.sizing.named_function(symbol, function, generalise)
         self.sizing.require_decided()
         solver = self.sizing.solver
+        if self.sizing.recursion:
+            self.sizing.recursion.confirm(self.inference.recursive, generalised, solver)
         if solver.has_unknowns or solver.has_existentials:
             check_causality(function.body, self.sizing.rigid)
         fresh = check_consumption(function)
@@ -143,7 +149,12 @@ def check_definition(text: tree.Definition, names: Namespace, cell: Cell | None)
     name, passes = text.name.name, _Passes(cell)
     require_definable(name, text.name.span)
     try:
-        return _check_definition(text, names, passes, may_recurse=bool(text.params))
+        try:
+            return _check_definition(text, names, passes, may_recurse=bool(text.params))
+        except CompileError:
+            if text.result_type or not passes.sizing.recursion:
+                raise
+        return _check_definition(text, names, _Passes(cell, hides_result=True), may_recurse=True)
     except CompileError as error:
         if not passes.inference.recursive:
             raise

@@ -67,10 +67,10 @@ def name_of(pattern: core.Pattern) -> ty.Symbol | None:
     return inner.symbol if isinstance(inner, core.Bind) else None
 
 
-def _consumes(pattern: core.Pattern) -> bool:
+def consumes(pattern: core.Pattern) -> bool:
     if isinstance(pattern, core.Annotated):
-        return bool(pattern.annotation.unique) or _consumes(pattern.pattern)
-    return isinstance(pattern, core.Fields) and any(map(_consumes, pattern.fields.values()))
+        return bool(pattern.annotation.unique) or consumes(pattern.pattern)
+    return isinstance(pattern, core.Fields) and any(map(consumes, pattern.fields.values()))
 
 
 def function_type(
@@ -80,7 +80,7 @@ def function_type(
     fresh: ty.Uniqueness = False,
 ) -> ty.Type:
     for param in reversed(params):
-        result = ty.Arrow(param.type, result, name_of(param), hidden, _consumes(param), fresh)
+        result = ty.Arrow(param.type, result, name_of(param), hidden, consumes(param), fresh)
         hidden, fresh = (), False
     return result
 

@@ -53,6 +53,9 @@ class BinderInference(ABC):
     @abstractmethod
     def term(self, term: core.Term) -> ty.Type: ...
 
+    @abstractmethod
+    def recursion_hints(self, function: core.Lambda) -> Sequence[str]: ...
+
     def expect(self, expected: ty.Type, actual: ty.Type, span: Span, message: str) -> None:
         self.solver.site = span
         try:
@@ -226,6 +229,7 @@ class BinderInference(ABC):
                     symbol.span,
                     f"Its type would be: {printer.type(function_type(function.params, result))}",
                     f"`{printer.name(size)}` {size.unknown}, {place(size.span)}.",
+                    *self.recursion_hints(function),
                 )
 
     # `let`

@@ -9,13 +9,12 @@ The rules are those of size types in Futhark's language reference.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from arrc.check import core
 from arrc.check.errors import Mismatch, quote
 from arrc.check.infer.expressions import describe_argument
-from arrc.check.patterns import function_type, symbols
+from arrc.check.patterns import symbols
 from arrc.check.sizes.binders import BinderInference
 from arrc.check.sizes.existentials import hide_sizes
 from arrc.check.sizes.formulas import (
@@ -30,6 +29,7 @@ from arrc.check.sizes.formulas import (
     weight_of,
     with_memo,
 )
+from arrc.check.sizes.recursion import Recursion
 from arrc.check.sizes.solver import Solver, paired_sizes
 from arrc.check.sizes.witnesses import Position, SizeName, free_sizes, value_sizes
 from arrc.check.types import nodes as ty
@@ -46,15 +46,6 @@ from arrc.check.types.substitution import (
 from arrc.check.types.unify import liftedness_of
 from arrc.diagnostics import CompileError, Span
 from arrc.syntax.tree import Liftedness
-
-
-@dataclass(frozen=True, slots=True)
-class Recursion:
-    """`itself` stands for the function that is being defined, in its own body."""
-
-    itself: ty.Symbol
-    params: tuple[ty.Param, ...]
-    function: core.Lambda
 
 
 class SizeInference(BinderInference):
@@ -147,14 +138,10 @@ class SizeInference(BinderInference):
         return type
 
     def _recursive(self, use: core.Use, recursion: Recursion) -> ty.Type:
-        """Only a declared result relates the sizes of a recursive call."""
-        params, result = recursion.function.params, recursion.function.result
-        if not result:
-            return self._any_shape(use, "a size of this recursive call")
-        type = function_type(params, result.type, result.anonymous, result.unique)
-        sizes = tuple(param for param in recursion.params if isinstance(param, ty.Symbol))
-        generic = ty.Symbol(use.symbol.name, None, type, sizes)
-        type, use.args = self.solver.instantiate(generic, (), use.span)
+        if not (result := recursion.function.result):
+            self._shaped.append(use)
+            return recursion.guess(use, self.solver)
+        type, use.args = self.solver.instantiate(recursion.declared(result), (), use.span)
         self._generic.append(use)
         return type
 
@@ -251,9 +238,7 @@ class SizeInference(BinderInference):
         except Mismatch as mismatch:
             message = f"{describe_argument(function, position)} has the wrong type"
             error = mismatch.error(message, arg.span, type.param, arg.type, TypePrinter())
-            reasons = (
-                core.size_constraints(function.symbol) if isinstance(function, core.Use) else ()
-            )
+            reasons = self._reasons(function.symbol) if isinstance(function, core.Use) else ()
             raise CompileError(error.message, error.span, *error.hints, *reasons) from None
         result = type.result
         if not result.contents & ty.HAS_SIZE:
@@ -263,6 +248,18 @@ class SizeInference(BinderInference):
         if type.binder and type.binder in free_sizes(result):
             result = substitute(result, {type.binder: self._named(arg, as_size())})
         return result
+
+    def _reasons(self, function: ty.Symbol) -> Sequence[str]:
+        """Why a function's parameters have the sizes that they do."""
+        if self.recursion and function is self.recursion.itself:
+            return self.recursion_hints(self.recursion.function)
+        return core.size_constraints(function)
+
+    def recursion_hints(self, function: core.Lambda) -> Sequence[str]:
+        is_recursive = self.recursion and function is self.recursion.function
+        if not (is_recursive and function.result and self.solver.parameter_sizes):
+            return []
+        return ["To recurse on an array of another size, name the size: `def f [n] (xs: [n]i32)`."]
 
     def _open(self, arrow: ty.Arrow, span: Span, rigid: list[ty.Symbol]) -> ty.Type:
         """The result of a call, with a name for each size that only the call decides."""

@@ -89,7 +89,7 @@ class Solver:
         # The sizes that the definition's parameters leave out, and why its body then ties them
         # down. `site` is the code whose sizes are being unified.
         self.parameter_sizes: dict[ty.Size, Span] = {}
-        self.constraints: list[str] = []
+        self.constraints: list[tuple[str, Span]] = []
         self.site: Span | None = None
         # The sizes that the function types being compared bind, each with its counterpart.
         self._bound: dict[SizeName, ty.Symbol | None] = {}
@@ -246,8 +246,8 @@ class Solver:
         if variable not in owners or self.site is None or (is_open(size) and size not in owners):
             return
         other = f"that of {quote(owners[size])}" if size in owners else TypePrinter().size(size)
-        cause = f"A size of {quote(owners[variable])} has to be {other}, because of {self.site}:"
-        self.constraints.append(f"{cause}\n{self.site.excerpt()}")
+        fact = f"A size of {quote(owners[variable])} has to be {other}"
+        self.constraints.append((fact, self.site))
 
     def _occurs_check(self, variable: ty.SizeVar, size: ty.Size) -> None:
         for name in map(canonical, names_in(size)):
