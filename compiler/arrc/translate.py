@@ -76,15 +76,16 @@ def load_profiled(
     """With probes, which belong to this program alone, so no unit is shared or kept."""
 
     @functools.cache
-    def loaded(unit: ir.Function, caller: Caller) -> Loaded:
-        translation = translate(unit, backend, disable, caller, profiled=True)
+    def loaded(unit: ir.Function, caller: Caller, charged_to: Span | None) -> Loaded:
+        translation = translate(unit, backend, disable, caller, True, charged_to)
         imports = translation.tables.imports
         callees = [
-            with_room(functools.partial(loaded, each.function, each.caller)) for each in imports
+            with_room(functools.partial(loaded, each.function, each.caller, each.charged_to))
+            for each in imports
         ]
         return Loaded(translation, start_loading(translation), callees, device)
 
-    return loaded(function, Caller.PYTHON)
+    return loaded(function, Caller.PYTHON, None)
 
 
 def translations(
@@ -105,6 +106,7 @@ def translate(
     disable: Collection[str],
     caller: Caller,
     profiled: bool = False,
+    charged_to: Span | None = None,
 ) -> Translation:
     """`backend` is `cpu`, `cuda` or `cuda-emu`."""
     gpu = backend != "cpu"
@@ -114,6 +116,7 @@ def translate(
 
     unit = Unit(function, caller, optimised, _base(function, caller))
     unit.is_profiled, unit.fast_math = profiled, STRICT_MATH in disable
+    unit.charged_to = charged_to
     if not gpu:
         module = Module()
         emitter = (

@@ -82,6 +82,20 @@ def test_launches_add_up_and_other_calls_have_no_probes(compiled_backend):
     assert "clock_gettime" not in twice.show("llvm") and "arr_count" not in twice.show("llvm")
 
 
+def test_the_library_s_work_is_charged_to_each_line_that_calls_it(compiled_backend):
+    source = """import "/stdlib"
+    def main (xs: []f32) =
+      let up = sort xs
+      let waves = map f32.sin up
+      in sort waves"""
+    profile = arrkernel.compile(source, compiled_backend).main.profile(XS[:600])
+    numbers = [kernel.lines[0].number for kernel in profile.kernels]
+    assert numbers == sorted(numbers) and set(numbers) == {3, 4, 5}
+    if compiled_backend == "cpu":
+        assert [k.description for k in profile.kernels] == ["numpy.sort", "map", "numpy.sort"]
+        assert all(kernel.seconds > 0 for kernel in profile.kernels)
+
+
 def test_a_jit_function_has_its_python_lines():
     @arrkernel.jit(backend="cuda-emu")
     def doubled(xs):

@@ -37,7 +37,8 @@ def emit_stub(host: Host, function: ir.Function) -> None:
     record = Record(code, code.stack(8 * len(words)))
     for k, word in enumerate(words):
         record.set(k, word)
-    host.call_python(host.record.get(Call.FOREIGN, POINTER), record.address)
+    with host.profiled(ir.Statement(tuple(results), ir.Call(function, params), function.span)):
+        host.call_python(host.record.get(Call.FOREIGN, POINTER), record.address)
 
     for param in params:
         if param.is_array:

@@ -164,9 +164,11 @@ class Host(HeapEmitter):
         return timed(self.probe(statement)[1]) if self.unit.is_profiled else nullcontext()
 
     def probe(self, statement: ir.Statement, kind: str = "") -> tuple[Probe, Record]:
-        """A new probe for a kernel, and its tallies."""
-        assert isinstance(statement.op, ir.Parallel)
-        probe = Probe(statement, description(statement.op), kind)
+        """A new probe for a kernel or a foreign call, and its tallies."""
+        op = statement.op
+        assert isinstance(op, ir.Parallel | ir.Call)
+        title = op.function.name if isinstance(op, ir.Call) else description(op)
+        probe = Probe(statement, title, kind, self.unit.charged_to)
         return probe, Record(self.code, calling.linked(self.code, self.unit.link(probe)))
 
     def call_python(self, function: Value, argument: Value) -> None:

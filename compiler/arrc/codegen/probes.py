@@ -39,15 +39,17 @@ class Tally(IntEnum):
 class Probe:
     """`tallies` has a row for the kernel, and then one for the line of each of `spans`.
 
-    `kind` names the GPU's kind of kernel.
+    `kind` names the GPU's kind of kernel. A kernel of the library's has the line of its `call`.
     """
 
-    def __init__(self, statement: ir.Statement, description: str, kind: str = "") -> None:
+    def __init__(
+        self, statement: ir.Statement, description: str, kind: str, call: Span | None
+    ) -> None:
         self.description, self.kind = description, kind
         inside = (each.span for body in bodies_of(statement.op) for each in walk(body))
-        self.spans = [_users_span(statement.span)]
+        self.spans = [users_span(statement.span) or call]
         self._rows = {_line(self.spans[0]): 1}
-        for span in filter(None, map(_users_span, dict.fromkeys(inside))):
+        for span in filter(None, map(users_span, dict.fromkeys(inside))):
             if self._rows.setdefault(_line(span), len(self.spans) + 1) > len(self.spans):
                 self.spans.append(span)
         self.tallies = np.zeros((1 + len(self.spans), Tally.SIZE), np.int64)
@@ -57,11 +59,11 @@ class Probe:
 
     def row(self, span: Span | None) -> int | None:
         """The row of the line that a statement is charged to, if it has a place of its own."""
-        span = _users_span(span)
+        span = users_span(span)
         return self._rows.get(_line(span)) if span else None
 
 
-def _users_span(span: Span | None) -> Span | None:
+def users_span(span: Span | None) -> Span | None:
     """A library's code is charged to the line that calls it."""
     places = [span, *span.callers()] if span else []
     return next((place for place in places if not place.source.library), None)

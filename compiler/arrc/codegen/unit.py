@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from arrc.codegen.llvm import Listing
 from arrc.codegen.polling import Iterations
-from arrc.codegen.probes import Probe
+from arrc.codegen.probes import Probe, users_span
 from arrc.codegen.refcounts import Ownership
 from arrc.diagnostics import RunError, Span
 from arrc.ir import nodes as ir
@@ -51,10 +51,14 @@ class Site:
 
 @dataclass(slots=True)
 class Import:
-    """A function of another unit, and the places that call it."""
+    """A function of another unit, and the places that call it.
+
+    In a profile, each call of the library has a unit of its own, which is `charged_to` that call.
+    """
 
     function: ir.Function
     caller: Caller
+    charged_to: Span | None = None
     calls: dict[Span | None, None] = field(default_factory=dict)
 
 
@@ -99,6 +103,7 @@ class Unit:
     """`function` is the optimised form of `staged`, and `name` its symbol."""
 
     is_profiled = False
+    charged_to: Span | None = None
     fast_math = False
 
     def __init__(
@@ -106,7 +111,7 @@ class Unit:
     ) -> None:
         self.tables, self.iterations, self._optimise = Tables(base), Iterations(), optimise
         self._symbols = {(staged, caller): ENTRY}
-        self._imports: dict[tuple[ir.Function, Caller], tuple[int, Import]] = {}
+        self._imports: dict[tuple[ir.Function, Caller, Span | None], tuple[int, Import]] = {}
         self._call: Span | None = None
         self._start(staged, caller)
 
@@ -133,9 +138,12 @@ class Unit:
         return len(self.tables.links) - 1
 
     def link_function(self, callee: ir.Function, caller: Caller, call: Span | None) -> int:
-        if (callee, caller) not in self._imports:
-            self._imports[callee, caller] = self.link(new := Import(callee, caller)), new
-        number, imported = self._imports[callee, caller]
+        in_library = callee.span is None or callee.span.source.library
+        is_charged = self.is_profiled and in_library and caller is Caller.HOST
+        key = callee, caller, (users_span(call) or self.charged_to) if is_charged else None
+        if key not in self._imports:
+            self._imports[key] = self.link(new := Import(*key)), new
+        number, imported = self._imports[key]
         imported.calls[self._located(call)] = None
         return number
 

@@ -59,9 +59,8 @@ class Loaded:
         self.prints: bool = bool(self.tables.traces) or any(each.prints for each in callees)
         self.recurses_on_device: bool = self.tables.recurses_on_device
         self.recurses_on_device |= any(each.recurses_on_device for each in callees)
-        own = (link for link in self.tables.links if isinstance(link, Probe))
-        called = (probe for callee in callees for probe in callee.probes)
-        self.probes: list[Probe] = [*dict.fromkeys([*own, *called])]
+        found = (probe for link in self.tables.links for probe in self._probes_of(link))
+        self.probes: list[Probe] = [*dict.fromkeys(found)]
         self._library = library
         self.entry = self._library.address(ENTRY)
         self.kernels = self._load_kernels(translation)
@@ -69,6 +68,11 @@ class Loaded:
         if links := self.tables.links:
             table = self._library.function(LINKS, ctypes.c_void_p)()
             (ctypes.c_uint64 * len(links)).from_address(table)[:] = [*map(self._address, links)]
+
+    def _probes_of(self, link: Link) -> list[Probe]:
+        if isinstance(link, Import):
+            return self._callees[id(link)][1].probes
+        return [link] if isinstance(link, Probe) else []
 
     def _load_kernels(self, translation: Translation) -> int:
         """The address of their handles."""
