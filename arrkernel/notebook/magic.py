@@ -159,7 +159,8 @@ def _without_traceback() -> Iterator[None]:
     try:
         yield
     except (Located, FlagError, KeyboardInterrupt) as error:
-        name = f"\x1b[31m{type(error).__name__}\x1b[0m"
+        public = CompileError if isinstance(error, CompileError) else type(error)
+        name = f"\x1b[31m{public.__name__}\x1b[0m"
         # As one item, since `%xmode Plain` puts no newline between items.
         text = f"{name}: {error}" if str(error) else name
         vars(error)["_render_traceback_"] = functools.partial(list, [text])

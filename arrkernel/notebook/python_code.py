@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import builtins
+import re
+import shutil
 import warnings
 from collections.abc import Container, Mapping
 from typing import Any
@@ -24,6 +26,10 @@ def _names_read(module: ast.Module) -> set[str]:
     return {name.id for name in names} - assigned
 
 
+def _is_command(name: str) -> bool:
+    return name in ("pip", "conda") or shutil.which(name) is not None
+
+
 def python_can_run(code: str, namespace: Mapping[str, Any]) -> bool:
     """Whether the code is Python whose names are all defined."""
     module = _parsed(code)
@@ -34,7 +40,8 @@ def looks_like_python(code: str, namespace: Mapping[str, Any], in_futhark: Conta
     """Whether it is Python that has a statement, a method call, or a name that only Python has."""
     module = _parsed(code)
     if module is None:
-        return code.lstrip().startswith(("!pip ", "!conda "))
+        command = re.match(r"\s*!([\w-]+)", code)
+        return bool(command and command[1] not in in_futhark and _is_command(command[1]))
     if code.lstrip().startswith("# ") or any(not isinstance(s, ast.Expr) for s in module.body):
         return True
     python_only = {

@@ -113,3 +113,9 @@ def test_a_byte_that_is_not_utf_8_has_its_line(tmp_path, loaded):
     (tmp_path / "importer.fut").write_text('import "latin"')
     with pytest.raises(CompileError, match=r"latin.fut:2001:7: .*UTF-8\n2001 \| -- caf�"):
         arrkernel.load(tmp_path / loaded, "interp")
+
+
+def test_a_file_in_utf_16_is_named_as_such(tmp_path):
+    (tmp_path / "wide.fut").write_text("def a = 1\n", "utf-16")
+    with pytest.raises(CompileError, match=r"is UTF-16, not UTF-8\n1 \| ..def a = 1"):
+        arrkernel.load(tmp_path / "wide.fut", "interp")

@@ -132,6 +132,7 @@ def test_errors_show_the_line_and_no_traceback(front):
     wrong = front.arr("let fine = 1\nlet bad = fine + nothing").error.split("\n")
     assert wrong[0].startswith(f"CompileError: cell:{line}:18: ")
     assert wrong[1:3] == [f"{line} | let bad = fine + nothing", "  |                  ^^^^^^^"]
+    assert front.arr("1 +").error.startswith("CompileError: ")
     failed = front.arr("let fine = 1\nlet bad = (iota 3)[2 + fine]").error
     assert re.fullmatch(r"RunError: cell:.*index \[3\].*shape \[3\]\n.*let bad.*\n.*\^", failed)
     assert front.python("'fine' in globals()").result == "False"
@@ -313,7 +314,9 @@ def test_a_plain_traceback_keeps_its_newlines(front):
         front.execute("%xmode Context")
 
 
-@pytest.mark.parametrize("code", ["import numpy", "x = 3", "print(1)", "np.ones(3)", "# hi\n1"])
+@pytest.mark.parametrize(
+    "code", ["import numpy", "x = 3", "print(1)", "np.ones(3)", "# hi\n1", "!ls -l"]
+)
 def test_python_in_a_futhark_cell_gets_a_hint(front, code):
     assert ("`%%python`" if front.native else "leave out `%%arr`") in front.arr(code).error
     assert "Python" not in front.arr("1 + true").error
@@ -361,7 +364,15 @@ def test_cells_as_people_type_them(front, dress, flags):
     assert (shown.error, shown.result) == (None, front.i32(3))
 
 
-@pytest.mark.parametrize(("code", "name"), [("“a”", "quot"), ("1\u00a0+ 2", "no-break space")])
+@pytest.mark.parametrize(
+    ("code", "name"),
+    [
+        ("“a”", "quot"),
+        ("1\u00a0+ 2", "no-break space"),
+        ("1\u200b", "invisible"),
+        ("1 ≤ 2", "`<=`"),
+    ],
+)
 def test_pasted_characters_are_named(front, code, name):
     assert name in front.arr(code).error.lower()
 

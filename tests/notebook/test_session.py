@@ -253,7 +253,13 @@ def test_a_local_definition_is_the_latest_binding(nb):
 
 @pytest.mark.parametrize(
     ("code", "hint"),
-    [("mpa (+ 1) [1]", "mean `map`"), ("fitler", "mean `filter`"), ("df.key", "`map (.key) df`")],
+    [
+        ("mpa (+ 1) [1]", "mean `map`"),
+        ("fitler", "mean `filter`"),
+        ("df.key", "`map (.key) df`"),
+        ('df["key"]', "`map (.key) df`"),
+        ("2**-1", "`** -`"),
+    ],
 )
 def test_hints(nb, code, hint):
     nb["df"] = np.zeros(2, [("key", "i4")])

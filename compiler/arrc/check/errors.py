@@ -56,7 +56,7 @@ def suggest(name: str, candidates: Iterable[str]) -> list[str]:
 
     others = sorted(set(candidates) - {name})
     close = [other for other in others if other.lower() == name.lower()]
-    close = close or get_close_matches(name, others, 20)
+    close = close or get_close_matches(name, others, 20, cutoff=0.65)
     # difflib counts two swapped letters as two mistakes.
     close.sort(key=lambda other: sorted(other) != sorted(name))
     return [f"Did you mean `{best}`?" for best in close[:1]]

@@ -112,6 +112,8 @@ class Namespace:
                 return [reason]
             scope = scope.outer
         if kind is Kind.VALUE:
+            if name[1:] and name[-1] in "-!" and self.find((kind, name[:-1])):
+                return [f"Put a space between the operators: `{name[:-1]} {name[-1]}`."]
             floats = self.find((kind, "f32"))
             if isinstance(floats, Namespace) and (kind, name) in floats.members and name[1:]:
                 return [f"Each numeric type has its own: write `f32.{name}`, for example."]

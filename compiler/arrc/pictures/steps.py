@@ -119,7 +119,7 @@ def _about_pass(snapshot: Snapshot) -> str:
     run = getattr(snapshot.made_by.run, "func", snapshot.made_by.run)
     if inspect.getmodule(run) is inspect.getmodule(snapshot.made_by):
         return "This back end does not need it."
-    return _first_line(inspect.getmodule(run))
+    return _first_line(inspect.getmodule(run)).replace("`", "")
 
 
 def _first_line(documented: object) -> str:

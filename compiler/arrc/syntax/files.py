@@ -7,6 +7,7 @@ from arrc.diagnostics import CompileError, Source, Span
 from arrc.syntax.limits import MAX_SOURCE_CHARACTERS
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
+_UTF_16_MARKS = ("\udcff\udcfe", "\udcfe\udcff")  # Windows PowerShell's `>` writes the first.
 
 
 def read_text(path: Path) -> str:
@@ -14,6 +15,9 @@ def read_text(path: Path) -> str:
     with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
         text = file.read(MAX_SOURCE_CHARACTERS + 1)
     if byte := _UNDECODED.search(text):
-        span = Span(Source(str(path), _UNDECODED.sub("\ufffd", text)), *byte.span())
-        raise CompileError(f"{path.name} is not text in UTF-8", span, "Save it as UTF-8.")
+        shown = _UNDECODED.sub("\ufffd", text).replace("\0", "")
+        start = byte.start() - text.count("\0", 0, byte.start())
+        found = "UTF-16, not" if text.startswith(_UTF_16_MARKS) else "not text in"
+        span = Span(Source(str(path), shown), start, start + 1)
+        raise CompileError(f"{path.name} is {found} UTF-8", span, "Save it as UTF-8.")
     return text

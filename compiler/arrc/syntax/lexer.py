@@ -57,10 +57,15 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 
+_TYPESET = {"λ": "\\", "→": "->", "≤": "<=", "≥": ">=", "≠": "!=", "×": "*", "…": "..."}
 _ADVICE = {
     **dict.fromkeys("“”„", 'Replace this smart quote with a plain ".'),
     **dict.fromkeys("‘’′", "Replace this smart quote with a plain '."),
     **dict.fromkeys("−–—", "Replace it with a plain -."),
+    **dict.fromkeys(
+        "\u200b\u00ad\u2060\ufeff", "It is invisible, and pasting brings it. Delete it."
+    ),
+    **{sign: f"Write it as `{plain}`." for sign, plain in _TYPESET.items()},
     "#": "A comment starts with --.",
     ";": "Nothing separates statements: write `let x = ... let y = ... in ...`.",
 }

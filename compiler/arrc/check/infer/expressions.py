@@ -46,6 +46,7 @@ class Inference(NameInference):
                 return self._apply(span, function, [self.term(arg, names) for arg in exp.args])
             case tree.Index():
                 array = self.term(exp.array, names)
+                _refuse_key(exp)
                 subscript = self._subscript(exp.subscript, names)
                 return core.Index(span, array, subscript, type=self._indexed(array.type, subscript))
             case tree.Let():
@@ -388,3 +389,11 @@ def _record(span: Span, fields: dict[str, core.Term]) -> core.MakeRecord:
     return core.MakeRecord(
         span, fields, type=ty.Record({name: x.type for name, x in fields.items()})
     )
+
+
+def _refuse_key(exp: tree.Index) -> None:
+    """`df["key"]`, as pandas has it."""
+    if isinstance(key := next(iter(exp.subscript.indices), None), tree.StringLiteral):
+        field, table = key.span.text.strip('"'), exp.array.span.text
+        hint = f"A record's field is `{table}.{field}`, and a column is `map (.{field}) {table}`."
+        raise CompileError("an index is an integer, not a string", key.span, hint)
