@@ -1,5 +1,6 @@
 """A `jit` function sees the present values of what it captures, and its static arguments."""
 
+import importlib
 from types import SimpleNamespace
 
 import numpy as np
@@ -96,3 +97,21 @@ def until(x):
 def test_random_numbers_are_never_frozen(f, complaint):
     with pytest.raises(CompileError, match=complaint):
         jit(f, backend="interp")(X)
+
+
+def test_an_installed_package_is_watched_only_if_it_is_called(tmp_path, monkeypatch):
+    folder = tmp_path / "site-packages"
+    folder.mkdir()
+    (folder / "scaling.py").write_text("FACTOR = 2\ndef scaled(x):\n    return x * FACTOR\n")
+    monkeypatch.syspath_prepend(folder)
+    scaling, traces = importlib.import_module("scaling"), []
+
+    def plain(x, scale):
+        traces.append(scale)
+        return scaling.scaled(x) if scale else x
+
+    f = jit(plain, backend="interp")
+    for scaling.FACTOR in (2, 3):
+        assert_same(f(X, False), X)
+        assert_same(f(X, True), X * scaling.FACTOR)
+    assert traces.count(False) == 1

@@ -9,20 +9,32 @@ from __future__ import annotations
 import dis
 from collections import Counter
 from collections.abc import Sequence
+from types import FunctionType
 from typing import Any
 
 from arrc.tracing import holds_traced
 from arrc.tracing.draws import state_of
-from arrc.tracing.graph import Graph
-from arrc.tracing.python.heap import Heap, Slot
+from arrc.tracing.graph import Graph, Retrace
+from arrc.tracing.python.heap import Heap, Slot, installed_package, is_users
 
 
-def captured_by(roots: Sequence[Any]) -> Heap:
+def captured_by(roots: Sequence[Any], packages: set[str | None]) -> Heap:
     """Of an object or a module, only the attributes that some code mentions are kept."""
     names: set[str] = set()
-    while not (found := Heap(roots, lambda _: False, names).mentioned) <= names:
-        names |= found
-    return Heap(roots, lambda array: not array.dtype.hasobject, names)
+    while True:
+        heap = Heap(roots, lambda _: False, names, packages)
+        if heap.mentioned <= names and heap.packages <= packages:
+            return Heap(roots, lambda array: not array.dtype.hasobject, names, packages)
+        names |= heap.mentioned
+        packages |= heap.packages
+
+
+def note_call(g: Graph, function: FunctionType) -> None:
+    """What an installed package captures matters only once one of its functions is called."""
+    package = installed_package(function.__globals__.get("__name__"))
+    if is_users(package) and package not in g.plan.packages:
+        g.plan.packages.add(package)
+        raise Retrace
 
 
 def check_untouched(g: Graph, heap: Heap) -> None:

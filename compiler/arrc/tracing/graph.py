@@ -45,12 +45,14 @@ class Plan:
 
     The NumPy arrays from a `lifted` site are traced from the start, as compiled code writes to
     them. For those from an `exact` site, the code tracks which other arrays they are. It `unrolls`
-    all loops of constant length if it is to show what happens without sharing.
+    all loops of constant length if it is to show what happens without sharing. It calls into the
+    installed `packages`.
     """
 
     unrolls: bool
     lifted: set[Hashable] = field(default_factory=set)
     exact: set[Hashable] = field(default_factory=set)
+    packages: set[str | None] = field(default_factory=set)
 
 
 @dataclass(eq=False, slots=True)

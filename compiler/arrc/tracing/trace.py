@@ -77,7 +77,7 @@ def trace(
     _load_implementations()
     resolve_names()
     plan = Plan(unrolls=not (options.array_sharing and options.scalar_sharing))
-    captured = captured_by(roots or [function])
+    captured = captured_by(roots or [function], plan.packages)
 
     def callback(inner: Callable[..., Any], types: Sequence[Data], wanted: Data | None) -> Staged:
         label = getattr(inner, "__name__", "function").strip("<>")
@@ -98,6 +98,8 @@ def trace(
             break
         except Retrace:
             captured.restore()
+            if not plan.packages <= captured.packages:
+                captured = captured_by(roots or [function], plan.packages)
         finally:
             graph.scope.is_open = False
             GRAPH.reset(token)

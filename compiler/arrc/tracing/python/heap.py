@@ -41,6 +41,13 @@ def is_users(module: str | None) -> bool:
     return top not in _LIBRARIES
 
 
+def installed_package(module: str | None) -> str | None:
+    """The package that a module is in, if that has been installed rather than is being written."""
+    top = (module or "").partition(".")[0]
+    path = getattr(sys.modules.get(module or ""), "__file__", None) or ""
+    return top if "site-packages" in path or "dist-packages" in path else None
+
+
 def is_record(value: object) -> bool:
     """Whether an object is a user's own, whose attributes are its state."""
     plain = not isinstance(value, type | tuple | list | dict | np.ndarray)
@@ -106,6 +113,8 @@ class Heap:
 
     Of NumPy's arrays it keeps those that it `watches`. With `names`, it also follows globals, and
     keeps to the attributes of those names; `mentioned` has the names that the code it met uses.
+    An installed package's functions lead almost everywhere, so it follows only those of `packages`,
+    to which it adds the packages of the objects that it meets.
     """
 
     def __init__(
@@ -113,7 +122,9 @@ class Heap:
         roots: Iterable[Any],
         watches: Callable[[NDArray[Any]], bool],
         names: set[str] | None = None,
+        packages: Iterable[str | None] = (),
     ) -> None:
+        self.packages = {None, *packages}
         self.slots: dict[Slot, Any] = {}
         self.containers: list[tuple[Any, Any]] = []
         self.arrays: list[tuple[NDArray[Any], bytes]] = []
@@ -177,6 +188,7 @@ class Heap:
                 self._visit_attributes(value, vars(value), name or value.__name__)
         elif is_record(value):
             self.records.append((value, name))
+            self.packages.add(installed_package(type(value).__module__))
             self._follow([type(value)], name)
             self._visit_attributes(value, attributes_of(value), name)
         elif type(value).__module__.startswith("pandas.") and hasattr(value, "equals"):
@@ -197,6 +209,9 @@ class Heap:
                 self._add(Slot.of(owner, key, False, f"{name}.{key}"))
 
     def _visit_function(self, function: FunctionType) -> None:
+        package = installed_package(function.__globals__.get("__name__"))
+        if self._names is not None and is_users(package) and package not in self.packages:
+            return
         for slot in variables_of(function).values():
             self._add(slot)
         self._follow([function.__defaults__, *(function.__kwdefaults__ or {}).values()], "")

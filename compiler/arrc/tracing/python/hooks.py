@@ -12,6 +12,7 @@ import numpy as np
 
 from arrc.diagnostics import Located
 from arrc.tracing import GRAPH, Symbolic, holds_traced
+from arrc.tracing.captures import note_call
 from arrc.tracing.draws import draw, is_random
 from arrc.tracing.graph import Retrace, current, owner_of
 from arrc.tracing.python import comprehensions, iteration
@@ -54,6 +55,7 @@ def callee(function: Any) -> Any:
         return function
     kind, owner = type(function), getattr(function, "__self__", None)
     if kind is FunctionType and is_users(function.__module__):
+        note_call(g, function)
         return rewritten(function, sys.modules[__name__])
     if kind is MethodType and is_users(getattr(function, "__module__", None)):
         return MethodType(callee(function.__func__), owner)
