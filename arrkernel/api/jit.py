@@ -231,7 +231,7 @@ class Jitted(Function):
                 return _imported, (module, self.__name__)
             # Another process may have another `__main__`, to which cloudpickle sends the code.
             self.__wrapped__.__qualname__ = f"{self.__name__}.__wrapped__"
-        return Jitted, (self.__wrapped__, self._target, self._options, self._static)
+        return type(self), (self.__wrapped__, self._target, self._options, self._static)
 
     def __repr__(self) -> str:
         return f"<jit {self.__name__}({', '.join(self.__signature__.parameters)})>"
@@ -266,7 +266,8 @@ def jit(
     def decorate(function: Callable[..., Any]) -> Jitted:
         if not callable(function):
             raise TypeError(f"`jit` takes a function, not a {type(function).__name__}")
-        plain = function.__wrapped__ if isinstance(function, Jitted) else function
-        return Jitted(plain, target, options, static)
+        if isinstance(function, Jitted):
+            return type(function)(function.__wrapped__, target, options, static)
+        return Jitted(function, target, options, static)
 
     return decorate if function is None else decorate(function)

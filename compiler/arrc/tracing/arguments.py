@@ -96,17 +96,29 @@ def _is_array_like(value: Any) -> bool:
         return not isinstance(value, tuple | dict) and looks_like_data(value)
     if all(isinstance(item, np.ndarray) for item in value):
         return len({(item.shape, item.dtype) for item in value}) == 1
-    return _is_data(value)
+    rows = (item.values() for item in value if isinstance(item, dict))
+    return not any(isinstance(x, np.ndarray) for row in rows for x in row) and _is_data(value)
+
+
+def _holds_arrays(value: Any) -> bool:
+    """Whether a list has, at any depth, something other than numbers."""
+    return any(
+        _holds_arrays(item) if isinstance(item, list) else not isinstance(item, _NUMBERS)
+        for item in value
+    )
 
 
 class Arguments:
     """`leaves` are the data, which `names` describe, and `outline` is all the rest.
 
-    `containers` are the lists, dicts and objects that the function could change.
+    `containers` are the lists, dicts and objects that the function could change. With `trees`,
+    a list is a container unless it has only numbers.
     """
 
-    def __init__(self, named: dict[str, Any], static: Sequence[str] = ()) -> None:
-        self.named = named
+    def __init__(
+        self, named: dict[str, Any], static: Sequence[str] = (), trees: bool = False
+    ) -> None:
+        self.named, self._trees = named, trees
         self.leaves: list[Any] = []
         self.names: list[str] = []
         self.containers: list[Any] = []
@@ -127,6 +139,8 @@ class Arguments:
         if isinstance(value, GENERATORS):  # one routine serves all
             self.statics.append(value)
             return Static((type(value), [each is value for each in self.statics].index(True)))
+        if self._trees and isinstance(value, list) and _holds_arrays(value):
+            return self._container(value, dict(enumerate(value)), name, strict)
         array_like = isinstance(value, _NUMBERS) or _is_array_like(value)
         array_like |= strict and isinstance(value, list) and not value
         if not array_like and (entries := _entries(value)) is not None:

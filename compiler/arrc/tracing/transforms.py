@@ -10,7 +10,7 @@ transformations nest. The conventions are JAX's. Arguments are trees of tuples, 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,14 @@ from arrc.tracing.values import Complex, Traced, described, operand, traced
 from arrc.tracing.views import Base
 
 Function = Callable[..., Any]
+
+
+class Flags(NamedTuple):
+    """The options that `grad` and the Jacobians share."""
+
+    has_aux: bool
+    holomorphic: bool
+    allow_int: bool = False
 
 
 # Trees, in which a list is a container and None has no leaf
@@ -75,6 +83,29 @@ def _built(like: Any, leaves: Iterable[Any]) -> Any:
     return _plain(trees.rebuild(like, leaves))
 
 
+def _arrays(tree: Any) -> list[Any]:
+    """The leaves, but that a complex array is one."""
+    parts = None if isinstance(tree, Complex) else trees.children(tree)
+    return [tree] if parts is None else [array for part in parts for array in _arrays(part)]
+
+
+def _with_arrays(like: Any, items: Iterable[Any]) -> Any:
+    """Python's containers, structured as `like`, with the items in place of its `_arrays`."""
+    supply = iter(items)
+
+    def filled(tree: Any) -> Any:
+        if isinstance(tree, Traced | Complex):
+            return next(supply)
+        if isinstance(tree, _List):
+            return None if tree.items is None else list(map(filled, tree.items))
+        if isinstance(tree, dict):
+            keys = trees.children({key: key for key in tree}) or ()
+            return tree | {key: filled(tree[key]) for key in keys}
+        return _rebuilt(tree, filled)
+
+    return filled(like)
+
+
 def _outline(tree: Any) -> Any:
     parts = trees.children(tree)
     keys = sorted(map(str, tree)) if isinstance(tree, dict) else isinstance(tree, Complex)
@@ -119,6 +150,11 @@ def private(value: Any) -> Any:
     return Traced(*operand(value)) if isinstance(value, Traced) else value
 
 
+def _require_pair(result: Any) -> None:
+    if not (isinstance(result, tuple | list) and len(result) == 2):
+        current().fail("with `has_aux`, the function must return a pair")
+
+
 def _zeros(g: Graph, like: Atom) -> Atom:
     return g.nest(like.shape, lambda *_: [Const(like.scalar, 0)])[0]
 
@@ -136,8 +172,8 @@ class _Lambda:
             supply = iter(params)
             leaves = (Traced(next(supply) if a.scalar.is_float else a, w) for a, w in self.inputs)
             self.result = _called(function, *_built(self.primals, leaves))
-            if has_aux and len(trees.children(self.result) or ()) != 2:
-                g.fail("with `has_aux`, the function must return a pair")
+            if has_aux:
+                _require_pair(_plain(self.result))
             self.main = (trees.children(self.result) or ())[0] if has_aux else self.result
             self.outputs = [atom for atom, _ in _operands(self.result)]
             if g.varies((size for atom in self.outputs for size in atom.shape), g.scope.level - 1):
@@ -189,10 +225,13 @@ def jvp(function: Function, primals: Sequence[Any], tangents: Sequence[Any], has
     return (result[0], _plain(tangent), result[1]) if has_aux else (result, _plain(tangent))
 
 
-def evaluate(function: Function, primals: Sequence[Any]) -> Any:
+def evaluate(function: Function, primals: Sequence[Any], has_aux: bool) -> Any:
     """The function's result. It is given copies, as it is under the transformations."""
     tree = _flattened(tuple(primals))
-    return _plain(_called(function, *_built(tree, (Traced(*each) for each in _operands(tree)))))
+    result = _plain(_called(function, *_built(tree, (Traced(*each) for each in _operands(tree)))))
+    if has_aux:
+        _require_pair(result)
+    return result
 
 
 def pull_back(function: Function, primals: Sequence[Any], adjoint: Any, has_aux: bool) -> Any:
@@ -202,26 +241,35 @@ def pull_back(function: Function, primals: Sequence[Any], adjoint: Any, has_aux:
     return _plain(_conjugated(traced.emit(seeds, reverse=True)[1]))
 
 
-def _require_floats(primals: Sequence[Any], name: str) -> None:
+def _require_floats(primals: Sequence[Any], name: str, flags: Flags) -> None:
     for atom, _ in _operands(_flattened(tuple(primals))):
-        if not atom.scalar.is_float:
+        if not (atom.scalar.is_float or flags.allow_int):
             hint = "Pass floats, such as `3.0` or `x.astype(float)`, or choose others by `argnums`."
             current().fail(
                 f"`{name}` needs floats to differentiate by, not {atom.scalar.dtype}", hint
             )
 
 
-def value_and_grad(function: Function, primals: Sequence[Any], has_aux: bool) -> tuple[Any, Any]:
-    _require_floats(primals, "grad")
-    traced = _Lambda(function, primals, has_aux)
-    if not isinstance(traced.main, Traced) or traced.own[0].shape or not traced.floats:
-        found = trees.outline(
-            tuple(traced.own), lambda a: "[]" * len(a.shape) + str(a.scalar.dtype)
-        )
+def _require_complex(inputs: Any, outputs: Any) -> None:
+    if not all(isinstance(array, Complex) for array in _arrays((inputs, outputs))):
+        current().fail("with `holomorphic`, the arguments and the results must be complex")
+
+
+def value_and_grad(function: Function, primals: Sequence[Any], flags: Flags) -> tuple[Any, Any]:
+    _require_floats(primals, "grad", flags)
+    traced = _Lambda(function, primals, flags.has_aux)
+    if flags.holomorphic:
+        _require_complex(traced.primals, traced.main)
+    is_number = isinstance(traced.main, Complex if flags.holomorphic else Traced)
+    if not is_number or traced.own[0].shape or not traced.floats:
+        shown = ["[]" * array.ndim + str(array.dtype) for array in _arrays(traced.main)]
+        found = shown[0] if isinstance(traced.main, Traced | Complex) else f"({', '.join(shown)})"
         hint = "Sum it, or use `jacobian`. With `has_aux=True` it may return a pair."
-        found = found[1:-2] if isinstance(traced.main, Traced) else found
+        if isinstance(traced.main, Complex) and not flags.holomorphic:
+            hint = "Take its real part, or pass `holomorphic=True`."
         current().fail(f"`grad` needs a function that returns one real float, not {found}", hint)
-    result, adjoints = traced.emit([Const(traced.own[0].scalar, 1)], reverse=True)
+    seeds = [Const(atom.scalar, value) for atom, value in zip(traced.own, (1, 0))]
+    result, adjoints = traced.emit(seeds, reverse=True)
     return result, _plain(_conjugated(adjoints))
 
 
@@ -239,21 +287,22 @@ def _basis(g: Graph, atoms: Sequence[Atom], chosen: int, at: Sequence[Atom]) -> 
 
 
 def jacobian(
-    function: Function, primals: Sequence[Any], has_aux: bool, reverse: bool, pick: Function
+    function: Function, primals: Sequence[Any], flags: Flags, reverse: bool, pick: Function
 ) -> Any:
     """A tree like the result, of trees like `pick(primals)`, of the blocks of the Jacobian."""
-    g, inputs = current(), _flattened(tuple(primals))
-    _require_floats(primals, "jacobian")
-    result = evaluate(function, primals)
-    if has_aux and not (_is_container(result) and len(result) == 2):
-        g.fail("with `has_aux`, the function must return a pair")
+    g, inputs, has_aux = current(), _flattened(tuple(primals)), flags.has_aux
+    _require_floats(primals, "jacobian", flags)
+    result = evaluate(function, primals, has_aux)
     outputs = _flattened(result[0] if has_aux else result)
-    if _has_complex(inputs) or _has_complex(outputs):
-        g.fail("`jacobian` takes and gives real numbers", "Pass the real and imaginary parts.")
-    seeded = outputs if reverse else inputs
+    seeded, derived = (outputs, inputs) if reverse else (inputs, outputs)
+    if flags.holomorphic:
+        _require_complex(inputs, outputs)
+    elif any(isinstance(array, Complex) for array in _arrays(seeded)):
+        needs = "`jacrev` needs real results" if reverse else "`jacfwd` needs real arguments"
+        g.fail(needs, "Use the real and imaginary parts, or pass `holomorphic=True`.")
     atoms = [atom for atom, _ in _operands(seeded)]
 
-    def slices(k: int) -> list[Atom]:
+    def slices(k: int) -> list[Any]:
         def one(*at: Atom) -> list[Atom]:
             seed = _built(seeded, _basis(g, atoms, k, at))
             if reverse:
@@ -262,22 +311,17 @@ def jacobian(
                 ]
             return [a for a, _ in _operands(_flattened(jvp(function, primals, seed, has_aux)[1]))]
 
-        blocks, rank = g.nest(atoms[k].shape, one), len(atoms[k].shape)
-        orders = ([*range(rank, len(b.shape)), *range(rank)] for b in blocks)
-        return (
-            list(blocks)
-            if reverse
-            else [arrays.transpose(g, *each) for each in zip(blocks, orders)]
-        )
+        blocks, rank = list(g.nest(atoms[k].shape, one)), len(atoms[k].shape)
+        if not reverse:
+            orders = [[*range(rank, len(b.shape)), *range(rank)] for b in blocks]
+            blocks = [arrays.transpose(g, *each) for each in zip(blocks, orders)]
+        return _arrays(trees.rebuild(derived, map(Traced, blocks)))
 
-    blocks: Sequence[Sequence[Atom]] = [slices(k) for k in range(len(atoms))]
-    rows = blocks if reverse else list(zip(*blocks))
-    matrix = _built(outputs, (pick(_built(inputs, map(Traced, row))) for row in rows))
+    # Only real parts are seeded, which is all that a holomorphic function needs.
+    blocks = [slices(k) for k in range(0, len(atoms), 1 + flags.holomorphic)]
+    rows = blocks if reverse else [[b[k] for b in blocks] for k in range(len(_arrays(outputs)))]
+    matrix = _with_arrays(outputs, (pick(_with_arrays(inputs, row)) for row in rows))
     return (matrix, result[1]) if has_aux else matrix
-
-
-def _has_complex(tree: Any) -> bool:
-    return isinstance(tree, Complex) or any(map(_has_complex, trees.children(tree) or ()))
 
 
 def _keys(container: Any) -> Iterable[Any]:
@@ -339,7 +383,12 @@ def vmap(
 
         own, named = _by_axes(moved, axes, row, "in_axes")
         results.append(_called(function, *own, **named))
+        _by_axes(_plain(results[0]), out_axes, check_whole, "out_axes")
         return [atom for atom, _ in _operands(results[0])]
+
+    def check_whole(value: Any, axis: int | None) -> None:
+        if axis is None and g.varies((a for a, _ in _operands(value)), g.scope.level - 1):
+            g.fail("`out_axes` is None for a result that depends on a mapped argument")
 
     def from_front(value: Any, axis: int | None) -> Any:
         return value[0] if axis is None else np.moveaxis(value, 0, axis)
