@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy import special
 
 import arrkernel
 from arrkernel import (
@@ -142,6 +143,26 @@ def test_softplus_is_smooth_at_zero():
     close(hessian(lambda z: np.logaddexp(0, z))(0.0), 0.25)
 
 
+def parts(z):
+    return np.concatenate([z.real, z.imag])
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.logaddexp2(x, 0) + np.sign(0 * x),
+        lambda x: jvp(lambda y: np.sinc(y) + abs(y) ** 2, (x,), (X,))[1],
+        lambda x: special.exprel(x) + special.log_ndtr(x) + special.erfcx(x + 6),
+        lambda x: special.xlogy(x, x + 2) + special.expit(x - 1000),
+        lambda x: abs(x + 1 + 1j * (2 * x + 1)),
+        lambda x: parts(np.sqrt(1 + 1j * x) + np.exp(1 + 1j * x) + np.arctanh(x + 0.5j)),
+        lambda x: np.linalg.pinv(np.eye(2) + x.reshape(2, 2)),
+    ],
+)
+def test_where_a_formula_has_a_seam(f):
+    close(jacfwd(f)(np.zeros(4)), differences(f, np.zeros(4)))
+
+
 def test_a_side_that_is_not_chosen_adds_no_nan():
     def entropy(p, y):
         return np.where(p > 0, p * np.log(p), 0).sum() + np.where(y == y, (y - p) ** 2, 0).sum()
@@ -159,6 +180,23 @@ def test_vmap():
     close(both["y"], X + 1)
 
 
+def test_vmap_maps_keywords_over_their_first_axis():
+    def f(a, b):
+        return a.sum() * b
+
+    close(vmap(f, 1)(M[:, :3], b=M), M[:, :3].sum(0)[:, None] * M)
+    close(grad(lambda x: vmap(f, (None,), axis_name="rows")(x, b=X).sum())(X), [X.sum()] * 4)
+
+
+def test_lists_of_arrays_are_trees():
+    close(jit(vmap(lambda pair: pair[0] * pair[1]))([X, 2 * X]), 2 * X * X)
+    found = grad(lambda layers: layers[0]["w"] @ layers[1]["w"])([{"w": X}, {"w": 2 * X}])
+    close(found[0]["w"], 2 * X)
+    assert isinstance(grad(lambda pair: pair[0] @ pair[1])([X, X]), list)
+    close(vjp(lambda x: [x, x * x], 3.0)[1]([1.0, 1.0])[0], 7)
+    close(jit(lambda layers: sum(layer["w"] for layer in layers))([{"w": X}, {"w": X}]), 2 * X)
+
+
 def test_a_function_of_the_language(compiled_backend):
     source = "def energy (xs: []f64) (k: f64) = k * f64.sum (map (\\x -> x * x) xs)"
     gradient = grad(arrkernel.compile(source, backend=compiled_backend).energy)
@@ -169,6 +207,15 @@ def test_a_function_of_the_language(compiled_backend):
 
 def test_complex_arguments_follow_jax():
     close(grad(lambda z: (z * z).real)(3 + 4j), 6 + 8j)
+    z = X + 1j * X[::-1]
+    close(grad(np.sin, holomorphic=True)(z[0]), np.cos(z[0]))
+    close(hessian(lambda z: (z**3).sum(), holomorphic=True)(z), np.diag(6 * z))
+    close(jacfwd(lambda x: np.exp(1j * x))(X), np.diag(1j * np.exp(1j * X)))
+    close(jacobian(lambda z: (z * z).real)(z), np.diag(2 * z))
+
+
+def test_integers_may_be_allowed():
+    assert grad(lambda pair: pair[0] * pair[1], np.int64(0), allow_int=True)((2.0, 3)) == (3, 0)
 
 
 def test_minimize_takes_them_as_they_are():
@@ -221,6 +268,11 @@ def test_a_gradient_sees_changed_data_and_raises_what_the_function_does():
         (lambda: grad(rosenbrock, has_aux=True)(X), "a pair"),
         (lambda: jvp(rosenbrock, (X,), (M,)), "structured alike"),
         (lambda: jvp(rosenbrock, (X,), (X[1:],)), "one shape"),
+        (lambda: vjp(np.sin, X, has_aux=True), "a pair"),
+        (lambda: grad(np.sin)(1j), "holomorphic"),
+        (lambda: jacfwd(np.sin)(1j), "real arguments"),
+        (lambda: grad(np.sin, holomorphic=True)(1.0), "must be complex"),
+        (lambda: vmap(np.sin, out_axes=None)(X), "depends on a mapped argument"),
         (lambda: vmap(np.add)(X, M), "finds 4 and 3"),
         (lambda: vmap(np.add)(X, 1.0), "axis 0"),
     ],

@@ -63,3 +63,29 @@ def test_compiled(name, compiled_backend):
 @pytest.mark.costly
 def test_where_the_algorithm_has_nothing_to_do(body):
     check(program(body), np.diag([1.0, 2, 4]))
+
+
+@pytest.mark.parametrize("n", [2, 3, 5])
+def test_the_gradient_of_a_singular_determinant_is_its_cofactors(n):
+    text = 'import "/stdlib"\ndef main [n] (a: [n][n]f64) = vjp det a 1'
+    a = np.random.default_rng(n).standard_normal((n, n))
+    a[:, 0] = 0
+    minors = [[np.delete(np.delete(a, i, 0), j, 1) for j in range(n)] for i in range(n)]
+    expected = np.linalg.det(minors) * (-1) ** np.indices((n, n)).sum(0)
+    np.testing.assert_allclose(arrkernel.compile(text, "interp").main(a), expected, atol=1e-12)
+
+
+def test_only_the_vectors_of_a_repeated_eigenvalue_have_no_derivative():
+    point = np.diag([1.0, 1, 4])
+    check(program("(eigh a).1[:, 2] ++ (eigh a).0[2:]"), point)
+    repeated = program("(eigh a).1[:, 0]")
+    assert np.isnan(repeated.forward_mode(point, POINT))
+    assert np.isnan(repeated.reverse_mode(point)).any()
+
+
+@pytest.mark.parametrize("f", ["det a", "(eigvalsh a)[0]", "(eigh a).1[0, 0]"])
+@pytest.mark.costly
+def test_reverse_mode_stores_a_few_matrices(f):
+    text = f'import "/stdlib"\ndef main [n] (a: [n][n]f64) = vjp (\\a -> {f}) a 1'
+    main, a = arrkernel.compile(text, "cpu").main, np.random.default_rng(0).normal(size=(99, 99))
+    assert np.isfinite(main(a)).all() and main.stats.peak_bytes < 20 * a.nbytes

@@ -178,7 +178,20 @@ def _power(m: _Maths, x: Atom, exponent: Atom) -> Atom:
 
 
 def _sign(m: _Maths, x: Atom) -> Atom:
-    return m(p.SELECT, m(p.LT, 0, x), 1, m(p.SELECT, m(p.LT, x, 0), -1, x))
+    rest = m(p.SELECT, m(p.NE, x, x), x, 0) if x.scalar.is_float else x
+    return m(p.SELECT, m(p.LT, 0, x), 1, m(p.SELECT, m(p.LT, x, 0), -1, rest))
+
+
+def _fabs(m: _Maths, x: Atom) -> Atom:
+    """Unlike `ABS` it has a slope at zero, as in JAX, so a smooth formula keeps its derivative."""
+    return m(p.COPYSIGN, x, 1)
+
+
+def _expit(m: _Maths, x: Atom) -> Atom:
+    """The exponential cannot overflow, which would make the derivative NaN."""
+    left = m(p.LT, x, 0)
+    small = m(p.EXP, m(p.SELECT, left, x, m(p.NEG, x)))
+    return m(p.DIV, m(p.SELECT, left, small, 1), m(p.ADD, 1, small))
 
 
 def _expm1(m: _Maths, x: Atom) -> Atom:
@@ -232,8 +245,8 @@ _RULES: dict[str, Rule] = {
     "negative": _prim(p.NEG),
     "positive": _same,
     "conjugate": _same,
-    "absolute": _by_kind(p.ABS, bools=_same),
-    "fabs": _prim(p.ABS),
+    "absolute": _by_kind(p.ABS, floats=_fabs, bools=_same),
+    "fabs": _fabs,
     "sign": _sign,
     "signbit": lambda m, x: m(p.LT, m(p.COPYSIGN, 1, x), 0),
     "minimum": _extremum(p.MIN),
@@ -263,6 +276,6 @@ _RULES: dict[str, Rule] = {
     "erfc": _prim(p.ERFC),
     "gamma": _prim(p.GAMMA),
     "gammaln": _prim(p.LGAMMA),
-    "expit": lambda m, x: m(p.DIV, 1, m(p.ADD, 1, m(p.EXP, m(p.NEG, x)))),
+    "expit": _expit,
     "ndtr": lambda m, x: m(p.MUL, 0.5, m(p.ERFC, m(p.MUL, x, -math.sqrt(0.5)))),
 }

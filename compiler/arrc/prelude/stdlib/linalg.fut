@@ -125,14 +125,36 @@ def lu [n] 'inexact (a: [n][n]inexact) : (*[n]i64, *[n][n]inexact, *[n][n]inexac
   let upper i j = if j < i then 0 else at (at both i) j
   in (copy order, tabulate_2d n n lower, tabulate_2d n n upper)
 
+local #[foreign(det)]
+def pivot_product [n] 'inexact (a: [n][n]inexact) : inexact =
+  let (_, odd, both) = eliminate a
+  in reduce_comm (*) 1 (diagonal both) * (if odd then -1 else 1)
+
+-- | The cofactors of a matrix whose determinant is `d`. If that is zero, a tiny number stands in for
+-- each pivot of zero (Stewart, "On the adjugate matrix", 1998).
+local def cofactors [n] 'inexact (a: [n][n]inexact) (d: inexact) : *[n][n]inexact =
+  if n <= 3 then
+    let item i j =
+      let (i, j) = (i % 3, j % 3) in if i < n && j < n then at (at a i) j else if i == j then 1 else 0
+    in tabulate_2d n n (\i j ->
+         item (i + 1) (j + 1) * item (i + 2) (j + 2) - item (i + 1) (j + 2) * item (i + 2) (j + 1))
+  else if d != 0 then map (map (d *)) (eliminated a (eye n))
+  else
+    let (order, odd, both) = eliminate a
+    let top = largest (flatten a)
+    let tiny : inexact = num.cast (num.precision d * f64.max top 1e-20)
+    let l = tabulate_2d n n (\i j -> if i == j then 1 else at (at both i) j)
+    let u = tabulate_2d n n (\i j -> let x = at (at both i) j in if i == j && x == 0 then tiny else x)
+    let scale = if top == 0 then 0 else reduce_comm (*) 1 (diagonal u) * (if odd then -1 else 1)
+    let column j = substitute u (solve_lower l (map (\i -> if i == j then scale else 0) order))
+    in tabulate n column
+
 -- | The determinant.
 --
 -- >>> det [[1, 2], [3, 4]]
 -- -2.0
-#[foreign(det)]
 def det [n] 'inexact (a: [n][n]inexact) : inexact =
-  let (_, odd, both) = eliminate a
-  in reduce_comm (*) 1 (diagonal both) * (if odd then -1 else 1)
+  with_vjp pivot_product (\d d' -> map (map (\c -> d' * conj c)) (cofactors a d)) a
 
 local #[foreign(slogdet)]
 def sign_and_logarithm [n] 'float (a: [n][n]float) : (float, float) =
@@ -312,19 +334,49 @@ def jacobi [n] 'float (a: [n][n]float) : (*[n]float, *[n][n]float) =
   let failed = any (\x -> is_nan (x - x)) (flatten symmetric)
   in (unless failed (gather values order), map (unless failed) (transpose (gather vectors order)))
 
+-- | Whether two of the eigenvalues are equal but for rounding.
+local def coincide [n] 'float (values: [n]float) (i: i64) (j: i64) : bool =
+  let size = f64.max (size_of (at values 0)) (size_of (at values (n - 1)))
+  in size_of (at values i - at values j) <= 8 * num.precision (0 : float) * size
+
+-- | The adjoint of the lower triangle, from that of the matrix in the basis of its eigenvectors.
+local def from_eigenbasis [n] 'float (vectors: [n][n]float) (inner: [n][n]float) : *[n][n]float =
+  let g = matmul (matmul vectors inner) (transpose vectors)
+  in tabulate_2d n n (\i j ->
+       if j < i then at (at g i) j + at (at g j) i else if j == i then at (at g i) i else 0)
+
 -- | The eigenvalues of a symmetric matrix in rising order, and its eigenvectors, as columns. Only the
 -- lower triangle is read. The largest element of each eigenvector is positive.
 --
 -- >>> eigh [[2, 2], [2, 5]]
 -- ([1.0, 6.0], [[0.8944, 0.4472], [-0.4472, 0.8944]])
 def eigh [n] 'float (a: [n][n]float) : (*[n]float, *[n][n]float) =
-  let (values, vectors) = jacobi a
-  let signs = map (\v -> if at v (argmax (map num.abs v)) < 0 then -1 else 1) (transpose vectors)
-  in (values, map (map2 (*) signs) vectors)
+  let decompose a =
+    let (values, vectors) = jacobi a
+    let signs = map (\v -> if at v (argmax (map num.abs v)) < 0 then -1 else 1) (transpose vectors)
+    -- The vectors of a repeated value have no derivative. This adds a zero whose tangent is NaN.
+    let factor j sign =
+      let repeats = j > 0 && coincide values (j - 1) j || j + 1 < n && coincide values j (j + 1)
+      in if repeats then sign + 1 / ((num.abs (at values j) + 1) * num.highest) else sign
+    in (values, map (map2 (*) (map2 factor (iota n) signs)) vectors)
+  let adjoint (values, vectors) (values', vectors') =
+    let turns = matmul (transpose vectors) vectors'
+    let used = map (any (!= 0)) (transpose vectors')
+    in from_eigenbasis vectors (tabulate_2d n n (\i j ->
+         if i == j then at values' i
+         else if !(at used j) then 0
+         else if coincide values i j then num.nan
+         else at (at turns i) j / (at values j - at values i)))
+  in copy (with_vjp decompose adjoint a)
+
+local #[foreign(eigvalsh)]
+def eigenvalues [n] 'float (a: [n][n]float) : *[n]float = (jacobi a).0
 
 -- | The eigenvalues of a symmetric matrix, in rising order. Only the lower triangle is read.
 --
 -- >>> eigvalsh [[2, 2], [2, 5]]
 -- [1.0, 6.0]
-#[foreign(eigvalsh)]
-def eigvalsh [n] 'float (a: [n][n]float) : *[n]float = (jacobi a).0
+def eigvalsh [n] 'float (a: [n][n]float) : *[n]float =
+  let adjoint _ values' =
+    from_eigenbasis (eigh a).1 (tabulate_2d n n (\i j -> if i == j then at values' i else 0))
+  in copy (with_vjp eigenvalues adjoint a)

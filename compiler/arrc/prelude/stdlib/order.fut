@@ -3,6 +3,7 @@
 -- Merge sort. A sorting network makes the first runs. Each round then merges pairs of runs, in pieces
 -- that find their own starts (Odeh and others, "Merge path", 2012), so all of it is parallel.
 
+-- | How many elements one thread sorts or merges.
 local def piece : i64 = 32
 
 -- | Sorts the first `m` elements with Batcher's bitonic network. Which positions it compares does not

@@ -1,6 +1,7 @@
 -- | Rows of differing lengths, kept as one flat array and the rows' lengths. The work is shared out
 -- evenly, however uneven the rows are.
 
+-- | Where each row starts.
 local def starts_of [k] (lengths: [k]i64) : *[k]i64 =
   assert (all (>= 0) lengths `otherwise` "a length or a count cannot be negative")
     (exscan (+) 0 lengths)

@@ -58,14 +58,16 @@ def _divide(a: Any, b: Any) -> Any:
 def _absolute(z: Any) -> Any:
     """NumPy's own formula, which vectorises where a call of `hypot` does not."""
     x, y = abs(z.real), abs(z.imag)
-    large, small = np.maximum(x, y), np.minimum(x, y)
+    large, small = np.where(x < y, y, x), np.where(x < y, x, y)
     ratio = small / np.where(large == 0, 1, large)
-    return np.where(np.isinf(x) | np.isinf(y), np.inf, large * np.sqrt(1 + ratio * ratio))
+    size = np.where(z == 0, 0, large * np.sqrt(1 + ratio * ratio))
+    return np.where(np.isinf(x) | np.isinf(y), np.inf, size)
 
 
 def _exp(z: Any) -> Complex:
     size = np.exp(z.real)
-    return Complex(size * np.cos(z.imag), np.where(z.imag == 0, z.imag, size * np.sin(z.imag)))
+    is_real = (z.imag == 0) & ~np.isfinite(size)
+    return Complex(size * np.cos(z.imag), np.where(is_real, z.imag, size * np.sin(z.imag)))
 
 
 def _log(z: Any) -> Complex:

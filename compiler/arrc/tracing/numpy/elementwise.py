@@ -76,8 +76,9 @@ def nan_to_num(
 @implements(np.sinc)
 def sinc(x: Any) -> Any:
     y = np.pi * strong(x)
-    y = np.where(y == 0, np.finfo(y.dtype).eps, y)
-    return np.sin(y) / y
+    near, square = abs(y) < 0.01, y * y  # The quotient's derivatives would cancel there.
+    series = 1 - square / 6 * (1 - square / 20 * (1 - square / 42))
+    return np.where(near, series, np.sin(y) / np.where(near, 1, y))[()]
 
 
 implements(np.fix)(lambda x: np.trunc(traced(x)))
@@ -137,8 +138,9 @@ def _ldexp(x: Any, n: Any) -> Any:
 
 
 def _logaddexp2(a: Any, b: Any) -> Any:
-    gap = np.where(a == b, 0, abs(a - b))
-    return np.maximum(a, b) + np.log1p(np.exp2(-gap)) / math.log(2)
+    high, low = np.where(b < a, a, b), np.where(b < a, b, a)
+    gap = np.where((a == b) & np.isinf(a), 0, low - high)
+    return high + np.log1p(np.exp2(gap)) / math.log(2)
 
 
 def _spacing(x: Any) -> Any:

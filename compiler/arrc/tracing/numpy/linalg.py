@@ -28,7 +28,7 @@ from arrc.tracing.numpy.common import (
     strong,
 )
 from arrc.tracing.numpy.creation import arange, eye, full
-from arrc.tracing.ops.control import while_loop
+from arrc.tracing.ops import control
 from arrc.tracing.registry import implements, refuses
 from arrc.tracing.values import (
     Complex,
@@ -170,7 +170,7 @@ def _independent_half(values: Any, vectors: Any) -> tuple[Any, Any]:
 
     candidates = Complex(rows[:, ::2], rows[:, 1::2])
     start = 0, full(n, 0), full((n, candidates.shape[1]), 0, candidates.dtype), candidates
-    _, picked, basis, _ = while_loop(lambda state: state[0] < n, pick, start)
+    _, picked, basis, _ = control.while_loop(lambda state: state[0] < n, pick, start)
     return values[::2].copy(), basis[picked.argsort()].T
 
 
@@ -243,6 +243,9 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     def factors(a: Any) -> tuple[Any, Any, Any]:
         left, problem, right = _singular_problem(a)
         values, vectors = map(_largest_half, eigh(problem))
+        # Those for zero have no derivative of their own, and rounding them drops the NaN.
+        is_zero = ~_significant(values, 16 * np.finfo(values.dtype).eps)
+        vectors = np.where(is_zero, np.rint(vectors * 2.0**64) / 2.0**64, vectors)
         u, v = left @ vectors[: values.size], right @ vectors[values.size :]
         return _orthonormal(u, full_matrices), abs(values), _orthonormal(v, full_matrices).T
 
@@ -262,14 +265,33 @@ def _reciprocals(s: Any, ratio: Any) -> Any:
     return np.where(kept, 1 / np.where(kept, s, 1), 0)
 
 
+def _least_squares(a: Any, ratio: Any, b: Any = None) -> tuple[Any, Any]:
+    """The pseudo-inverse of a real matrix, times the matrix `b` if given; and the singular values.
+
+    It comes from QR if the rank is full: singular vectors have no derivative where values repeat.
+    """
+
+    def times_b(matrix: Any) -> Any:
+        return matrix if b is None else matrix @ b
+
+    def divided(r: Any, columns: Any) -> Any:
+        return along(partial(call_library, "solve_upper", _square(r)), columns, 0)
+
+    u, s, vt = svd(a, full_matrices=False)
+    by_svd = vt.T @ (_reciprocals(s, ratio)[:, None] * times_b(u.T))
+    (q, r), (wide_q, wide_r) = qr(a), qr(a.T)
+    tall, wide = divided(r, times_b(q.T)), times_b(divided(wide_r, wide_q.T).T)
+    by_qr = control.cond(a.shape[0] >= a.shape[1], tall, wide)
+    return control.cond(_significant(s, ratio).all(), by_qr, by_svd), s
+
+
 @implements(np.linalg.pinv)
 def pinv(a: Any, rcond: Any = None, *, rtol: Any = 1e-15) -> Any:
     a = _matrix(a)
     ratio = rcond if rcond is not None else _noise(a) if rtol is None else rtol
     if isinstance(a, Complex):
         return _through_real(partial(pinv, rcond=ratio), a)
-    u, s, vt = svd(a, full_matrices=False)
-    return vt.mT @ (_reciprocals(s, ratio)[..., None] * u.mT)
+    return batched(lambda a, ratio: _least_squares(a, ratio)[0], [2, 0], *_floating(a), ratio)
 
 
 @implements(np.linalg.lstsq)
@@ -282,8 +304,8 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     if isinstance(a, Complex):
         x, s = pinv(a, ratio) @ b, svdvals(a)
     else:
-        u, s, vt = svd(a, full_matrices=False)
-        x = vt.T @ ((u.T @ b).T * _reciprocals(s, ratio)).T
+        x, s = _least_squares(a, ratio, b if b.ndim == 2 else b[:, None])
+        x = x if b.ndim == 2 else x[:, 0].copy()
     rank = _significant(s, ratio).sum(dtype="i4")
     residuals = np.atleast_1d((abs(b - a @ x) ** 2).sum(0))
     overdetermined = (rank == a.shape[1]) & (a.shape[0] > a.shape[1])

@@ -35,7 +35,11 @@ _erf, _erfc, _log_gamma = map(_primitive, (p.ERF, p.ERFC, p.LGAMMA))
 
 def _times_log(log: np.ufunc) -> Callable[[Any, Any], Any]:
     """Zero times anything but NaN is zero."""
-    return lambda x, y: x * log(np.where((x == 0) & (y == y), 1, y))
+
+    def product(x: Any, y: Any) -> Any:
+        return x * log(np.where((x == 0) & (y == y) & ~np.isfinite(log(y)), 1, y)) + 0.0
+
+    return product
 
 
 _xlogy = _times_log(np.log)
@@ -50,16 +54,22 @@ def _rel_entr(x: Any, y: Any) -> Any:
     return np.where(outside & (x == x) & (y == y), np.inf, _xlogy(x, np.where(x == 0, y, x / y)))
 
 
+def _exprel(x: Any) -> Any:
+    near = abs(x) < 1e-3
+    series = reduce(lambda rest, k: 1 + x / k * rest, range(6, 1, -1), 1.0)
+    return np.where(near, series, np.expm1(x) / np.where(near | (x > 800), 1, x))
+
+
 def _erfcx(x: Any) -> Any:
     """For large arguments, Laplace's continued fraction."""
-    near, far = np.minimum(x, 6), np.maximum(x, 6)
+    near, far = np.where(x < 6, x, 6), np.where(x < 6, 6, x)
     fraction = reduce(lambda rest, k: far + k / 2 / rest, range(16, 0, -1), far)
     return np.where(x < 6, np.exp(near * near) * _erfc(near), 1 / (math.sqrt(math.pi) * fraction))
 
 
 def _log_ndtr(x: Any) -> Any:
     t = x * math.sqrt(0.5)
-    left, right = np.minimum(t, 0), np.maximum(t, 0)
+    left, right = np.where(x < 0, t, 0), np.where(x < 0, 0, t)
     return np.where(x < 0, np.log(_erfcx(-left) / 2) - left * left, np.log1p(-_erfc(right) / 2))
 
 
@@ -116,7 +126,7 @@ SPECIAL: dict[str, Callable[..., Any]] = {
     "xlog1py": _times_log(np.log1p),
     "entr": lambda x: np.where(x < 0, -np.inf, -_xlogy(x, x)),
     "rel_entr": _rel_entr,
-    "exprel": lambda x: np.where(x == 0, 1, np.expm1(x) / np.where((x == 0) | (x > 800), 1, x)),
+    "exprel": _exprel,
     "exp10": lambda x: 10**x,
     "huber": lambda d, r: np.where(
         d < 0, np.inf, np.where(abs(r) <= d, r * r / 2, d * (abs(r) - d / 2))
