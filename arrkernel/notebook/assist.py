@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -199,7 +200,9 @@ def help_on(session: Session, name: str) -> str | None:
         doc = found.doc if found and from_cell else "from Python"
         return "\n\n".join(filter(None, [f"{name} : {check.show_type(python.type)}", doc]))
     value = session.names.namespace[name]
-    return f"{name} = {value!r}, from Python" if isinstance(value, int | float) else value.__doc__
+    if isinstance(value, int | float):
+        return f"{name} = {value!r}, from Python"
+    return value.__doc__ or f"{name}{inspect.signature(value)}, from Python"
 
 
 def is_finished(code: str) -> bool:

@@ -228,6 +228,8 @@ def test_help_gives_type_and_doc_comment(front):
     assert "[2][3]f32" in help_at("grid‸")["text/plain"]
     assert "f32 -> f32" in help_at("f32.sqrt (‸")["text/plain"]
     assert help_at("unheard_of‸") == {}
+    front.python("import arrkernel; square = arrkernel.jit(lambda v: v * v)")
+    assert help_at("square‸") == {"text/plain": "square(v), from Python"}
 
 
 @pytest.mark.parametrize(

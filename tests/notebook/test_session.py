@@ -259,6 +259,7 @@ def test_a_local_definition_is_the_latest_binding(nb):
         ("df.key", "`map (.key) df`"),
         ('df["key"]', "`map (.key) df`"),
         ("2**-1", "`** -`"),
+        ("f32.t 1", "is a type"),
     ],
 )
 def test_hints(nb, code, hint):

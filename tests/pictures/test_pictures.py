@@ -282,6 +282,12 @@ def test_an_entry_point_that_only_calls_its_function_shows_that_function():
     assert str(show("sums", "ir", source)).count("def ") == 1
 
 
+def test_a_recursive_function_on_scalars_is_drawn_with_its_body():
+    source = "def power (x: f64) (n: i32) : f64 = if n == 0 then 1 else x * power x (n - 1)"
+    view = arrkernel.compile(source, "cpu").power.show("ir")
+    assert str(view).count("def power") == 1 and "==" in view.dot
+
+
 def test_a_disabled_pass_changes_nothing():
     assert "== fuse: no change" in show("extent", "passes", disable=["fuse"])
 

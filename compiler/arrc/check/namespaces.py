@@ -95,6 +95,8 @@ class Namespace:
         if found is not None:
             return found
         hints = suggest(name, self.names(kind))
+        if module and kind is Kind.VALUE and self.find((Kind.TYPE, name)):
+            hints = [f"`{'.'.join(module)}.{name}` is a type, not a value."]
         if tuple(module) == ("intrinsics",):
             raise Unsupported(f"`intrinsics.{name}` is not implemented", span, *hints)
         if module:

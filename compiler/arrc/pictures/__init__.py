@@ -73,7 +73,12 @@ def draw_passes(
 def _subject(function: Function, same_name: bool) -> Function:
     """The callee, if a function leaves all parallel work to just one, as an entry point may."""
     ops = [statement.op for statement in walk(function.body)]
-    called = {op.function for op in ops if isinstance(op, Call) and op.function.summary.has_arrays}
+    called = {
+        op.function
+        for op in ops
+        if isinstance(op, Call)
+        and (op.function.summary.has_arrays or op.function.name == function.name)
+    }
     if len(called) != 1 or any(isinstance(op, Parallel) for op in ops):
         return function
     (callee,) = called
