@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import arrkernel
 from arrc.codegen.cpu import target
 from arrc.ir import nodes as ir
 from arrc.ir.printer import show
@@ -63,3 +64,11 @@ def test_a_window_within_an_array_needs_no_bounds_check():
     reads = show(optimised(HEAD + window, B, A, after="kernels"))
     assert "%" in reads and not any("?," in line for line in reads.splitlines())
     assert "?," in show(optimised(HEAD + window.replace("i + j", "i + j * i / 99"), B, A[:2]))
+
+
+def test_what_a_point_has_written_is_not_packed_before_it():
+    source = """def main [n] (xs: [n]f64) = unzip (map (\\x ->
+        let m = [[f64.cos x, x, 0], [f64.sin x, 1, x], [x, x, x]]
+        in (m, map (\\r -> map (\\c -> f64.sum (map2 (*) r c)) m) m)) xs)"""
+    matrices, products = arrkernel.compile(source, "cpu").main(np.arange(20.0))
+    np.testing.assert_allclose(products, matrices @ matrices.transpose(0, 2, 1))

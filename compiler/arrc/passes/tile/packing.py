@@ -14,9 +14,10 @@ from dataclasses import replace
 
 from arrc.codegen.cpu.schedule.uniformity import Uniformity
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.storage import Storage
 from arrc.ir.builder import Builder
 from arrc.ir.prims import LT, SELECT
-from arrc.ir.traverse import free_vars
+from arrc.ir.traverse import free_vars, walk
 from arrc.ir.types import I64, ONE, ZERO, Atom, Const, Scalar, Var
 
 
@@ -32,6 +33,12 @@ def pack(statement: ir.Statement, uniformity: Uniformity) -> ir.Statement:
     return ir.Statement(statement.results, replace(op, body=body), statement.span)
 
 
+def _destinations(op: ir.Op) -> list[Var]:
+    if isinstance(op, ir.Parallel):
+        return [array for output in op.outputs for array in output.into]
+    return [op.array] if isinstance(op, ir.Update) else []
+
+
 class _Packer:
     """It moves only loads that are sure to be reached once each loop around them has a round."""
 
@@ -40,6 +47,9 @@ class _Packer:
         self.outer = {*free_vars(body), *body.params}
         self.definitions: dict[Var, tuple[int, ir.Statement]] = {}
         self.asserted = False
+        # What the body has written may be read under the array's old name, and must stay in order.
+        self.storage = Storage(body)
+        self.written = {self.storage.root(a) for s in walk(body) for a in _destinations(s.op)}
 
     def body(self, body: ir.Body, loops: list[tuple[Var, Atom]]) -> ir.Body:
         statements = tuple(self._statement(statement, loops) for statement in body.statements)
@@ -53,7 +63,8 @@ class _Packer:
             case ir.Assert():
                 self.asserted = True
             case ir.Index() if loops and isinstance(statement.results[0].type, Scalar):
-                if self.uniformity.accesses[statement] and not self.asserted:
+                may_move = not (self.asserted or self.storage.root(op.array) in self.written)
+                if self.uniformity.accesses[statement] and may_move:
                     op = self._packed(statement, loops) or op
             case ir.Parallel() if all(map(self._is_outer, op.space)):
                 op = replace(op, body=self.body(op.body, [*loops, *zip(op.body.params, op.space)]))
