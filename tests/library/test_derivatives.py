@@ -89,3 +89,12 @@ def test_reverse_mode_stores_a_few_matrices(f):
     text = f'import "/stdlib"\ndef main [n] (a: [n][n]f64) = vjp (\\a -> {f}) a 1'
     main, a = arrkernel.compile(text, "cpu").main, np.random.default_rng(0).normal(size=(99, 99))
     assert np.isfinite(main(a)).all() and main.stats.peak_bytes < 20 * a.nbytes
+
+
+@pytest.mark.costly
+def test_a_second_reverse_mode_agrees_with_numpy_on_the_signs_of_eigenvectors():
+    text = """import "/stdlib"
+        def g [n] (a: [n][n]f64) = vjp (\\a -> (eigh a).1[0, 0]) a 1
+        def h a v = vjp g a v"""
+    found = [arrkernel.compile(text, each).h(POINT, POINT) for each in ("cpu", "interp")]
+    np.testing.assert_allclose(*found, atol=1e-9)

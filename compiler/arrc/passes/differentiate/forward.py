@@ -31,7 +31,7 @@ class _Forward(FoldingBuilder):
     def __init__(self, active: set[Atom], derive: Derive) -> None:
         super().__init__()
         self.active, self.derive = active, derive
-        self.tangents: dict[Atom, Atom] = {}
+        self.tangents: dict[Atom, Atom | None] = {}
 
     def tangent(self, atom: Atom) -> Atom:
         known = self.tangents.get(atom) if atom in self.active else None
@@ -125,13 +125,14 @@ class _Forward(FoldingBuilder):
             self.tangents[index] = self.tangent(size)
         lent = (output.into[0] for output in op.outputs if isinstance(output, ir.InPlace))
         own = {a: self.emit(ir.Same(self.tangent(a))) for a in lent if a in self.active}
+        outer = {a: self.tangents.get(a) for a in own}
         self.tangents.update(own.items())
         with self.nested() as statements:
             self.statements += self.both(op.body, (), ()).statements
-        self.tangents.update(own.items())  # An inner operation may have had the same name for one.
         channels = [
             new for channel in op.channels(results) for new in self.channel(channel, statements)
         ]
+        self.tangents.update(outer.items())  # Another branch may lend the same array.
         values = tuple(value for channel in channels for value in channel.values)
         body = ir.Body(op.body.params, tuple(statements), values)
         op = replace(op, body=body, outputs=tuple(channel.output for channel in channels))
@@ -140,7 +141,9 @@ class _Forward(FoldingBuilder):
     def channel(self, channel: ir.Channel, inside: list[ir.Statement]) -> list[ir.Channel]:
         """The channels that replace one. Zero tangents of its values are made `inside` the body."""
         output, values, results = channel.output, channel.values, channel.results
-        if not (chosen := self.chosen(results)):
+        # An accumulator may be active only from a later operation on, to which it is lent again.
+        idle = isinstance(output, ir.InPlace) and output.into[0] not in self.active
+        if idle or not (chosen := self.chosen(results)):
             return [channel]
 
         def of_values(positions: Iterable[int]) -> tuple[Atom, ...]:

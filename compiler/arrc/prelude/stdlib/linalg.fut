@@ -364,8 +364,7 @@ def eigh [n] 'float (a: [n][n]float) : (*[n]float, *[n][n]float) =
     let used = map (any (!= 0)) (transpose vectors')
     in from_eigenbasis vectors (tabulate_2d n n (\i j ->
          if i == j then at values' i
-         else if !(at used j) then 0
-         else if coincide values i j then num.nan
+         else if coincide values i j then (if at used j then num.nan else 0)
          else at (at turns i) j / (at values j - at values i)))
   in copy (with_vjp decompose adjoint a)
 
