@@ -31,6 +31,10 @@ HEAVIEST_OPERATOR = 64  # A scan repeats its operator's code once for each doubl
 SHORTEST_PERIOD = 64  # Of `i % n`: with a shorter one, most gangs would contain a wrap.
 UNROLLED_LANES = 8  # Of a histogram's updates: one AVX2 register.
 STRIP = 8192  # Points between polls. Lanes' totals restart too, which bounds rounding errors.
+BUFFERED_STRIP = 16  # Of a lane's row: a cache line or two at a time.
+SHORTEST_BUFFERED_ROW = 8  # A shorter loop is unrolled, and LLVM joins its loads itself.
+PREFETCHED_BYTES, PREFETCHED_STRIPS = 1 << 17, 4  # A part of the second-level cache; its latency.
+MOST_BUFFERED_PARTS = 2  # Of an element of such a row, which covers complex numbers.
 
 # Tiling
 HEAVIEST_JAMMED = 80  # A heavier body is bound by arithmetic, not by loads.

@@ -44,7 +44,7 @@ local def merge_sort [n] 't (less: t -> t -> bool) (xs: [n]t) : *[n]t =
     let padded = tabulate width (\k -> at xs (i64.min (n - 1) (start + k)))
     in network less (i64.min width (n - start)) padded
   in if 0 < n && n <= piece then
-       let sorted = run (1 << ceil_log2 n) 0 in copy (#[unsafe] take n sorted)
+       network less n (copy xs)
      else
        let pieces = (n + piece - 1) / piece
        let runs =

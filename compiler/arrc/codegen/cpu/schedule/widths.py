@@ -64,7 +64,9 @@ def _wanted(op: ir.Parallel, uniformity: Uniformity, lanes: int) -> list[GangSiz
     if loops := [s for s in statements if isinstance(s.op, (ir.Loop, ir.Parallel))]:
         state = max(_carried(statement, uniformity) for statement in loops)
         fits = 4 * state <= target().registers // 2 and size <= tuning.MEDIUM
-        last = GangSize(lanes * (4 if fits else 2), masked=True)
+        # Without totals there is little latency to hide, and private arrays should fit the cache.
+        is_wide = fits and (state > 0 or not uniformity.private)
+        last = GangSize(lanes * (4 if is_wide else 2), masked=True)
         if size <= tuning.LIGHT and _loads_under_mask(loops, uniformity):
             return [GangSize(last.lanes), last]
         return [last]

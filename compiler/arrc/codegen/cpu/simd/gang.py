@@ -12,13 +12,16 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
+from arrc.codegen.cpu import tuning
 from arrc.codegen.cpu.schedule.index_splitting import Facts
+from arrc.codegen.cpu.schedule.rows import rows_of
 from arrc.codegen.cpu.schedule.uniformity import Kind, Uniformity, start_of
 from arrc.codegen.cpu.schedule.work import is_cheap
 from arrc.codegen.cpu.simd.access import LaneView, as_ramp, displaced, lane_view, load, store
 from arrc.codegen.cpu.simd.arithmetic import VectorScalars
 from arrc.codegen.cpu.simd.extrema import onto_total
 from arrc.codegen.cpu.simd.lanes import Lanes, LaneValue, Ramp, is_uniform
+from arrc.codegen.cpu.simd.row_buffers import RowBuffer, buffered_strip, can_buffer
 from arrc.codegen.emitter import NULL, Emitter, Held, Message, conjunction
 from arrc.codegen.llvm import Code, Slot, Value, vector
 from arrc.codegen.polling import UNPOLLED_ITERATIONS
@@ -356,6 +359,10 @@ class Gang(Emitter):
     def along(self, op: ir.Parallel, axis: int) -> Iterator[Value]:
         """An innermost loop polls once for each strip, since a poll in each round would show."""
         code, iterations, size = self.code, self.unit.iterations, self.value(op.space[axis])
+        if buffers := self._row_buffers(op):
+            with self._through(buffers, op) as index:
+                yield index
+            return
         if iterations.per_index(op, axis) > 1 or not iterations.may_be_long(op, axis):
             with super().along(op, axis) as index:
                 yield index
@@ -364,6 +371,28 @@ class Gang(Emitter):
             self.poll()
             with code.count(first, first + code.min(size - first, UNPOLLED_ITERATIONS)) as index:
                 yield index
+
+    def _row_buffers(self, op: ir.Parallel) -> list[RowBuffer]:
+        rows = rows_of(op, self.uniformity)
+        views = [self.at(self.view(r.array), [*map(self.lane_value, r.prefix)]) for r in rows]
+        return [
+            RowBuffer(self.lanes, *it) for it in zip(rows, views) if can_buffer(self.lanes, it[1])
+        ]
+
+    @contextmanager
+    def _through(self, buffers: Sequence[RowBuffer], op: ir.Parallel) -> Iterator[Value]:
+        """The loop of an operation, in which buffers stand for their arrays."""
+        code, size = self.code, self.value(op.space[0])
+        arrays = {buffer.row.array: self.view(buffer.row.array) for buffer in buffers}
+        with code.count(0, size, tuning.BUFFERED_STRIP) as first:
+            if self.unit.iterations.may_be_long(op, 0):
+                self.poll()
+            length = code.min(size - first, tuning.BUFFERED_STRIP)
+            for buffer, (array, whole) in zip(buffers, arrays.items(), strict=True):
+                self.held[array] = buffer.in_place_of(whole, first)
+            with buffered_strip(buffers, first, length), code.count(first, first + length) as index:
+                yield index
+        self.held.update(arrays)
 
     def _accept(self, channel: ir.Channel, point: Sequence[Value]) -> list[Value]:
         """Hands one point's values to an output, and gives what that carries to the next."""
