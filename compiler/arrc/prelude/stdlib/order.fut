@@ -6,17 +6,17 @@
 -- | How many elements one thread sorts or merges.
 local def piece : i64 = 32
 
--- | Sorts the first `m` elements with Batcher's bitonic network. Which positions it compares does not
--- depend on the data, so many rows are sorted side by side in vector lanes.
+-- | Sorts the first `m` elements by Batcher's merge exchange (Knuth, 5.2.2 M). Which positions it
+-- compares does not depend on the data, so many rows are sorted side by side in vector lanes.
 local def network [n] 't (less: t -> t -> bool) (m: i64) (xs: *[n]t) : *[n]t =
   let levels = ceil_log2 m
   in loop xs for level < levels do
        loop xs for step < level + 1 do
-         let gap = 1 << (level - step)
-         let across = if step == 0 then 2 * gap - 1 else gap
+         let p = 1 << (levels - 1 - level)
+         let (first, gap) = if step == 0 then (0, p) else (p, (1 << (levels - step)) - p)
          in loop xs for pair < 1 << (levels - 1) do
-              let i = pair + (pair & -gap)
-              let j = i ^ across
+              let i = first + pair + (pair & -p)
+              let j = i + gap
               in if j >= m then xs
                  else let (a, b) = (copy (at xs i), copy (at xs j))
                       let (low, high) = if less b a then (b, a) else (a, b)
