@@ -7,6 +7,7 @@ import inspect
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from types import MethodType
 from typing import Any
 
@@ -23,6 +24,7 @@ from arrc.tracing.draws import GENERATORS, replay
 from arrc.tracing.python.hooks import callee
 from arrc.tracing.source_spans import SpanFinder
 from arrc.tracing.trace import Options, Trace, trace
+from arrc.tracing.values import NeedsList
 from arrc.values.arguments import read_value
 from arrc.values.describe import describe
 from arrkernel.api.display import VIEWS, View
@@ -46,7 +48,8 @@ class _TracedRoutine(Routine):
 
     def __init__(self, traced: Trace, owner: Jitted, call: TracedCall, build: Build) -> None:
         super().__init__(traced.staged, owner._target)
-        self.trace, self._flatten, self._build_value = traced, owner._flatten, build
+        self.trace, self._build_value = traced, build
+        self._flatten = partial(owner._flatten, lists=owner._lists)
         self._writes, self._assignments = call.writes, call.assignments
         self._count = len(call.results)
         self._plain = call.is_flat and call.returns_one and not (call.writes or traced.draws)
@@ -115,6 +118,7 @@ class Jitted(Function):
         kinds = [param.kind for param in self.__signature__.parameters.values()]
         if any(kind > inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds):
             self._arity = -1  # so that every call's arguments are bound by name
+        self._lists: frozenset[str] = frozenset()
         self._by_types: dict[Hashable, list[_TracedRoutine]] = {}
         self._by_key: dict[Hashable, _TracedRoutine] = {}
         self._for_cells: dict[Hashable, Trace] = {}
@@ -123,20 +127,27 @@ class Jitted(Function):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
-    def _flatten(self, args: Sequence[Any]) -> Arguments:
-        return Arguments(dict(zip(self.__signature__.parameters, args)), self._static)
+    def _flatten(self, args: Sequence[Any], lists: frozenset[str]) -> Arguments:
+        return Arguments(dict(zip(self.__signature__.parameters, args)), self._static, lists=lists)
 
     def _routine_for(self, args: Sequence[Any]) -> Routine:
         key = tuple(map(_cache_key, args))
         routine = self._by_key.get(key)
         if routine is None or not routine.trace.captured.is_current():
             with self._lock():
-                routine = self._find_or_trace(self._flatten(args))
+                routine = self._find_with_lists(args)
                 if len(self._by_key) >= _REMEMBERED_CALLS:
                     self._by_key.clear()
                 if None not in key and routine.trace.guard.integral and not self._static:
                     self._by_key[key] = routine
         return routine
+
+    def _find_with_lists(self, args: Sequence[Any]) -> _TracedRoutine:
+        while True:
+            try:
+                return self._find_or_trace(self._flatten(args, self._lists))
+            except NeedsList as needed:
+                self._lists |= set(needed.args)
 
     def _find_or_trace(self, arguments: Arguments) -> _TracedRoutine:
         params, leaves = [], []

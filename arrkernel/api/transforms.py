@@ -78,8 +78,9 @@ def _is_positional(arg: Any) -> bool:
 class _Compiled(Jitted):
     """It takes arguments as JAX does: lists of arrays are trees, and keywords stay keywords."""
 
-    def _flatten(self, args: Sequence[Any]) -> Arguments:
-        return Arguments(dict(zip(self.__signature__.parameters, args)), self._static, trees=True)
+    def _flatten(self, args: Sequence[Any], lists: frozenset[str]) -> Arguments:
+        named = dict(zip(self.__signature__.parameters, args))
+        return Arguments(named, self._static, trees=True, lists=lists)
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         bound, params = super()._bind(args, kwargs), self.__signature__.parameters.values()

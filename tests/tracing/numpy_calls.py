@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 import scipy.fft
 import scipy.linalg
+import scipy.spatial
 from scipy import special
 
 from arrkernel import CompileError, RunError, grad, jit

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.fft
 import scipy.integrate
 import scipy.linalg
+import scipy.spatial
 import scipy.special
 
 from arrc.tracing import registry, scalars, trace
@@ -25,6 +26,7 @@ NAMESPACES = {
     "scipy.special": scipy.special,
     "scipy.fft": scipy.fft,
     "scipy.linalg": scipy.linalg,
+    "scipy.spatial.distance": scipy.spatial.distance,
     "scipy.integrate": scipy.integrate,
 }
 

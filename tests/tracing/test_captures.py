@@ -84,6 +84,24 @@ def test_random_numbers_are_numpy_s_own_and_fresh():
     assert unseeded(X)[0] != unseeded(X)[0]
 
 
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
+def test_draws_from_data(make):
+    def f(x):
+        rng, order = make(5), np.arange(6)
+        rng.shuffle(x)
+        rng.shuffle(order)
+        picked = rng.choice(x, 3, replace=False), rng.choice(x), rng.permutation(np.outer(x, x))
+        return (
+            order,
+            picked,
+            rng.normal(x, x[0] + 1),
+            rng.uniform(x[1], size=2, high=9),
+            rng.normal(x[2]),
+        )
+
+    agree(f, [X])
+
+
 def until(x):
     while x[0] < 9:
         x = x + np.random.rand()

@@ -242,7 +242,7 @@ def grows(x):
     kept = []
     for value in x:
         if value > 0:
-            kept.append(value)
+            kept.append("yes")
     return kept
 
 
@@ -263,7 +263,7 @@ def overflows(x):
 @pytest.mark.parametrize(
     ("f", "kind", "complaint"),
     [
-        (grows, CompileError, "changes a list"),
+        (grows, CompileError, "cannot hold a str"),
         (catches, CompileError, "inside a `try`"),
         (overflows, RunError, "more than 64 bits"),
         (lambda x: x[0] if x[0] > 0 else x.astype("f4")[0], CompileError, "float32 on another"),

@@ -19,6 +19,9 @@ class Symbolic:
 
     __slots__ = ()
 
+    # The attributes through which it holds other values
+    state: tuple[str, ...] = ()
+
 
 def holds_traced(value: object) -> bool:
     if isinstance(value, slice):

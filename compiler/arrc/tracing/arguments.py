@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import copy
 import enum
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, TypeAlias
@@ -23,8 +23,10 @@ from arrc.tracing.draws import GENERATORS
 from arrc.tracing.graph import current
 from arrc.tracing.numpy.common import new_array
 from arrc.tracing.ops.stencils import Boundary
-from arrc.tracing.python.heap import UNBOUND, attributes_of, is_record, unchanged
-from arrc.tracing.values import Array, Traced, traced
+from arrc.tracing.python.heap import UNBOUND, entries_of, is_record, put, unchanged, with_entries
+from arrc.tracing.python.lists import EMPTY, TracedList
+from arrc.tracing.python.optional import Optional
+from arrc.tracing.values import Array, ListArray, Traced, traced
 from arrc.values.describe import describe, looks_like_data
 
 _STATIC = (str, bool, slice, range, enum.Enum, np.dtype, Boundary, type(None), type(...), type(np))
@@ -62,34 +64,6 @@ class Static:
         return isinstance(other, Static) and self._key() == other._key()
 
 
-def _entries(value: Any) -> dict[Any, Any] | None:
-    """The items or the attributes of a container or an object."""
-    if isinstance(value, dict):
-        return dict(value)
-    if isinstance(value, tuple | list):
-        return dict(enumerate(value))
-    if is_record(value):
-        found = {name: getattr(value, name, UNBOUND) for name in attributes_of(value)}
-        return {name: part for name, part in found.items() if part is not UNBOUND}
-    return None
-
-
-def _put(container: Any, key: Any, value: Any) -> None:
-    if isinstance(container, dict | list):
-        container[key] = value
-    else:
-        object.__setattr__(container, key, value)
-
-
-def _with_entries(like: Any, entries: dict[Any, Any]) -> Any:
-    if isinstance(like, tuple):
-        return type(like)(*entries.values()) if hasattr(like, "_fields") else (*entries.values(),)
-    result = copy.copy(like)
-    for key, value in entries.items():
-        _put(result, key, value)
-    return result
-
-
 def _is_array_like(value: Any) -> bool:
     """A list is taken for an array, unless its items could not be an array's."""
     if not isinstance(value, list):
@@ -111,14 +85,18 @@ def _holds_arrays(value: Any) -> bool:
 class Arguments:
     """`leaves` are the data, which `names` describe, and `outline` is all the rest.
 
-    `containers` are the lists, dicts and objects that the function could change. With `trees`,
-    a list is a container unless it has only numbers.
+    `containers` are the lists, dicts and objects that the function could change. The `lists` are
+    not taken for arrays. With `trees`, a list is a container unless it has only numbers.
     """
 
     def __init__(
-        self, named: dict[str, Any], static: Sequence[str] = (), trees: bool = False
+        self,
+        named: dict[str, Any],
+        static: Sequence[str] = (),
+        trees: bool = False,
+        lists: Collection[str] = (),
     ) -> None:
-        self.named, self._trees = named, trees
+        self.named, self._trees, self._lists = named, trees, lists
         self.leaves: list[Any] = []
         self.names: list[str] = []
         self.containers: list[Any] = []
@@ -143,7 +121,10 @@ class Arguments:
             return self._container(value, dict(enumerate(value)), name, strict)
         array_like = isinstance(value, _NUMBERS) or _is_array_like(value)
         array_like |= strict and isinstance(value, list) and not value
-        if not array_like and (entries := _entries(value)) is not None:
+        array_like &= not (isinstance(value, list) and name in self._lists)
+        if isinstance(value, np.matrix):
+            raise TypeError(f"`{name}` is an `np.matrix`; pass `np.asarray` of it, and use `@`")
+        if not array_like and (entries := entries_of(value)) is not None:
             return self._container(value, entries, name, strict)
         if callable(value) and not array_like:
             return self._static(value)
@@ -153,6 +134,8 @@ class Arguments:
         self.names.append(name)
         if type(value) is np.ndarray:
             return "array", value.flags.c_contiguous
+        if isinstance(value, list):
+            return "list", (*_nesting(value), name)
         return "weak" if type(value) in (int, float, complex) else "data", True
 
     def _container(self, value: Any, entries: dict[Any, Any], name: str, strict: bool) -> Any:
@@ -175,6 +158,14 @@ class Arguments:
         return type(value), tuple(parts)
 
 
+def _nesting(value: Any) -> tuple[int, bool]:
+    """How deep the lists go, and whether Python's own numbers are in them."""
+    depth = 0
+    while isinstance(value, list):
+        value, depth = value[0] if value else None, depth + 1
+    return depth, type(value) in (int, float, bool)
+
+
 def _is_data(value: Any) -> bool:
     try:
         describe(value, "")
@@ -185,7 +176,7 @@ def _is_data(value: Any) -> bool:
 
 def assign(arguments: Arguments, assignments: Sequence[tuple[int, Any, Any]]) -> None:
     for k, key, value in assignments:
-        _put(arguments.containers[k], key, value)
+        put(arguments.containers[k], key, value)
 
 
 class TracedCall:
@@ -206,21 +197,25 @@ class TracedCall:
         supply = iter(enumerate(data))
         values = arguments.named.values()
         self.args = [self._copy(*pair, supply) for pair in zip(values, arguments.outline)]
-        self._before = list(map(_entries, self._copies))
+        self._before = list(map(entries_of, self._copies))
 
     def _copy(self, value: Any, outline: Any, supply: Iterator[tuple[int, Any]]) -> Any:
         if isinstance(outline, Static | int):
             return value if isinstance(outline, Static) else self._copies[outline]
         if isinstance(outline[0], str):
-            return self._leaf(outline[0], outline[1], supply)
-        entries = _entries(value) or {}
+            leaf = self._leaf(outline[0], bool(outline[1]), supply)
+            if isinstance(leaf, dict):
+                current().memo.setdefault("tables", {})[id(leaf)] = leaf
+            listed = outline[0] == "list" and isinstance(leaf, Traced)
+            return ListArray(leaf, *outline[1]) if listed else leaf
+        entries = entries_of(value) or {}
         if isinstance(value, tuple):
-            return _with_entries(
+            return with_entries(
                 value, {k: self._copy(entries[k], o, supply) for k, o in outline[1]}
             )
         self._copies.append(result := copy.copy(value))
         for key, part in outline[1]:
-            _put(result, key, self._copy(entries[key], part, supply))
+            put(result, key, self._copy(entries[key], part, supply))
         return result
 
     def _leaf(self, kind: str, row_major: bool, supply: Iterator[tuple[int, Any]]) -> Any:
@@ -250,7 +245,7 @@ class TracedCall:
                 self.writes.append((k, self._build(trees.rebuild(value, map(Traced, views)))))
                 self._written.add(k)
         for k, (container, before) in enumerate(zip(self._copies, self._before)):
-            after = _entries(container)
+            after = entries_of(container)
             assert after is not None and before is not None
             if not before.keys() <= after.keys() or (
                 isinstance(container, list) and len(after) != len(before)
@@ -273,17 +268,45 @@ class TracedCall:
                 return lambda _, arguments: arguments.containers[k]
         if isinstance(value, (Array, np.ndarray, *_NUMBERS)):
             return self._data(traced(value), stored)
-        if (entries := _entries(value)) is None:
+        if isinstance(value, Optional):
+            present, inner = self._build(value.present), self._build(value.value, stored)
+            return lambda *given: inner(*given) if present(*given) else None
+        if isinstance(value, TracedList):
+            return self._list(value.rows)
+        if isinstance(value, str) and "<traced " in value:
+            current().fail(
+                "a compiled function cannot return text that shows a traced value",
+                "Return the value, and format it outside.",
+            )
+        if (entries := entries_of(value)) is None:
             if callable(value) or isinstance(value, Iterator):
                 current().fail(f"a compiled function cannot return a {type(value).__name__}")
             return lambda *_: value
         parts = {key: self._build(part, stored) for key, part in entries.items()}
-        return lambda *given: _with_entries(value, {k: part(*given) for k, part in parts.items()})
+        return lambda *given: with_entries(value, {k: part(*given) for k, part in parts.items()})
+
+    def _list(self, rows: Any) -> Build:
+        if rows is EMPTY:
+            return lambda *_: []
+        if isinstance(rows, tuple):
+            columns = list(map(self._list, rows))
+            return lambda *given: [
+                with_entries(rows, dict(enumerate(item)))
+                for item in zip(*(column(*given) for column in columns))
+            ]
+        array, weak = self._data(rows.copy(), False), rows.real._weak
+        return lambda *given: array(*given).tolist() if weak else list(array(*given))
 
     def _data(self, value: Any, stored: bool) -> Build:
         first, view = len(self.results), value.real._view
         for k, (given, views) in self._arrays.items():
-            same = view and views[0] and view.same_as(views[0]) and type(given) is type(value)
+            same = (
+                isinstance(given, Array)
+                and view
+                and views[0]
+                and view.same_as(views[0])
+                and given.dtype == value.dtype
+            )
             if same and (stored or k in self._written):
                 return lambda _, arguments: arguments.leaves[k]
         self.results.append(value)

@@ -9,13 +9,12 @@ from __future__ import annotations
 import dis
 from collections import Counter
 from collections.abc import Sequence
-from types import FunctionType
 from typing import Any
 
 from arrc.tracing import holds_traced
 from arrc.tracing.draws import state_of
-from arrc.tracing.graph import Graph, Retrace
-from arrc.tracing.python.heap import Heap, Slot, installed_package, is_users
+from arrc.tracing.graph import Graph
+from arrc.tracing.python.heap import Heap, Slot
 
 
 def captured_by(roots: Sequence[Any], packages: set[str | None]) -> Heap:
@@ -27,14 +26,6 @@ def captured_by(roots: Sequence[Any], packages: set[str | None]) -> Heap:
             return Heap(roots, lambda array: not array.dtype.hasobject, names, packages)
         names |= heap.mentioned
         packages |= heap.packages
-
-
-def note_call(g: Graph, function: FunctionType) -> None:
-    """What an installed package captures matters only once one of its functions is called."""
-    package = installed_package(function.__globals__.get("__name__"))
-    if is_users(package) and package not in g.plan.packages:
-        g.plan.packages.add(package)
-        raise Retrace
 
 
 def check_untouched(g: Graph, heap: Heap) -> None:

@@ -21,8 +21,9 @@ import numpy as np
 
 from arrc.ir.types import I64, Const, Var, array_of
 from arrc.stage import trees
+from arrc.tracing import holds_traced
 from arrc.tracing.graph import Graph, Scope, current
-from arrc.tracing.values import Traced, known, operation
+from arrc.tracing.values import Array, Traced, known, operation, traced
 from arrc.values.leaves import element_type
 
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -30,6 +31,8 @@ MAX_BYTES = 1 << 31
 
 _CONSTRUCTORS = (np.random.default_rng, np.random.RandomState, random.Random)
 _GLOBAL = (np.random.random.__self__, random.random.__self__)  # type: ignore[attr-defined]
+# Distributions that are a standard one, moved and scaled by these parameters
+_SCALED = {"normal": ("standard_normal", ("loc", "scale")), "uniform": ("random", ("low", "high"))}
 _HINT = "Draw the numbers beforehand, as an array, and index that."
 
 
@@ -81,6 +84,10 @@ def draw(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     g, name, owner = current(), function.__name__, getattr(function, "__self__", None)
     if g.draws is None:
         g.fail("only a function that Python calls can draw random numbers", _HINT)
+    if name == "shuffle" and args and type(args[0]) is np.ndarray:
+        args = (traced(args[0]), *args[1:])
+    if holds_traced((args, kwargs)) and (result := _from_data(owner, name, args, kwargs)):
+        return result[0]
     if name in ("shuffle", "spawn", "Generator", "get_state", "getstate") or "out" in kwargs:
         g.fail(f"`{name}` is not available under `jit`", _HINT)
     loops, (args, kwargs) = _loops(g), trees.map_leaves(_concrete, (args, kwargs))
@@ -103,6 +110,36 @@ def draw(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     g.draws.append(Draw(function, args, kwargs, loops, var))
     counters = [scope.loop[0] for scope, _ in loops if scope.loop]
     return Traced(g.element(var, counters), weak=type(sample) in (int, float))
+
+
+def _from_data(owner: Any, name: str, args: Any, kwargs: Any) -> tuple[Any] | None:
+    """A draw from an array, or with parameters that data decides, as NumPy itself makes it."""
+    if not isinstance(owner, np.random.Generator | np.random.RandomState):
+        return None
+    if name in ("choice", "permutation", "shuffle") and args and np.ndim(a := args[0]):
+        if not isinstance(a, Array) or "axis" in kwargs:
+            return None
+        if name == "shuffle":
+            a[...] = a[draw(owner.permutation, a.shape[0])]
+            return (None,)
+        return (a[draw(getattr(owner, name), a.shape[0], *args[1:], **kwargs)],)
+    if name not in _SCALED:
+        return None
+    standard, names = _SCALED[name]
+    given = (
+        {names[0]: 0.0, names[1]: 1.0, "size": None} | dict(zip((*names, "size"), args)) | kwargs
+    )
+    first, second, size = (given[key] for key in (*names, "size"))
+    first, second = (traced(x).astype(float) for x in (first, second))
+    width = second if name == "normal" else second - first
+    shape = (first + second).shape
+    result = first + width * draw(
+        getattr(owner, standard), (shape or None) if size is None else size
+    )
+    if name == "normal":
+        message = "the scale of a normal distribution cannot be negative"
+        result = Traced(current().checked(result._atom, (~(width < 0).any())._atom, message))
+    return (Traced(result._atom, weak=True) if size is None and not shape else result,)
 
 
 def _concrete(value: Any) -> Any:

@@ -46,13 +46,14 @@ class Plan:
     The NumPy arrays from a `lifted` site are traced from the start, as compiled code writes to
     them. For those from an `exact` site, the code tracks which other arrays they are. It `unrolls`
     all loops of constant length if it is to show what happens without sharing. It calls into the
-    installed `packages`.
+    installed `packages`. The Python lists from the sites in `lists` are arrays; None forbids that.
     """
 
     unrolls: bool
     lifted: set[Hashable] = field(default_factory=set)
     exact: set[Hashable] = field(default_factory=set)
     packages: set[str | None] = field(default_factory=set)
+    lists: set[int] | None = field(default_factory=set)
 
 
 @dataclass(eq=False, slots=True)
@@ -148,6 +149,9 @@ class Graph(FoldingBuilder):
         self.last_values: dict[Var, Atom] = {}  # of loop counters, which start at 0
         self.magnitudes: dict[Atom, int] = {}  # of Python's integers, in bits
         self.sites: dict[int, tuple[NDArray[Any], Hashable]] = {}  # of NumPy's arrays, by address
+        self.lists: dict[int, tuple[list[Any], int]] = {}  # Python's, by address, with their sites
+        self.low_bits: dict[Atom, Atom] = {}  # of Python's integers that may pass 64 bits
+        self.depth = 0  # of calls of the registry's functions
         self.draws: list[Any] | None = None
         self.generators: dict[Any, str] = {}  # of random numbers, with their states
         self.memo: dict[Hashable, Any] = {}
@@ -357,6 +361,20 @@ class Graph(FoldingBuilder):
             return value
         check = Check(value, condition, message)
         return self.add([Var(value.type)], cast(ir.Op, check))[0]
+
+    def insist(self, condition: Atom, message: str) -> None:
+        """A check that is made even if no value needs it.
+
+        Each is a write to one hidden variable, which keeps it in the code and in order.
+        """
+        token = self.memo["checks"]
+        if (passed := self.checked(old := token.read(self), condition, message)) is not old:
+            token.write(self, self.emit(ir.Same(passed, opaque=True)))
+
+    def throw(self, error: Exception) -> NoReturn:
+        """In a branch that data decides, this becomes a failure of the compiled code."""
+        self.memo["raised"] = error, self.places.here()[0]
+        raise error
 
     def size(self, count: Atom) -> Atom:
         """`count`, checked to be fit for a size."""

@@ -2,12 +2,13 @@
 
 Each has a bound on its magnitude, in bits. Where a result may pass 63 bits and follows from the
 arguments, a guard says that it does not, or else Python computes it. Any other is checked as it is
-computed.
+computed, unless only its low bits are used.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -27,6 +28,8 @@ _ESTIMATES: dict[np.ufunc, p.Prim] = {
     np.multiply: p.MUL,
     np.power: p.POW,
 }
+# The low bits of these operations' results follow from those of their operands.
+RING = (np.add, np.subtract, np.multiply, np.bitwise_or, np.bitwise_xor, np.left_shift)
 
 
 def magnitude(g: Graph, atom: Atom) -> int:
@@ -72,6 +75,24 @@ def exactly(g: Graph, ufunc: np.ufunc, a: Atom, b: Atom, result: Atom) -> Atom |
         message = "this Python integer needs more than 64 bits; use floats, or np.int64 to wrap"
         result = g.checked(result, known or fits, message)
     g.magnitudes[result] = min(bits, MAX_BITS)
+    return result
+
+
+def modular(g: Graph, ufunc: np.ufunc, operands: Sequence[Atom]) -> Atom | None:
+    """`x & mask` and `x % 2**k` need only the low bits of `x`, which may therefore be any size."""
+    x, n = operands[0], operands[-1]
+    if ufunc is np.bitwise_and and isinstance(x, Const):
+        x, n = n, x
+    if ufunc not in (np.bitwise_and, np.remainder) or x not in g.low_bits:
+        return None
+    if (value := g.assumptions.example(n)) is None:
+        return None
+    mask = int(value.value) - (ufunc is np.remainder)
+    if mask < 0 or (ufunc is np.remainder and mask & (mask + 1)):
+        return None
+    g.assumptions.specialise(n)
+    result = g.apply(p.AND, g.low_bits[x], Const(I64, mask))
+    g.magnitudes[result] = mask.bit_length()
     return result
 
 

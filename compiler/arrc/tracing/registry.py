@@ -14,6 +14,7 @@ A function that may not be installed, such as one of SciPy's, is registered by i
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -59,4 +60,5 @@ def resolve_names() -> None:
 def name_of(function: Any) -> str:
     module = getattr(function, "__module__", None) or "builtins"
     path = f"{module}.{getattr(function, '__qualname__', None) or function.__name__}"
+    path = re.sub(r"\._\w+(?=\.)", "", path).lstrip("_")  # as users import it
     return path.replace("numpy", "np", 1).removeprefix("builtins.")

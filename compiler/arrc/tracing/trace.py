@@ -26,9 +26,12 @@ from arrc.tracing.floating import float_invariants
 from arrc.tracing.graph import Graph, Plan, Retrace
 from arrc.tracing.python.heap import Heap
 from arrc.tracing.python.hooks import callee
+from arrc.tracing.python.joins import check_copies
+from arrc.tracing.python.lists import NeedsArray, retrace_with_array
 from arrc.tracing.registry import resolve_names
 from arrc.tracing.sharing import recover_sharing
 from arrc.tracing.source_spans import SpanFinder
+from arrc.tracing.values import NeedsList
 from arrc.tracing.views import Base
 from arrc.tracing.work import Check
 from arrc.values.kinds import array_type
@@ -86,6 +89,7 @@ def trace(
             inner, label, places.definition(inner), params, options, places, result=wanted
         ).staged
 
+    first_error: Exception | None = None
     while True:
         inputs = [var for param in params for var in _variables(param.data, param.name or "", ())]
         graph = Graph(inputs, Assumptions(inputs, leaves or ()), places, plan)
@@ -97,12 +101,22 @@ def trace(
             data, results = _run(graph, function, params, inputs, result)
             break
         except Retrace:
+            pass
+        except NeedsList:
             captured.restore()
-            if not plan.packages <= captured.packages:
-                captured = captured_by(roots or [function], plan.packages)
+            raise
+        except Exception as error:
+            if not plan.lists:
+                if first_error and isinstance(error, NeedsArray):
+                    raise first_error from None
+                raise
+            first_error, plan.lists = error, None  # unrolling may still work
         finally:
             graph.scope.is_open = False
             GRAPH.reset(token)
+        captured.restore()
+        if not plan.packages <= captured.packages:
+            captured = captured_by(roots or [function], plan.packages)
     check_untouched(graph, captured)
     draws = surviving(graph)
     drawn = [each.input for each in draws if each.input]
@@ -134,7 +148,12 @@ def _run(
     """The type and the leaves of the result, which fail if any `raise` has been reached."""
     checks = g.memo["checks"] = Base(TRUE, g.scope, None)
     supply = iter(inputs)
-    result = callee(function)(*(value_of(param.data, supply) for param in params))
+    try:
+        result = callee(function)(*(value_of(param.data, supply) for param in params))
+    except NeedsArray as error:
+        retrace_with_array(g, error)
+        raise
+    check_copies(g)
     if result is None:
         g.fail("the function returns nothing", "Is a `return` missing?")
     result = tuple(result) if isinstance(result, list) and holds_traced(result) else result

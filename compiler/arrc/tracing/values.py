@@ -20,11 +20,19 @@ from arrc.tracing import Symbolic, arrays, holds_traced
 from arrc.tracing.graph import Graph, Shape, current
 from arrc.tracing.registry import ATTRIBUTES, FUNCTIONS, METHODS, name_of
 from arrc.tracing.scalars import Operand, promoted
+from arrc.tracing.source_spans import TracingError
 from arrc.tracing.views import Base, View
 from arrc.values.leaves import as_array
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_MAX_LIST = 256
+
+BINARY_OPERATORS = (
+    *("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"),
+    *("and", "or", "xor", "lshift", "rshift"),
+)
 
 
 def operation(function: Callable[P, T]) -> Callable[P, T]:
@@ -60,13 +68,19 @@ _signature = functools.cache(inspect.signature)
 def invoke_implementation(name: str, run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Calls an entry of the registry."""
     out = kwargs.pop("out") if "out" in kwargs and "out" not in _signature(run).parameters else None
+    if any(isinstance(arg, Proxy) for arg in args) and not hasattr(run, "takes_proxies"):
+        args = tuple(arg.resolved() if isinstance(arg, Proxy) else arg for arg in args)
+    g = current()
+    g.depth += 1
     try:
         result = run(*args, **kwargs)
     except (TypeError, ValueError, IndexError, ArithmeticError) as error:
         if isinstance(error, Located):
             raise
         problem = str(error).removeprefix(f"{getattr(run, '__qualname__', '')}() ")
-        current().fail(f"`{name}` on traced values: {problem}")
+        g.fail(f"`{name}` on traced values: {problem}")
+    finally:
+        g.depth -= 1
     return result if out is None else FUNCTIONS[np.copyto](out, result) or out
 
 
@@ -239,6 +253,71 @@ class Traced(Array):
         return len(self._view.axes) if self._view else 0
 
 
+class EitherInteger(Traced):
+    """A narrow NumPy integer, which stands for one of Python's if `_python` is true."""
+
+    __slots__ = ("_python",)
+
+    def __init__(self, value: Any, python: Any) -> None:
+        super().__init__(traced(value)._atom)
+        self._python = python
+
+
+class NeedsList(BaseException):
+    """The argument of this name has to be traced as a list, item by item."""
+
+
+class ListArray(Traced):
+    """An array that stands for lists `_depth` deep, perhaps of Python's own `_numbers`.
+
+    If it is part of an `_argument`, what only a list can do starts again with the list itself.
+    """
+
+    __slots__ = ("_argument", "_depth", "_numbers")
+
+    def __init__(self, array: Traced, depth: int, numbers: bool, argument: str = "") -> None:
+        assert array._view
+        super().__init__(array._view)
+        self._depth, self._numbers, self._argument = depth, numbers, argument
+
+    def as_list(self) -> NoReturn:
+        g = current()
+        count = g.assumptions.example(g.product(self._shape[: self._depth]))
+        if self._argument and count and 0 < count.value <= _MAX_LIST:
+            raise NeedsList(self._argument)
+        fail("this list is an array in compiled code, which cannot do that", "Use NumPy's arrays.")
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        new, old = traced(value), super().__getitem__(key)
+        if isinstance(new, Traced) and new._view and old._view and new._view.same_as(old._view):
+            return  # as `rows[i] += x` ends
+        if old.ndim or new.ndim or new.dtype != self.dtype:
+            self.as_list()
+        super().__setitem__(key, value)
+
+    def __getitem__(self, key: Any) -> Any:
+        part = super().__getitem__(key)
+        if isinstance(key, slice) and self.ndim == 1:
+            part = part.copy()
+        if isinstance(key, tuple | list) or not (isinstance(key, slice) or part.ndim < self.ndim):
+            return part
+        if depth := self._depth - (self.ndim - part.ndim):
+            return ListArray(part, depth, self._numbers, self._argument)
+        return self.as_item(part)
+
+    def as_item(self, value: Any) -> Any:
+        return Traced(value._atom, weak=True) if self._numbers and not value.ndim else value
+
+
+class Proxy(Symbolic):
+    """Stands for a Python object that is no array, but that NumPy can make one of."""
+
+    def resolved(self) -> Any:
+        raise NotImplementedError
+
+    __array_ufunc__, __array_function__ = Array.__array_ufunc__, Array.__array_function__
+
+
 class Complex(Array, trees.Branch):
     """A complex array or scalar is a pair of real ones, which have one shape."""
 
@@ -271,6 +350,10 @@ def fail(message: str, *hints: str) -> NoReturn:
     current().fail(message, *hints)
 
 
+class Unknown(TracingError):
+    """Python has asked for what only the compiled code will know."""
+
+
 @operation
 def known(value: Any) -> Any:
     """The number that a scalar is in this call. The code is then specialised to it."""
@@ -279,8 +362,9 @@ def known(value: Any) -> Any:
             return constant.value if value._weak else value.dtype.type(constant.value)
     elif not isinstance(value, Symbolic):
         return value
-    return current().fail(
+    raise Unknown(
         "Python needs this value now, but it is known only when the compiled code runs",
+        current().span,
         "Use NumPy's functions on it, and `np.where` for a condition on each element. A function",
         "whose source Python cannot find needs `ops.cond`, `ops.while_loop` and `ops.use`.",
     )
@@ -303,6 +387,8 @@ def traced(value: Any) -> Any:
     """A traced value as it is; else a number, an array or nested lists as one."""
     if isinstance(value, Array):
         return value
+    if isinstance(value, Proxy):
+        return traced(value.resolved())
     g = current()
     if type(value) is complex:
         return Complex(traced(value.real), traced(value.imag))

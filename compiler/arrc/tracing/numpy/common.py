@@ -21,6 +21,7 @@ from arrc.tracing.graph import Shape, current
 from arrc.tracing.scalars import Operand
 from arrc.tracing.values import (
     Complex,
+    ListArray,
     Traced,
     atoms,
     operand,
@@ -53,6 +54,8 @@ def axes_of(axis: Any, rank: int) -> tuple[int, ...]:
     """None stands for all. The code is specialised to an axis that is an argument."""
     if axis is None:
         return tuple(range(rank))
+    if isinstance(axis, ListArray):
+        axis.as_list()
     given = axis if isinstance(axis, tuple | list) else (axis,)
     return tuple(normalize_axis_tuple(tuple(map(operator.index, given)), rank))
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from arrc.ir.types import Scalar
 from arrc.stage import trees
-from arrc.tracing import arrays
+from arrc.tracing import arrays, holds_traced
 from arrc.tracing.graph import current
 from arrc.tracing.numpy.common import (
     converted,
@@ -28,7 +28,7 @@ from arrc.tracing.numpy.common import (
 from arrc.tracing.numpy.joining import concatenate, stack, stacked_as
 from arrc.tracing.numpy.shapes import atleast_1d, broadcast_arrays, copy, moveaxis
 from arrc.tracing.registry import FUNCTIONS, implements
-from arrc.tracing.values import Array, traced
+from arrc.tracing.values import Array, Complex, ListArray, Traced, known, traced
 
 
 @implements(np.array)
@@ -42,7 +42,7 @@ def array(
         if copy is False:
             raise ValueError("another dtype needs a copy; leave `copy=False` out")
         result = converted(result, dtype, weak=True)
-    if copy or result.real._view is None:
+    if copy or result.real._view is None or isinstance(result, ListArray):
         result = np.copy(result, order or "K")
     elif order in ("C", "F"):
         result = _dense(result) if order == "C" else _dense(result.T).T
@@ -52,6 +52,19 @@ def array(
 @implements(np.asarray, np.asanyarray)
 def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
     return array(a, dtype, copy=copy, order=order)
+
+
+@implements(np.fromiter)
+def fromiter(iter: Any, dtype: Any, count: Any = -1) -> Any:
+    items = iter if isinstance(iter, Array) else list(iter)
+    if (count := known(count)) >= 0:
+        if len(items) < count:
+            raise ValueError("there are too few items")
+        items = items[:count]
+    return array(items, dtype) if holds_traced(items) else np.fromiter(items, dtype)
+
+
+fromiter.always = True  # type: ignore[attr-defined]
 
 
 @implements(np.ascontiguousarray)
@@ -67,9 +80,7 @@ def asfortranarray(a: Any, dtype: Any = None) -> Any:
 def _dense(a: Any) -> Any:
     def dense(part: Any) -> Any:
         view = view_of(part)
-        return (
-            part if view.is_contiguous else type(part)(view.perhaps_copied(current(), part._atom))
-        )
+        return part if view.is_contiguous else Traced(view.perhaps_copied(current(), part._atom))
 
     return trees.map_leaves(dense, a)
 
@@ -235,6 +246,8 @@ def _range(s: slice) -> Any:
     start = 0 if s.start is None else s.start
     if isinstance(s.step, complex):
         return linspace(start, s.stop, int(abs(s.step)))
+    if isinstance(s.step, Complex):
+        return linspace(start, s.stop, FUNCTIONS[int](abs(s.step)))
     return arange(start, s.stop, 1 if s.step is None else s.step)
 
 

@@ -87,7 +87,6 @@ implements(np.isneginf)(lambda x: real_only(x) == -np.inf)
 implements(np.isreal)(lambda x: traced(x).imag == 0)
 implements(np.iscomplex)(lambda x: traced(x).imag != 0)
 refuses(np.real_if_close, instead="its dtype would depend on the data, so take `.real`")
-refuses(method="view", instead="`astype` converts values, and `a[...]` is a view")
 implements(np.common_type)(
     lambda *arrays: np.common_type(*(np.asarray(stand_in(a)) for a in arrays))
 )

@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from arrc.tracing import Symbolic
 from arrc.tracing.registry import FUNCTIONS, implements
-from arrc.tracing.values import operation, traced
+from arrc.tracing.values import Proxy, operation, traced
 
 
 @implements(attribute="flat")
-class Flat(Symbolic):
+class Flat(Proxy):
     def __init__(self, array: Any) -> None:
         self.array = array
+
+    def resolved(self) -> Any:
+        return self.array.ravel()
 
     def _index(self, key: Any) -> tuple[Any, ...]:
         count, index = traced(self.array.size), []

@@ -24,7 +24,7 @@ from arrc.tracing.numpy.common import (
 )
 from arrc.tracing.numpy.shapes import atleast_1d, atleast_2d, atleast_3d, copy, moveaxis, ravel
 from arrc.tracing.registry import implements
-from arrc.tracing.values import Traced, traced
+from arrc.tracing.values import Array, ListArray, Proxy, Traced, traced
 
 
 def _common_type(items: Sequence[Any], dtype: Any) -> Any:
@@ -40,6 +40,13 @@ def _common_type(items: Sequence[Any], dtype: Any) -> Any:
 
 @implements(np.concatenate)
 def concatenate(arrays_: Any, /, axis: Any = 0, *, dtype: Any = None) -> Any:
+    if isinstance(arrays_, Array) and arrays_.ndim > 1:  # its length need not be known
+        if axis is None:
+            return converted(ravel(arrays_), _common_type([arrays_], dtype))
+        k = axis_of(axis, arrays_.ndim - 1)
+        moved = copy(moveaxis(converted(arrays_, _common_type([arrays_], dtype)), 0, k), "C")
+        sizes = moved.shape
+        return moved.reshape(*sizes[:k], sizes[k] * sizes[k + 1], *sizes[k + 2 :])
     items = [traced(a) if axis is not None else ravel(a) for a in arrays_]
     dtype = _common_type(items, dtype)
     if len({a.ndim for a in items}) > 1:
@@ -66,6 +73,8 @@ def _joined(parts: Sequence[Atom]) -> Atom:
 
 @implements(np.stack)
 def stack(arrays_: Any, /, axis: Any = 0, *, dtype: Any = None) -> Any:
+    if isinstance(arrays_, Array) and arrays_.ndim:
+        return copy(moveaxis(converted(arrays_, _common_type([arrays_], dtype)), 0, axis), "K")
     items = list(map(traced, arrays_))
     return stacked_as(items, _common_type(items, dtype), axis)
 
@@ -87,12 +96,16 @@ def stacked_as(values: Sequence[Any], dtype: Any, axis: Any = 0) -> Any:
 
 @implements(np.hstack)
 def hstack(tup: Any, *, dtype: Any = None) -> Any:
+    if isinstance(tup, Array) and tup.ndim:
+        return concatenate(tup if tup.ndim > 1 else tup[:, None], int(tup.ndim > 2), dtype=dtype)
     items = list(map(atleast_1d, tup))
     return concatenate(items, int(any(a.ndim > 1 for a in items)), dtype=dtype)
 
 
 @implements(np.vstack, "numpy.row_stack")
 def vstack(tup: Any, *, dtype: Any = None) -> Any:
+    if isinstance(tup, Array) and tup.ndim:
+        return concatenate(tup[:, *[None] * (3 - tup.ndim)], 0, dtype=dtype)
     return concatenate(map(atleast_2d, tup), 0, dtype=dtype)
 
 
@@ -103,6 +116,8 @@ def dstack(tup: Any) -> Any:
 
 @implements(np.column_stack)
 def column_stack(tup: Any) -> Any:
+    if isinstance(tup, Array) and tup.ndim > 1:
+        return concatenate(tup if tup.ndim > 2 else tup[:, :, None], 1)
     return concatenate((a if a.ndim > 1 else atleast_2d(a).T for a in map(traced, tup)), 1)
 
 
@@ -116,6 +131,9 @@ def block(arrays: Any) -> Any:
     def depth(x: Any) -> int:
         if isinstance(x, tuple):
             raise TypeError("blocks are arranged in lists, not tuples")
+        x = x.resolved() if isinstance(x, Proxy) else x
+        if isinstance(x, ListArray):
+            x.as_list()
         depths = set(map(depth, x)) if isinstance(x, list) else {-1}
         if len(depths) != 1:
             raise ValueError("the lists must be equally deep, and not empty")

@@ -16,9 +16,11 @@ from arrc.ir.types import FALSE, ONE, TRUE, Atom, Const
 from arrc.tracing import GRAPH, arrays
 from arrc.tracing.graph import Graph, Scope, current
 from arrc.tracing.python.heap import UNBOUND, Slot
-from arrc.tracing.python.joins import Join, joined
+from arrc.tracing.python.joins import Join
+from arrc.tracing.python.lists import TracedList
+from arrc.tracing.python.optional import Optional
 from arrc.tracing.source_spans import TracingError
-from arrc.tracing.values import Array, Traced, operand, operation
+from arrc.tracing.values import Array, ListArray, Traced, fail, operand, operation
 from arrc.tracing.views import Base
 
 Arm = Callable[[], Any]
@@ -26,6 +28,10 @@ Arm = Callable[[], Any]
 
 def truth(value: Any) -> Any:
     """`bool(value)`, which stays traced unless sizes and integer arguments decide it."""
+    if isinstance(value, Optional):
+        return both(value.present, lambda: truth(value.value))
+    if isinstance(value, TracedList | ListArray):
+        value = (value.length if isinstance(value, TracedList) else value.shape[0]) > 0
     return _traced_truth(value) if isinstance(value, Array) else bool(value)
 
 
@@ -47,6 +53,19 @@ def _traced_truth(value: Any) -> Any:
 def negate(value: Any) -> Any:
     holds = truth(value)
     return Traced(current().apply(NOT, holds._atom), True) if type(holds) is Traced else not holds
+
+
+def identical(a: Any, b: Any) -> Any:
+    """`a is b`."""
+    for mine, other in ((a, b), (b, a)):
+        if isinstance(mine, Optional) and other is None:
+            return negate(mine.present)
+        if type(other) is bool and type(mine) is Traced and mine._weak and mine.dtype == bool:
+            return truth(mine) if other else negate(mine)
+    views = [x.real._view for x in (a, b) if isinstance(x, Array) and x.real._view]
+    if a is not b and len(views) == 2 and views[0].base in views[1].base.aliases:
+        fail("a branch or a loop decides whether these are the same array", "Keep a flag for it.")
+    return a is b
 
 
 def both(left: Any, right: Arm) -> Any:
@@ -84,6 +103,8 @@ def _traced_choice(condition: Atom, arms: Sequence[Arm], dead: Sequence[str]) ->
                 with g.inside(scope := g.new_scope(statement=True)):
                     value = arm()
                     paths.append(_Path(scope, join.changes() | {result: value}, g.versions))
+            except RecursionError:
+                g.fail("data decides how deep this recursion goes", "Write it as a `while` loop.")
             except Exception as error:
                 if (raised := g.memo.get("raised")) is None or raised[0] is not error:
                     raise
@@ -107,7 +128,7 @@ def _emit(join: Join, condition: Atom, paths: list[_Path]) -> None:
     g = join.g
     for slot in paths[0].values | paths[1].values:
         old = join.heap.slots.get(slot, UNBOUND)
-        join.values[slot] = joined(g, slot.name, *(path.values.get(slot, old) for path in paths))
+        join.values[slot] = join.joined(slot.name, *(path.values.get(slot, old) for path in paths))
     phis = join.phis()
     for phi in phis:
         phi.widen(g)
@@ -141,14 +162,25 @@ def raised(make: Callable[[], Any]) -> Any:
     """The exception of a `raise` statement."""
     if (g := GRAPH.get()) is None:
         return make()
-    g.memo["message"] = True  # so that it can mention traced values
-    try:
-        error = make()
-    finally:
-        g.memo["message"] = False
+    error = _as_message(g, make)
     error = error() if isinstance(error, type) else error
     g.memo["raised"] = error, g.places.here()[0]
     return error
+
+
+def printed(call: Callable[[], Any]) -> Any:
+    """A call of `print`, which is no reason to unroll a loop."""
+    g = GRAPH.get()
+    return _as_message(g, call) if g and g.scope.owner else call()
+
+
+def _as_message(g: Graph, make: Callable[[], Any]) -> Any:
+    """Meanwhile, text shows a traced value by its type."""
+    outer, g.memo["message"] = g.memo.get("message"), True
+    try:
+        return make()
+    finally:
+        g.memo["message"] = outer
 
 
 @contextmanager
@@ -163,11 +195,28 @@ def catching() -> Iterator[None]:
 
 
 def _require(g: Graph, condition: Atom, error: Exception, span: Span) -> None:
-    """Each check is a write to one hidden variable, which keeps it in the code and in order."""
     if g.memo.get("catching"):
         g.fail("inside a `try`, data cannot decide whether an exception is raised", "Use an `if`.")
     outer, g.span = g.span, span
-    token: Base = g.memo["checks"]
-    message = f"{type(error).__name__}: {error}".removesuffix(": ")
-    token.write(g, g.emit(ir.Same(g.checked(token.read(g), condition, message), opaque=True)))
+    g.insist(condition, f"{type(error).__name__}: {error}".removesuffix(": "))
     g.span = outer
+
+
+def bound(flag: Any, name: str) -> Callable[[Any], Any]:
+    """What to pass the value of a variable through, which has one only if `flag` is true."""
+    if flag is True:
+        return lambda value: value
+    message = f"`{name}` is read before it has a value"
+    if flag is False:
+        raise raised(lambda: UnboundLocalError(message))
+
+    @operation
+    def checked(value: Any) -> Any:
+        g, holds = current(), operand(flag).atom
+        if type(value) is Traced and value._view is None:  # this way, a loop can be parallel
+            return Traced(g.checked(value._atom, holds, message), value._weak)
+        if g.scope.function is g.root:
+            g.insist(holds, message)
+        return value
+
+    return checked

@@ -6,18 +6,22 @@ import math
 import numbers
 import operator
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from arrc.ir import prims as p
 from arrc.ir.types import F64, I64, Const
+from arrc.stage import trees
 from arrc.tracing import holds_traced, integers
 from arrc.tracing.graph import current
 from arrc.tracing.python.branches import choose, truth
-from arrc.tracing.registry import FUNCTIONS, implements
-from arrc.tracing.values import Array, Complex, Traced, known, operand, traced
+from arrc.tracing.python.hooks import callee
+from arrc.tracing.python.lists import TracedList
+from arrc.tracing.python.optional import Optional
+from arrc.tracing.registry import FUNCTIONS, F, implements
+from arrc.tracing.values import Array, Complex, ListArray, Traced, known, operand, traced
 
 _MISSING: Any = object()
 
@@ -27,8 +31,23 @@ def _scalar(value: Any) -> Any:
     return value.reshape(())[()] if value.ndim else value
 
 
+def _takes_proxies(implementation: F) -> F:
+    implementation.takes_proxies = True  # type: ignore[attr-defined]
+    return implementation
+
+
+def _as_item(values: Any, value: Any) -> Any:
+    return values.as_item(value) if isinstance(values, ListArray) else value
+
+
 @implements(len)
+@_takes_proxies
 def length(value: Any) -> Any:
+    if isinstance(value, TracedList):
+        return value.length
+    if id(value) in current().memo.get("tables", ()):
+        value = trees.leaves(value)[0]
+    value = value.resolved() if isinstance(value, Optional) else value
     return value.shape[0] if isinstance(value, Array) and value.ndim else len(value)
 
 
@@ -52,7 +71,13 @@ def to_int(value: Any) -> Any:
     return Traced(result, weak=True)
 
 
-implements(bool)(lambda value: truth(value))
+implements(bool)(_takes_proxies(lambda value: truth(value)))
+
+
+@implements(list)
+@_takes_proxies
+def to_list_of(values: Any) -> Any:
+    return values.copy() if isinstance(values, TracedList) else list(values)
 
 
 @implements(complex)
@@ -68,9 +93,23 @@ def to_complex(real: Any, imag: Any = 0.0) -> Any:
 def rounded(value: Any, ndigits: Any = None) -> Any:
     if ndigits is None:
         return to_int(np.rint(value) if value.dtype.kind == "f" else value)
-    if value._weak:  # Python rounds in decimal
+    if not value._weak:
+        return np.round(value, ndigits)
+    if current().assumptions.specialise(value._atom) or value.dtype.kind != "f":
         return round(known(value), known(ndigits))
-    return np.round(value, ndigits)
+    return _in_decimal(value, known(ndigits))
+
+
+def _in_decimal(x: Any, digits: int) -> Any:
+    """Python rounds the exact product, so Dekker's method finds what its float has lost."""
+    if not 0 <= digits <= 11:  # the scale then has 26 bits, as each half of `x` does
+        raise ValueError("it needs from 0 to 11 digits here; use `np.round`")
+    scale, spread = 10.0**digits, x * (2.0**27 + 1)
+    high, scaled = spread - (spread - x), x * scale
+    lost = (high * scale - scaled) + (x - high) * scale
+    tie = (scaled - np.floor(scaled) == 0.5) & (lost != 0)
+    whole = np.where(tie, np.floor(scaled) + (lost > 0), np.rint(scaled))
+    return to_float(np.where(abs(scaled) < 2.0**52, np.copysign(whole / scale, x), x))
 
 
 @implements(method="item")
@@ -78,6 +117,9 @@ def item(a: Any, *index: Any) -> Any:
     value = _scalar(a[index] if len(index) > 1 else a.ravel()[index] if index else a)
     kinds: dict[str, Any] = {"b": truth, "f": to_float, "c": to_complex}
     return kinds.get(value.dtype.kind, to_int)(value)
+
+
+implements(method="is_integer")(lambda x: truth(np.isfinite(x) & (np.trunc(x) == x)))
 
 
 @implements(method="tolist")
@@ -88,25 +130,31 @@ def to_list(a: Any) -> Any:
 def _extremum(wins: Callable[[Any, Any], Any], prim: p.Prim) -> Callable[..., Any]:
     """As in Python, the first of several is kept, and so is a NaN that comes first."""
 
-    def pick(key: Any, best: Any, new: Any) -> Any:
+    def pick(best: Any, new: Any) -> Any:
         pair = [traced(x) for x in (best, new) if isinstance(x, Traced | int)]
-        if key is None and [(x.dtype, x._weak) for x in pair] == [(I64.dtype, True)] * 2:
+        if [(x.dtype, x._weak) for x in pair] == [(I64.dtype, True)] * 2:
             g, atoms = current(), [x._atom for x in pair]
             result = g.formula(prim, *atoms)
             g.magnitudes[result] = max(integers.magnitude(g, atom) for atom in atoms)
             return result.value if isinstance(result, Const) else Traced(result, weak=True)
-        better = wins(key(new), key(best)) if key else wins(new, best)
-        return choose(better, lambda: new, lambda: best)
+        return choose(wins(new, best), lambda: new, lambda: best)
+
+    def pick_by_key(best: Any, new: Any) -> Any:
+        return choose(wins(new[0], best[0]), lambda: new, lambda: best)
 
     def extremum(*args: Any, key: Any = None, default: Any = _MISSING) -> Any:
         values = args[0] if len(args) == 1 else args
         if isinstance(values, Traced) and values.ndim == 1 and key is None and default is _MISSING:
             best = (np.fmax if prim is p.MAX else np.fmin).reduce(values)
-            return np.where(np.isnan(values[0]), values[0], best)[()]
+            return _as_item(values, np.where(np.isnan(values[0]), values[0], best)[()])
+        if isinstance(values, Traced) and values.ndim == 1 and key is None:
+            return choose(values.shape[0] > 0, lambda: extremum(values), lambda: default)
         values = list(values)
         if not values and default is _MISSING:
             raise ValueError("the sequence is empty")
-        return reduce(partial(pick, key), values) if values else default
+        if values and key is not None:
+            return reduce(pick_by_key, zip(map(callee(key), values), values))[1]
+        return reduce(pick, values) if values else default
 
     return extremum
 
@@ -115,12 +163,16 @@ def _always(function: Any, implementation: Callable[..., Any]) -> None:
     """A generator does not show whether it holds traced values."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        args = tuple(arg.resolved() if isinstance(arg, Optional) else arg for arg in args)
+        if len(args) == 1 and isinstance(args[0], TracedList) and isinstance(args[0].rows, Traced):
+            args = (args[0].resolved(),)
         if len(args) == 1 and not isinstance(args[0], Array | np.ndarray):
             args = (list(args[0]),)
-        return (implementation if holds_traced(args) else function)(*args, **kwargs)
+        plain = not holds_traced(args) and kwargs.get("key") is None
+        return (function if plain else implementation)(*args, **kwargs)
 
     call.always = True  # type: ignore[attr-defined]
-    implements(function)(call)
+    implements(function)(_takes_proxies(call))
 
 
 _always(max, _extremum(operator.gt, p.MAX))
@@ -149,27 +201,44 @@ _quantifier(all, False)
 @implements(sum)
 def total(values: Any, start: Any = 0) -> Any:
     if isinstance(values, Array) and values.ndim:
-        return start + np.sum(values, axis=0, dtype=(start + np.zeros((), values.dtype)).dtype)
+        dtype = (start + np.zeros((), values.dtype)).dtype
+        return start + _as_item(values, np.sum(values, axis=0, dtype=dtype))
     return sum(values, start)
 
 
 def _stand_in(value: Any) -> Any:
     """A value of the type that a traced one has under NumPy."""
+    if isinstance(value, TracedList):
+        return []
+    if isinstance(value, Optional):
+        return _stand_in(value.resolved())
     if not isinstance(value, Array):
         return value
     real, zero = value.real, np.zeros((), value.dtype)
     return zero if real._view else zero.item() if real._weak else zero[()]
 
 
-implements(isinstance)(lambda value, kinds: isinstance(_stand_in(value), kinds))
-implements(type)(lambda value: type(_stand_in(value)))
+implements(isinstance)(_takes_proxies(lambda value, kinds: isinstance(_stand_in(value), kinds)))
+implements(type)(_takes_proxies(lambda value: type(_stand_in(value))))
 implements(np.isscalar)(lambda element: isinstance(_stand_in(element), numbers.Number | np.generic))
 implements(hasattr)(lambda value, name: hasattr(_stand_in(value), name))
 
 
-def _real_function(ufunc: Callable[..., Any]) -> Callable[..., Any]:
+def _real_function(name: str, ufunc: Callable[..., Any]) -> Callable[..., Any]:
+    """Python raises where NumPy would make a NaN or an infinity."""
+
     def call(*args: Any) -> Any:
-        return Traced(operand(ufunc(*map(to_float, args))).atom, weak=True)
+        given = list(map(to_float, args))
+        atom = operand(result := ufunc(*given)).atom
+        if name not in _TOTAL:
+            if name == "sqrt":
+                allowed = np.logical_not(given[0] < 0)
+            else:
+                excused = (np.isnan(x) | (np.isinf(x) & np.isinf(result)) for x in given)
+                allowed = reduce(operator.or_, excused, np.isfinite(result))
+            message = f"`math.{name}` is undefined here, or too large"
+            atom = current().checked(atom, operand(allowed).atom, message)
+        return Traced(atom, weak=True)
 
     return call
 
@@ -180,6 +249,9 @@ def _primitive(prim: p.Prim) -> Callable[..., Any]:
 
 _SAME_NAMES = """sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh fabs fmod
 copysign nextafter degrees radians isnan isinf isfinite"""
+# Those that cannot fail on a finite number
+_TOTAL = """cbrt sin cos tan tanh atan atan2 asinh erf erfc fabs hypot copysign nextafter degrees
+radians isnan isinf isfinite""".split()  # noqa: SIM905
 _MATH: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in _SAME_NAMES.split()},
     **{
@@ -191,6 +263,6 @@ _MATH: dict[str, Callable[..., Any]] = {
     "hypot": lambda *xs: reduce(np.hypot, xs, 0.0),
     "log": lambda x, base=None: np.log(x) if base is None else np.log(x) / np.log(base),
 }
-FUNCTIONS.update({getattr(math, name): _real_function(f) for name, f in _MATH.items()})
+FUNCTIONS.update({getattr(math, name): _real_function(name, f) for name, f in _MATH.items()})
 implements(math.floor)(lambda x: to_int(np.floor(x) if x.dtype.kind == "f" else x))
 implements(math.ceil)(lambda x: to_int(np.ceil(x) if x.dtype.kind == "f" else x))

@@ -1,7 +1,8 @@
-"""Comprehensions that are summed or made into an array, which need not be unrolled.
+"""Comprehensions over ranges and arrays, which need not be unrolled.
 
 np.array([f(i) for i in range(n)])      ->      a parallel map
 sum(f(i) for i in range(n))             ->      a loop
+[f(x) for x in xs if p(x)]              ->      a loop that appends
 """
 
 from __future__ import annotations
@@ -30,6 +31,40 @@ def total(items: Any, keeps: Callable[[Any], Any], element: Callable[[Any], Any]
         if keeps(item):
             result = result + element(item)
     return result
+
+
+def extend(
+    out: Any, items: Any, keeps: Callable[[Any], Any], element: Callable[[Any], Any]
+) -> None:
+    """This is itself rewritten and traced."""
+    for item in items:
+        if keeps(item):
+            out.append(element(item))
+
+
+def _any(items: Any, keeps: Callable[[Any], Any], element: Callable[[Any], Any]) -> bool:
+    for item in items:  # noqa: SIM110
+        if keeps(item) and element(item):
+            return True
+    return False
+
+
+def _all(items: Any, keeps: Callable[[Any], Any], element: Callable[[Any], Any]) -> bool:
+    for item in items:  # noqa: SIM110
+        if keeps(item) and not element(item):
+            return False
+    return True
+
+
+def _first(items: Any, keeps: Callable[[Any], Any], element: Callable[[Any], Any]) -> Any:
+    for item in items:
+        if keeps(item):
+            return element(item)
+    raise StopIteration
+
+
+# What stops early, as loops that are rewritten and traced
+SEARCHES: dict[Any, Any] = {any: _any, all: _all, next: _first}
 
 
 @operation

@@ -7,6 +7,7 @@ in any that it calls, and whether what a compiled function has captured is still
 from __future__ import annotations
 
 import collections
+import copy
 import functools
 import operator
 import os
@@ -58,6 +59,34 @@ def attributes_of(value: object) -> list[str]:
     slots = (name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ()))
     own = vars(value) if type(value).__dictoffset__ else ()  # `__getattr__` may answer any name.
     return [*own, *(n for n in slots if not n.startswith("__"))]
+
+
+def entries_of(value: Any) -> dict[Any, Any] | None:
+    """The items or the attributes of a container or an object."""
+    if isinstance(value, dict):
+        return dict(value)
+    if isinstance(value, tuple | list):
+        return dict(enumerate(value))
+    if is_record(value):
+        found = {name: getattr(value, name, UNBOUND) for name in attributes_of(value)}
+        return {name: part for name, part in found.items() if part is not UNBOUND}
+    return None
+
+
+def put(container: Any, key: Any, value: Any) -> None:
+    if isinstance(container, dict | list):
+        container[key] = value
+    else:
+        object.__setattr__(container, key, value)
+
+
+def with_entries(like: Any, entries: dict[Any, Any]) -> Any:
+    if isinstance(like, tuple):
+        return type(like)(*entries.values()) if hasattr(like, "_fields") else (*entries.values(),)
+    result = copy.copy(like)
+    for key, value in entries.items():
+        put(result, key, value)
+    return result
 
 
 def codes_in(code: CodeType) -> Iterator[CodeType]:
@@ -149,6 +178,9 @@ class Heap:
     def objects(self) -> Iterable[Any]:
         return self._seen.values()
 
+    def reaches(self, value: Any) -> bool:
+        return id(value) in self._seen
+
     def holds_memory(self, owner: NDArray[Any]) -> bool:
         return any(owner_of(array) is owner for array, _ in self.arrays)
 
@@ -162,6 +194,8 @@ class Heap:
     def _visit(self, value: Any, name: str) -> None:
         if isinstance(value, Symbolic):
             self.traced = True
+            for attribute in value.state:
+                self._add(Slot.of(value, attribute, False, name))
         elif isinstance(value, np.ndarray):
             if self._watches(value):
                 self.arrays.append((value, value.tobytes()))

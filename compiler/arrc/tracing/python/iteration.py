@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -14,22 +14,42 @@ from arrc.ir.prims import ADD, DIV, MAX, MIN, MUL, NE, NEG, SUB
 from arrc.ir.types import I64, ONE, ZERO, Atom, Const
 from arrc.tracing import arrays, bounds, holds_traced, integers
 from arrc.tracing.graph import current
-from arrc.tracing.values import Array, known, position, size_value, traced
+from arrc.tracing.python.lists import TracedList
+from arrc.tracing.values import Array, Proxy, Traced, known, position, size_value, traced
+
+# A longer list of floats is a table that a loop reads.
+_MANY = 100
+# The count of `itertools.count`, which no loop reaches
+ENDLESS = Const(I64, 1 << 47)
 
 
 @dataclass(frozen=True, slots=True)
 class Items:
-    """`item(k)` for each `k` below `count`, which may be negative."""
+    """`item(k)` for each `k` below `count`, which may be negative. They come from these `lists`."""
 
     count: Atom
     item: Callable[[Atom], Any]
     is_traced: bool
+    lists: tuple[TracedList, ...] = ()
 
     def __iter__(self) -> Iterator[Any]:
         return (self.item(Const(I64, k)) for k in range(known(size_value(self.count))))
 
 
 def items_of(value: Any) -> Items | None:
+    if isinstance(value, TracedList):
+        return Items(position(value.length), lambda k: value[size_value(k)], True, (value,))
+    if isinstance(value, Proxy):
+        return items_of(value.resolved())
+    if type(value) in (list, tuple) and len(value) > _MANY and set(map(type, value)) == {float}:
+        table = np.array(value)
+
+        def number(k: Atom) -> Any:
+            if isinstance(k, Const):
+                return value[k.value]
+            return Traced(traced(table)[size_value(k)]._atom, weak=True)
+
+        return Items(Const(I64, len(value)), number, False)
     if isinstance(value, range) and max(abs(value.start), abs(value.stop)) < 2**62:
         return _range(value.start, value.stop, value.step)
     if isinstance(value, Array) or (type(value) is np.ndarray and value.dtype.kind in "biufc"):
@@ -94,11 +114,28 @@ def _product(*parts: Items) -> Items:
     return Items(g.product(shape), item, any(part.is_traced for part in parts))
 
 
+def _pairs(items: Items) -> Items:
+    """`itertools.combinations(items, 2)`. Counted from the end, they fill a triangle."""
+    g = current()
+    n = g.formula(MAX, items.count, ZERO)
+    count = g.formula(DIV, g.formula(MUL, n, g.formula(SUB, n, ONE)), 2)
+
+    def item(k: Atom) -> Any:
+        back, last = (np.int64(1) * size_value(x) for x in (g.minus(count, k), n))
+        row = ((np.sqrt(8 * back - 7) - 1) / 2).astype(int)
+        ends = last - 2 - row, last - back + row * (row + 1) // 2
+        return tuple(items.item(position(end)) for end in ends)
+
+    return Items(count, item, items.is_traced)
+
+
 _COMBINATORS: dict[Any, Callable[..., Items]] = {
     enumerate: _enumerate,
     reversed: _reversed,
     zip: _zip,
     itertools.product: _product,
+    itertools.pairwise: lambda items: _zip(items, shifted(items)),
+    itertools.combinations: lambda items, _: _pairs(items),
 }
 
 
@@ -112,11 +149,20 @@ def combined(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> It
     if function is np.ndenumerate and holds_traced(args):
         indices = _product(*map(_range, args[0].shape))
         return Items(indices.count, lambda k: (at := indices.item(k), args[0][at]), True)
-    if function not in _COMBINATORS or not args or "repeat" in kwargs:
+    if function is itertools.product and "repeat" in kwargs:
+        args, kwargs = args * known(kwargs["repeat"]), {}
+    if function is itertools.count and not kwargs and [type(arg) for arg in args] in ([], [int]):
+        return _range(start := sum(args), start + ENDLESS.value)
+    if function is itertools.combinations and (len(args) != 2 or known(args[1]) != 2):
         return None
-    count = 1 if function is enumerate else len(args)
-    parts = list(map(items_of, args[:count]))
-    return None if None in parts else _COMBINATORS[function](*parts, *args[count:], **kwargs)
+    if not (isinstance(function, Hashable) and function in _COMBINATORS and args):
+        return None
+    count = 1 if function in (enumerate, itertools.combinations) else len(args)
+    parts = [part for part in map(items_of, args[:count]) if part]
+    if len(parts) < count:
+        return None
+    items = _COMBINATORS[function](*parts, *args[count:], **kwargs)
+    return replace(items, lists=tuple(each for part in parts for each in part.lists))
 
 
 def shifted(items: Items) -> Items:

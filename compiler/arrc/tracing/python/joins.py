@@ -11,6 +11,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -19,11 +20,21 @@ from arrc.ir.types import FALSE, ZERO, Atom, Const, Scalar, Var
 from arrc.stage import trees
 from arrc.tracing import arrays
 from arrc.tracing.graph import Graph, owner_of
-from arrc.tracing.python.heap import UNBOUND, Heap, Slot, unchanged, variables_of
+from arrc.tracing.python.heap import (
+    UNBOUND,
+    Heap,
+    Slot,
+    entries_of,
+    unchanged,
+    variables_of,
+    with_entries,
+)
 from arrc.tracing.python.jumps import RESULT
+from arrc.tracing.python.lists import EMPTY, TracedList, refuse
+from arrc.tracing.python.optional import Optional
 from arrc.tracing.scalars import Operand, promoted
 from arrc.tracing.source_spans import TracingError
-from arrc.tracing.values import Array, Complex, Traced, operand, traced
+from arrc.tracing.values import Array, Complex, EitherInteger, Traced, operand, traced
 from arrc.tracing.views import Base, View
 
 _DATA = (Array, bool, int, float, complex, np.number, np.bool_, np.ndarray)
@@ -35,7 +46,10 @@ class Mismatch(TracingError):
 
 @dataclass(eq=False, slots=True)
 class Phi:
-    """A scalar or an array that differs between the edges, with the type that serves both."""
+    """A scalar or an array that differs between the edges, with the type that serves both.
+
+    One that `grows` has a list's items, and no rows on an edge where it has no value.
+    """
 
     name: str
     edges: list[Any]
@@ -44,6 +58,7 @@ class Phi:
     rank: int = 0
     is_array: bool = False
     contiguous: bool = True
+    grows: bool = False
     value: Any = None
 
     def widen(self, g: Graph) -> bool:
@@ -77,7 +92,8 @@ class Phi:
         """Where it has no value, it has the other edge's sizes, if those are known here."""
         if self.edges[edge] is not UNBOUND:
             return tuple(map(g.assumptions.representative, traced(self.edges[edge])._shape))
-        return tuple(n if g.assumptions.example(n) else ZERO for n in self.shape(g, 1 - edge))
+        sizes = tuple(n if g.assumptions.example(n) else ZERO for n in self.shape(g, 1 - edge))
+        return (ZERO, *sizes[1:]) if self.grows else sizes
 
     def view(self, edge: int) -> View | None:
         return None if self.edges[edge] is UNBOUND else traced(self.edges[edge])._view
@@ -86,67 +102,37 @@ class Phi:
         if isinstance(atom, Var) and self.name.isidentifier() and self.name[0] != "_":
             atom.name = self.name
         base = Base(atom, g.scope, (g.span, self.name), self.contiguous)
-        self.value = Traced(View.of(base)) if self.is_array else Traced(atom, self.weak)
+        self.value = Traced(View.of(base) if self.is_array else atom, self.weak)
 
 
 def _kind(value: Any) -> str:
+    value = value.edges[0] if isinstance(value, Phi) else value
     if isinstance(value, Array | np.ndarray | np.generic):
         return "[]" * value.ndim + str(value.dtype)
-    return "None" if value is None else f"a {type(value).__name__}"
+    if value is None or isinstance(value, str):
+        return repr(value)
+    if _type_of(value) is TracedList:
+        return "a growing list"
+    return f"a {_type_of(value).__name__}" + (f" of {len(p)}" if (p := _parts_of(value)) else "")
+
+
+def _shown(name: str) -> str:
+    return "the result" if name == RESULT else f"`{name}`" if name else "this"
 
 
 def mismatch(g: Graph, name: str, first: str, second: str) -> NoReturn:
-    what = "the result" if name == RESULT else f"`{name}`" if name else "this"
+    hint = "Give it one type and one number of dimensions, for instance with `.astype(...)`."
     raise Mismatch(
-        f"{what} is {first} on one path and {second} on another, and data decides which is taken",
+        f"{_shown(name)} is {first} on one path and {second} on another,"
+        " and data decides which is taken",
         g.span,
-        "Give it one type and one number of dimensions, for instance with `.astype(...)`.",
+        "Use numbers in place of the strings." if "'" in first + second else hint,
     )
-
-
-def joined(g: Graph, name: str, first: Any, second: Any) -> Any:
-    """The structure that both values have, with a `Phi` wherever they differ.
-
-    In a loop, `first` is the result of the previous attempt, and its phis get a new second edge.
-    """
-    if unchanged(first, second) or _same_array(first, second):
-        return first
-    pair = first, second
-    if all(v is UNBOUND or isinstance(v, (Phi, *_DATA)) for v in pair):
-        if any(
-            isinstance(v, Complex) or (not isinstance(v, Array | Phi) and np.iscomplexobj(v))
-            for v in pair
-        ):
-            parts = zip(*(_complex_parts(g, name, v) for v in pair))
-            return Complex(*(joined(g, name, *part) for part in parts))
-        phi = first if isinstance(first, Phi) else Phi(name, [first, second])
-        phi.edges[1] = second
-        return phi
-    like = second if first is UNBOUND else first
-    if isinstance(like, tuple | list | dict):
-        keys = list(like) if isinstance(like, dict) else range(len(like))
-        if all(v is UNBOUND or _has_keys(v, like) for v in pair):
-            items = ((v if v is UNBOUND else v[key] for v in pair) for key in keys)
-            return _container(like, [joined(g, name, *item) for item in items])
-    elif any(v is UNBOUND for v in pair):
-        return like
-    return mismatch(g, name, *(_kind(v.edges[0] if isinstance(v, Phi) else v) for v in pair))
 
 
 def _same_array(a: Any, b: Any) -> bool:
     views = [value._view for value in (a, b) if isinstance(value, Traced) and value._view]
     return len(views) == 2 and views[0].same_as(views[1])
-
-
-def _has_keys(value: Any, like: Any) -> bool:
-    same = type(value) is type(like) and len(value) == len(like)
-    return same and (not isinstance(like, dict) or value.keys() == like.keys())
-
-
-def _container(like: Any, items: list[Any]) -> Any:
-    if isinstance(like, dict):
-        return dict(zip(like, items))
-    return type(like)(*items) if hasattr(like, "_fields") else type(like)(items)
 
 
 def _complex_parts(g: Graph, name: str, value: Any) -> Sequence[Any]:
@@ -159,19 +145,79 @@ def _complex_parts(g: Graph, name: str, value: Any) -> Sequence[Any]:
     return value, 0.0
 
 
-def map_phis(change: Callable[[Phi], Any], tree: Any) -> Any:
-    """Parts without a phi stay the objects that they are."""
+@dataclass(eq=False, slots=True)
+class Merged:
+    """A structure whose `parts` differ between the edges. `make` builds it from their values.
+
+    If it is a copy of some containers or objects, those are its `sources`.
+    """
+
+    kind: type
+    parts: dict[Any, Any]
+    make: Callable[[dict[Any, Any]], Any]
+    sources: Sequence[Any] = ()
+
+
+def _type_of(value: Any) -> type:
+    return value.kind if isinstance(value, Merged) else type(value)
+
+
+def _parts_of(value: Any) -> dict[Any, Any] | None:
+    if isinstance(value, TracedList):
+        return {"rows": value.rows}
+    return value.parts if isinstance(value, Merged) else entries_of(value)
+
+
+def _copy_with(like: Any, parts: dict[Any, Any]) -> Any:
+    return TracedList(**parts) if isinstance(like, TracedList) else with_entries(like, parts)
+
+
+def _as_optional(value: Any) -> dict[str, Any]:
+    if isinstance(value, Merged) and value.kind is Optional:
+        return value.parts
+    if isinstance(value, Optional):
+        return {"value": value.value, "present": value.present}
+    missing = value is None or value is UNBOUND
+    return {"value": UNBOUND if missing else value, "present": not missing}
+
+
+def _as_either(value: Any) -> dict[str, Any] | None:
+    """The parts of an `EitherInteger`, if the value is an integer."""
+    if _type_of(value) is EitherInteger:
+        own = isinstance(value, Merged)
+        return value.parts if own else {"value": Traced(value._atom), "python": value._python}
+    first = value.edges[0] if isinstance(value, Phi) else value
+    if first is UNBOUND:
+        return {"value": value, "python": False}
+    if not isinstance(first, Traced | int | np.integer) or np.ndim(first):
+        return None
+    first = traced(first)
+    return {"value": value, "python": first._weak} if first.dtype.kind in "iu" else None
+
+
+def _is_narrow(value: Any) -> bool:
+    value = value.edges[0] if isinstance(value, Phi) else value
+    return isinstance(value, Traced | np.integer) and value.dtype != np.int64
+
+
+def phis_in(tree: Any) -> Iterator[Phi]:
     if isinstance(tree, Phi):
-        return change(tree)
-    if isinstance(tree, Complex):
-        parts = [map_phis(change, part) for part in tree.parts()]
-        same = all(new is old for new, old in zip(parts, tree.parts()))
-        return tree if same else Complex(*(p if isinstance(p, Phi) else traced(p) for p in parts))
-    if not isinstance(tree, tuple | list | dict):
-        return tree
-    items = list(tree.values() if isinstance(tree, dict) else tree)
-    changed = [map_phis(change, item) for item in items]
-    return tree if all(a is b for a, b in zip(items, changed)) else _container(tree, changed)
+        yield tree
+    elif isinstance(tree, Merged | Complex):
+        for part in tree.parts.values() if isinstance(tree, Merged) else tree.parts():
+            yield from phis_in(part)
+
+
+def check_copies(g: Graph) -> None:
+    """A write to a merged object would miss the one that it copies, and the other way round."""
+    for value, before, name, span in g.memo.get("copies", ()):
+        now = _parts_of(value) or {}
+        if now.keys() != before.keys() or not all(unchanged(before[k], now[k]) for k in now):
+            raise TracingError(
+                f"data decides which {type(value).__name__} {_shown(name)} is, and one is changed",
+                span,
+                "Change it inside the branch, or make a new one.",
+            )
 
 
 Pair: TypeAlias = tuple[Phi, "Phi | Base"]
@@ -183,6 +229,8 @@ class Join:
     `values` has the slots that change, `written` the bases, with whether their contents stay known,
     and `overlaps` the arrays that may share memory, with whether they are then the same array.
     """
+
+    is_loop = can_peel = False
 
     def __init__(self, g: Graph, functions: Sequence[Any], dead: Sequence[str]) -> None:
         self.g, self.versions = g, g.versions
@@ -201,10 +249,8 @@ class Join:
         for array, _ in self.heap.overwritten():
             self.g.make_writable(array)
         for container, _ in self.heap.resized():
-            self.g.fail(
-                f"data decides whether or how often this changes a {type(container).__name__}",
-                "Write to an array that is made beforehand, as with `np.zeros`.",
-            )
+            what = type(container).__name__
+            refuse(self.g, container, f"data decides whether or how often this changes a {what}")
         found = {slot: new for slot, new in self.heap.assigned().items() if slot not in self.dead}
         changed = {id(slot.owner) for slot in found}
         for slot, new in found.items():
@@ -212,10 +258,76 @@ class Join:
                 self.g.fail(f"`{slot.name}` names one container or another, and writes to it")
         return found
 
+    def joined(self, name: str, first: Any, second: Any) -> Any:
+        """The structure that both values have, with a `Phi` wherever they differ.
+
+        In a loop, `first` is the result of the previous attempt, whose phis get a new second edge.
+        """
+        if unchanged(first, second) or _same_array(first, second):
+            return first
+        g, pair = self.g, (first, second)
+        kinds = set(map(_type_of, pair))
+
+        def merged(kind: type, make: Any, a: Any, b: Any, sources: Sequence[Any] = ()) -> Merged:
+            return Merged(kind, {k: self.joined(name, a[k], b[k]) for k in a}, make, sources)
+
+        if any(v is EMPTY for v in pair):
+            rows = self.joined(name, *(UNBOUND if v is EMPTY else v for v in pair))
+            for phi in phis_in(rows):
+                phi.grows = True
+            return rows
+        # Peeling does better for a variable that is None only before a loop.
+        chosen = type(None) in kinds and not (self.can_peel or any(v is UNBOUND for v in pair))
+        if chosen or Optional in kinds:
+            sides = _as_optional(first), _as_optional(second)
+            return merged(Optional, lambda parts: Optional(**parts), *sides)
+        if EitherInteger in kinds or any(map(_is_narrow, pair)):
+            a, b = map(_as_either, pair)
+            if a and b and (a["python"] is not False or b["python"] is not False):
+                value = self._phi(name, a["value"], b["value"])
+                parts = {"value": value, "python": self.joined(name, a["python"], b["python"])}
+                return Merged(EitherInteger, parts, lambda parts: EitherInteger(**parts))
+        if all(v is UNBOUND or isinstance(v, (Phi, *_DATA)) for v in pair):
+            if any(
+                isinstance(v, Complex) or (not isinstance(v, Array | Phi) and np.iscomplexobj(v))
+                for v in pair
+            ):
+                halves = zip(*(_complex_parts(g, name, v) for v in pair))
+                return Complex(*(self.joined(name, *half) for half in halves))
+            return self._phi(name, first, second)
+        like = first if second is UNBOUND else second
+        if (keys := _parts_of(like)) is None:
+            if any(v is UNBOUND for v in pair):
+                return like
+        elif kinds <= {type(like), type(UNBOUND)}:
+            a, b = (dict.fromkeys(keys, v) if v is UNBOUND else _parts_of(v) for v in pair)
+            if a is not None and b is not None and a.keys() == b.keys():
+                edges = pair[self.is_loop :]  # the first matters only if the loop does not run
+                mutable = (v for v in edges if v is not UNBOUND and not isinstance(v, tuple))
+                sources = list(filter(self.heap.reaches, mutable))
+                make = partial(_copy_with, like)
+                return merged(type(like), make, a, b, sources)
+        return mismatch(g, name, *map(_kind, pair))
+
+    def _phi(self, name: str, first: Any, second: Any) -> Phi:
+        phi = first if isinstance(first, Phi) else Phi(name, [first, second])
+        phi.edges[1] = second
+        return phi
+
+    def _built(self, name: str, tree: Any) -> Any:
+        if isinstance(tree, Phi):
+            return tree.value
+        if isinstance(tree, Complex) and any(phis_in(tree)):
+            return Complex(*(traced(self._built(name, part)) for part in tree.parts()))
+        if not isinstance(tree, Merged):
+            return tree
+        result = tree.make({key: self._built(name, part) for key, part in tree.parts.items()})
+        for each in [result, *tree.sources] if tree.sources else ():
+            self.g.memo.setdefault("copies", []).append((each, _parts_of(each), name, self.g.span))
+        return result
+
     def phis(self) -> list[Phi]:
-        found: list[Phi] = []
-        map_phis(lambda phi: found.append(phi) or phi, list(self.values.values()))  # type: ignore[func-returns-value]
-        return found
+        return [phi for tree in self.values.values() for phi in phis_in(tree)]
 
     def note_writes(self, start: dict[Base, Atom | None], end: dict[Base, Atom | None]) -> None:
         """The bases from outside the current scope that have a new version."""
@@ -272,4 +384,4 @@ class Join:
             first, second = (p.value._view.base if isinstance(p, Phi) else p for p in pair)
             first.alias(second, conditions.get(pair))
         for slot, tree in self.values.items():
-            slot.set(map_phis(lambda phi: phi.value, tree))
+            slot.set(self._built(slot.name, tree))

@@ -62,7 +62,7 @@ class Liveness:
         self.live: dict[ast.AST, set[str]] = {}
         closures = (n for n in walk_scope(body) if isinstance(n, (*SCOPES, ast.GeneratorExp)))
         self._always = outer.union(*map(_used, closures))
-        self._before(body, set())
+        self.at_entry = self._before(body, set())
 
     def _before(self, body: list[ast.stmt], live: set[str]) -> set[str]:
         for statement in reversed(body):

@@ -24,9 +24,10 @@ from arrc.tracing import GRAPH, arrays
 from arrc.tracing.graph import Graph, current
 from arrc.tracing.python.branches import both, choose, negate, truth
 from arrc.tracing.python.heap import variables_of
-from arrc.tracing.python.iteration import Items, items_of, shifted
-from arrc.tracing.python.joins import Join, Mismatch, Phi, joined
+from arrc.tracing.python.iteration import ENDLESS, Items, items_of, shifted
+from arrc.tracing.python.joins import Join, Mismatch, Phi
 from arrc.tracing.python.jumps import LEAVE
+from arrc.tracing.python.lists import retrace_with_array
 from arrc.tracing.python.parallel import run_in_parallel
 from arrc.tracing.source_spans import TracingError
 from arrc.tracing.values import operand, operation
@@ -35,6 +36,8 @@ from arrc.tracing.values import operand, operation
 # may overflow. Past the third, a loop that cannot stay one is refused.
 SHORT, _SHORT_FOR_INTEGERS, MAX_UNROLLED = 3, 100, 10_000
 _MAX_PEELED = 2
+# A list that a longer loop changes becomes an array, so that the loop can stay one.
+_SHORT_FOR_LISTS = 16
 
 
 def _staying(body: Any) -> Callable[[], Any]:
@@ -59,9 +62,17 @@ def for_loop(iterable: Any, body: Callable[[Any], None], dead: Sequence[str]) ->
 
 @operation
 def _for_loop(iterable: Any, body: Callable[[Any], None], dead: Sequence[str]) -> None:
-    g, items, staying = current(), items_of(iterable), _staying(body)
-    if items is None:
-        return _unrolled(iterable, body, dead)
+    if (items := items_of(iterable)) is None:
+        _unrolled(iterable, body, dead)
+        return
+    before = [each.rows for each in items.lists]
+    _counted_loop(items, body, dead)
+    if any(each.rows is not rows for each, rows in zip(items.lists, before)):
+        current().fail("this loop changes the list that it runs over", "Use `while` and an index.")
+
+
+def _counted_loop(items: Items, body: Callable[[Any], None], dead: Sequence[str]) -> None:
+    g, staying = current(), _staying(body)
 
     def step(items: Items, k: Atom) -> Any:
         body(items.item(k))
@@ -72,6 +83,7 @@ def _for_loop(iterable: Any, body: Callable[[Any], None], dead: Sequence[str]) -
         if isinstance(items.count, Const) and (items.count.value <= SHORT or unrolls):
             break
         loop = _Loop(g, [body], dead, items.count)
+        loop.can_peel = g.assumptions.example(items.count) is not None
         if not (loop.heap.traced or items.is_traced):
             break
         try:
@@ -83,6 +95,15 @@ def _for_loop(iterable: Any, body: Callable[[Any], None], dead: Sequence[str]) -
                 items = shifted(items)
                 continue
             count = g.assumptions.specialise(items.count)
+            if count is None or count.value > _SHORT_FOR_LISTS:
+                retrace_with_array(g, error)
+            if count == ENDLESS:
+                for item in items:
+                    body(item)
+                    if (going := staying()) is False:
+                        return None
+                    if going is not True:
+                        break
             if count is None or count.value > MAX_UNROLLED:
                 raise
             items = Items(count, items.item, items.is_traced)
@@ -110,12 +131,14 @@ def _while_loop(parts: list[Any], dead: Sequence[str], step: Callable[..., Any],
     g, count = current(), 0
     while going is not False:
         loop = _Loop(g, parts, dead, None)
+        loop.can_peel = going is True
         if going is True and not loop.heap.traced:
             return True
         try:
             return loop.run(step, going)
         except Exception as error:
             loop.undo()
+            retrace_with_array(g, error)
             peeling = isinstance(error, Mismatch) and count < _MAX_PEELED
             while going is True and count < MAX_UNROLLED:
                 going, count = step(), count + 1
@@ -129,6 +152,8 @@ def _while_loop(parts: list[Any], dead: Sequence[str], step: Callable[..., Any],
 
 class _Loop(Join):
     """`varying` has the axes whose sizes change; those of one class stay equal to each other."""
+
+    is_loop = True
 
     def __init__(self, g: Graph, parts: list[Any], dead: Sequence[str], count: Atom | None) -> None:
         super().__init__(g, parts, dead)
@@ -210,7 +235,7 @@ class _Loop(Join):
         g = self.g
         for slot in [*self.values, *(s for s in self.changes() if s not in self.values)]:
             old = self.values.get(slot, self.heap.slots[slot])
-            self.values[slot] = joined(g, slot.name, old, slot.get())
+            self.values[slot] = self.joined(slot.name, old, slot.get())
         widened = [phi.widen(g) for phi in self.phis()]
         self.note_writes(start, g.versions)
         self.note_unknown(self.versions)
@@ -238,9 +263,12 @@ class _Loop(Join):
     def _emit(self, body: ir.Body, going: Atom) -> None:
         g, classes = self.g, self._classes().values()
         sizes, state = body.params[2 : 2 + len(classes)], body.params[2 + len(classes) :]
-        phis = self.phis()
+        phis, starts_surely = self.phis(), going == TRUE
         retyped = any(not p.weak and type(p.edges[0]) in (int, float) for p in phis)
-        runs = self.runs() if self.count and (retyped or self.apart) else going
+        # Those that every iteration sets, such as the flag of a variable that gets its value here
+        flags = [s for s, p in self.values.items() if isinstance(p, Phi) and p.edges[1] is True]
+        flags = [slot for slot in flags if self.values[slot].type is BOOL]
+        runs = self.runs() if self.count and (retyped or self.apart or flags) else going
         if self.count and runs == FALSE:
             return  # the variables keep their types too
         starts = [phi.shape(g, 0)[k] for phi, k in classes]
@@ -257,6 +285,8 @@ class _Loop(Join):
         for pair in self.apart if runs == TRUE and going == TRUE and not self.tracked() else ():
             del self.overlaps[pair]
         self.bind(results[len(results) - len(state) :])
+        for slot in flags if runs == TRUE and starts_surely else ():
+            slot.set(True)
 
 
 def _name(base: Any) -> str:

@@ -20,10 +20,15 @@ from typing import Any
 from arrc.tracing.python.jumps import statements, suites, without_jumps
 from arrc.tracing.python.liveness import Liveness, assigned, walk_scope
 from arrc.tracing.python.source import HOOKS, compiled, definition_of
+from arrc.tracing.python.unbound import with_flags
 
 _rewritten: dict[int, tuple[CodeType | None, object]] = {}
 _sites = itertools.count()
-_CONSUMERS = ("sum", "array", "asarray", "stack", "mean", "max", "min")
+_ITERATORS = (
+    *("range", "enumerate", "zip", "reversed", "ndindex", "ndenumerate"),
+    *("product", "pairwise", "combinations", "count"),
+)
+_CONSUMERS = ("sum", "array", "asarray", "stack", "mean", "max", "min", "any", "all", "next")
 
 
 def rewritten(function: Any, hooks: object) -> Any:
@@ -65,6 +70,11 @@ def _suspends(*nodes: ast.AST, binds: bool = True) -> bool:
     return any(isinstance(node, kinds) for node in walk_scope(nodes))
 
 
+def _can_wait(node: ast.BoolOp) -> bool:
+    """Whether the operands after the first can go into lambdas."""
+    return not _suspends(*node.values[1:])
+
+
 class _Rewriter(ast.NodeTransformer):
     """Rewrites one function. `live` is None in a generator, whose statements stay as they are."""
 
@@ -82,6 +92,7 @@ class _Rewriter(ast.NodeTransformer):
             start = [s for s in walk_scope(node.body) if isinstance(s, ast.Global | ast.Nonlocal)]
             outer = {name for statement in start for name in statement.names}  # type: ignore[attr-defined]
             inner.globals = {name for s in start if isinstance(s, ast.Global) for name in s.names}
+            node.body = with_flags(node, outer)
             inner.live = Liveness(node.body, outer).live
             for name in sorted(assigned(node.body) - outer):  # so that `nonlocal` finds it
                 start += statements(f"{name}: 0", node)
@@ -167,10 +178,7 @@ class _Rewriter(ast.NodeTransformer):
     def header(self, node: ast.expr) -> ast.expr:
         """In a loop's header, `range`, `zip` and the like need not give their items one by one."""
         match node:
-            case ast.Call(
-                ast.Name("range" | "enumerate" | "zip" | "reversed" | "product")
-                | ast.Attribute(attr="ndindex" | "ndenumerate" | "product")
-            ):
+            case ast.Call(ast.Name(name) | ast.Attribute(attr=name)) if name in _ITERATORS:
                 node.func = _hook("iterable", node.func, self.visit(node.func))
                 node.args = list(map(self.header, node.args))
                 node.keywords = list(map(self.visit, node.keywords))
@@ -210,7 +218,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def test(self, node: ast.expr) -> ast.expr:
         """An expression of which only the truth matters."""
-        if isinstance(node, ast.BoolOp) and not _suspends(node):
+        if isinstance(node, ast.BoolOp) and _can_wait(node):
             return self.connect(node, [_hook("truth", v, self.test(v)) for v in node.values])
         return self.operand(node)
 
@@ -222,7 +230,7 @@ class _Rewriter(ast.NodeTransformer):
         return result
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
-        if _suspends(node):
+        if not _can_wait(node):
             return self.generic_visit(node)
         return self.connect(node, list(map(self.expression, node.values)))
 
@@ -239,10 +247,41 @@ class _Rewriter(ast.NodeTransformer):
         return self.made(node)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        lists = any(isinstance(side, ast.List | ast.ListComp) for side in (node.left, node.right))
         node.left, node.right = self.operand(node.left), self.operand(node.right)
-        return self.made(node)
+        node.left = _hook("methods", node.left, node.left)
+        return self.made(self.listed(node) if lists else node)
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Load):
+            node.value = _hook("methods", node.value, node.value)
+        return node
+
+    def listed(self, node: ast.expr) -> ast.expr:
+        return _hook("listed", node, node, next(_sites))
+
+    def visit_List(self, node: ast.List) -> ast.AST:
+        self.generic_visit(node)
+        return self.listed(node) if isinstance(node.ctx, ast.Load) else node
+
+    def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
+        (loop, *inner) = node.generators
+        closures = any(isinstance(part, ast.Lambda) for part in ast.walk(node))
+        if inner or closures or loop.is_async or _suspends(node):
+            self.generic_visit(node)
+            return self.listed(node)
+        empty = self.listed(ast.copy_location(ast.List([], ast.Load()), node))
+        return _hook("collected", node, *self.comprehension(node, node.elt, loop), empty)
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        match node:
+            case ast.Compare(a, [ast.Is() | ast.IsNot() as op], [b]):
+                same = _hook("identical", node, self.expression(a), self.expression(b))
+                return same if isinstance(op, ast.Is) else _hook("negate", node, same)
+            case ast.Compare(a, [ast.In() | ast.NotIn() as op], [b]):
+                found = _hook("contains", node, self.operand(a), self.operand(b))
+                return found if isinstance(op, ast.In) else _hook("negate", node, found)
         if len(node.ops) == 1 or _suspends(node):
             self.generic_visit(node)
             return self.made(node)
@@ -262,6 +301,12 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         match node:
+            case ast.Call(ast.Call(ast.Attribute(ast.Name("_hooks_")))):
+                return node
+            case ast.Call(ast.Name("print")) if not _suspends(node):
+                self.generic_visit(node)
+                node.func = _hook("callee", node.func, node.func)
+                return _hook("printed", node, _lambda(node))
             case ast.Call(ast.Name("super"), []) if self.receiver:
                 node.args = [_name("__class__"), _name(self.receiver)]
                 return node
@@ -270,7 +315,8 @@ class _Rewriter(ast.NodeTransformer):
                 [ast.ListComp(element, [loop]) | ast.GeneratorExp(element, [loop]) as whole],
             ):
                 named = getattr(function, "id", None) or getattr(function, "attr", None)
-                if named in _CONSUMERS and not (_suspends(whole) or loop.is_async):
+                eager = named in ("any", "all", "next") and isinstance(whole, ast.ListComp)
+                if named in _CONSUMERS and not eager and not (_suspends(whole) or loop.is_async):
                     return self.made(self.consumed(node, element, loop))
         self.generic_visit(node)
         node.func = _hook("callee", node.func, node.func)
@@ -278,14 +324,18 @@ class _Rewriter(ast.NodeTransformer):
 
     def consumed(self, call: ast.Call, element: ast.expr, loop: ast.comprehension) -> ast.expr:
         """`f([x for t in xs if p])` is `consumer(f, xs, lambda t: p, lambda t: x)()`."""
+        parts = self.comprehension(call, element, loop)
+        consumer = _hook("consumer", call, self.visit(call.func), *parts, next(_sites))
+        return ast.copy_location(ast.Call(consumer, [], list(map(self.visit, call.keywords))), call)
+
+    def comprehension(self, at: ast.AST, element: ast.expr, loop: ast.comprehension) -> list[Any]:
+        """Its items, and functions of an item for its test and for its element."""
 
         def of_item(value: ast.expr) -> ast.expr:
             once = ast.comprehension(loop.target, ast.List([_name("_item_")], ast.Load()), [], 0)
             only = ast.Subscript(ast.ListComp(value, [once]), ast.Constant(0), ast.Load())
-            return _lambda(ast.copy_location(only, call), "_item_")
+            return _lambda(ast.copy_location(only, at), "_item_")
 
-        test = ast.copy_location(ast.BoolOp(ast.And(), loop.ifs), call)
+        test = ast.copy_location(ast.BoolOp(ast.And(), loop.ifs), at)
         keeps = of_item(self.test(test)) if loop.ifs else None
-        parts = self.header(loop.iter), keeps, of_item(self.expression(element))
-        consumer = _hook("consumer", call, self.visit(call.func), *parts)
-        return ast.copy_location(ast.Call(consumer, [], list(map(self.visit, call.keywords))), call)
+        return [self.header(loop.iter), keeps, of_item(self.expression(element))]

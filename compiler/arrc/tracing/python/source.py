@@ -75,6 +75,8 @@ def compiled(node: Definition, like: CodeType) -> CodeType:
     owner = classes[-1] if classes and classes[-1].isidentifier() else "_"
     outer: Any = ast.parse(f"def _({', '.join([HOOKS, *like.co_freevars])}):\n class {owner}: pass")
     outer.body[0].body[0].body = [node if isinstance(node, ast.stmt) else ast.Expr(node)]
+    if owner not in like.co_freevars:  # a method may mention its class
+        outer.body[0].body.insert(0, ast.Global([owner]))
     flags = like.co_flags & __future__.annotations.compiler_flag
     code: CodeType = compile(
         ast.fix_missing_locations(outer), like.co_filename, "exec", flags, True
