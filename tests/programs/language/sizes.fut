@@ -77,3 +77,9 @@ entry local_size_parameter (n: i64) =
 -- entry: units
 -- input { 3i64 } output { 3i64 2i64 }
 entry units (n: i64) = let us = replicate n () in (length us, length (filter (== ()) (tail us)))
+
+-- ==
+-- entry: grows_at_either_end
+-- input { 3i64 } output { [2i64, 2, 0, 0, 1] }
+entry grows_at_either_end (n: i64) =
+  loop xs = [] for i < n do if i % 2 == 0 then [i, i] ++ xs else xs ++ [i]

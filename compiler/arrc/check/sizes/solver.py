@@ -355,8 +355,12 @@ class Solver:
         """Solves a variable only with what has no higher level."""
         one, other = canonical(one), canonical(other)
         if isinstance(one, ty.Formula) and isinstance(other, ty.Formula) and similar(one, other):
+            # `[1 + ?n]` and `[?n + 1]`, as a loop that grows at either end has, leave `?n` open.
+            shared = {*map(canonical, names_in(one))} & {*map(canonical, names_in(other))}
+            shared -= {*map(canonical, self.parameter_sizes)}
             for pair in zip(one.operands, other.operands):
-                self.try_to_agree(*pair)
+                if shared.isdisjoint(map(canonical, pair)) or all(map(any, map(names_in, pair))):
+                    self.try_to_agree(*pair)
             return
         for variable, size in ((one, other), (other, one)):
             if is_open(variable) and all(
