@@ -10,6 +10,7 @@ from typing import Any
 from arrc.check import Scope, check_cell
 from arrc.check.types.nodes import Symbol
 from arrc.diagnostics import CellSource, Located, Source, Span
+from arrc.weak import WeakValues
 from arrkernel.api.routine import Target
 from arrkernel.notebook.cell import Cell, Outcome
 from arrkernel.notebook.flags import Flags
@@ -23,8 +24,8 @@ class Session:
         self.names = Names(namespace)
         self.scope: Scope | None = None
         # A cell that is run again keeps its source, so the spans in cached code follow its number.
-        self._sources = weakref.WeakValueDictionary[str, CellSource]()
-        self._unnumbered = weakref.WeakSet[CellSource]()
+        self._sources = WeakValues[str, CellSource]()
+        self._unnumbered: dict[str, weakref.ref[CellSource]] = {}
 
     def run(self, code: str, flags: Flags, local_names: Mapping[str, Any] = {}) -> Outcome:
         """Runs one cell. If that raises, the session and the namespace are as they were."""
@@ -33,7 +34,7 @@ class Session:
         host = PythonHost(self.names, self.scope, local_names, flags.inputs, target.leaf_reader)
         source = self._sources.setdefault(code, CellSource("cell", code))
         source.rename("cell")
-        self._unnumbered.add(source)
+        self._unnumbered[code] = weakref.ref(source)
         cell = Cell(source, self.scope, host, flags, target)
         outcome = cell.run()
 
@@ -45,8 +46,9 @@ class Session:
 
     def number_cells(self, number: int) -> None:
         """Names the code that has run since the last call as the notebook does: `In[3]`."""
-        for source in self._unnumbered:
-            source.rename(f"In[{number}]")
+        for reference in self._unnumbered.values():
+            if source := reference():
+                source.rename(f"In[{number}]")
         self._unnumbered.clear()
 
     def check(self, code: str, mentions: list[tuple[Span, Symbol]] | None = None) -> bool:

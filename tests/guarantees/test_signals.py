@@ -1,5 +1,6 @@
 """A signal's handler runs soon, and its exception comes out of the call, wherever it is raised."""
 
+import gc
 import io
 import os
 import signal
@@ -92,6 +93,25 @@ def test_every_kind_of_long_work_polls(name, compiled_backend):
     with pytest.raises(Timeout), timer(time_out, 0.02):
         main(np.arange(8), n)
     assert main(np.arange(0), 1).size == 0
+
+
+def test_no_python_runs_when_a_program_dies():
+    """A handler's exception would be dropped there."""
+    source = """import "/stdlib"
+    def table = scan (+) 0 (iota 99)
+    def fib (n: i64) : i64 = if n < 2 then n else fib (n - 1) + fib (n - 2)
+    entry main (xs: []i64) = sort (map (\\x -> fib table[x]) xs)"""
+    gc.collect()
+    program, called = arrkernel.compile(source, "cpu"), []
+    assert program.main([2, 1]).tolist() == [1, 2]
+    sys.setprofile(lambda frame, event, _: event == "call" and called.append(frame.f_code))
+    try:
+        del program
+        gc.collect()
+    finally:
+        sys.setprofile(None)
+    # Hypothesis times the collector.
+    assert [code for code in called if "hypothesis" not in code.co_filename] == []
 
 
 def test_short_inner_loops_do_not_poll():

@@ -10,7 +10,6 @@ sizes. `passes/foreign.py` decides which of the two runs.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from weakref import WeakKeyDictionary
 
 from arrc.check import core
 from arrc.check.types import nodes as t
@@ -24,8 +23,9 @@ from arrc.stage.patterns import bind
 from arrc.stage.signature import ComplexOf, Data, RecordOf, leaf_data
 from arrc.stage.typed import data_of, make_value
 from arrc.stage.values import Value, leaves, rebuild, tuple_of
+from arrc.weak import WeakKeys
 
-_functions: WeakKeyDictionary[core.Defined, dict[Hashable, ir.Function]] = WeakKeyDictionary()
+_functions: WeakKeys[core.Defined, dict[Hashable, ir.Function]] = WeakKeys()
 
 
 def routine_of(origin: core.Defined) -> str | None:

@@ -20,12 +20,12 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from arrc.check import core
 from arrc.check.definitions import is_data
 from arrc.check.types import nodes as t
 from arrc.stack import with_room
+from arrc.weak import WeakKeys
 
 # Sizes count scalar operations. Others weigh what they take to compile, compared with those.
 _WEIGHTS = {
@@ -74,16 +74,16 @@ class Measure:
         self.loops |= other.loops
 
 
-_measures: WeakKeyDictionary[core.Defined, Measure] = WeakKeyDictionary()
+_measures: WeakKeys[core.Defined, Measure] = WeakKeys()
 
 
 def measure_of(origin: core.Defined) -> Measure:
-    if origin not in _measures:
+    if (found := _measures.get(origin)) is None:
         found = with_room(lambda: measure_term(origin.body, origin))
         found.loops |= bool(origin.recursion)
         found.height += isinstance(origin.body, core.Lambda) and not origin.body.span.source.library
-        _measures[origin] = found
-    return _measures[origin]
+        _measures.setdefault(origin, found)
+    return found
 
 
 def measure_term(term: object, within: core.Defined | None = None) -> Measure:

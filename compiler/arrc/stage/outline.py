@@ -15,7 +15,6 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import starmap
 from typing import NamedTuple, Protocol
-from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from arrc.check import core
 from arrc.check.types import nodes as t
@@ -35,6 +34,7 @@ from arrc.stage.signature import Data, leaf_types
 from arrc.stage.tail_calls import without_tail_calls
 from arrc.stage.typed import data_of, make_value
 from arrc.stage.values import Function, Value, holds_function, label, leaves, rebuild
+from arrc.weak import WeakKeys, WeakValues
 
 # A function is specialised for constant sizes up to this, whose loops are unrolled.
 MAX_FIXED_SIZE = 4
@@ -101,8 +101,8 @@ class _Open:
     inner: list[ir.Function] = field(default_factory=list)
 
 
-_by_definition: WeakKeyDictionary[core.Defined, dict[Hashable, _Outlined]] = WeakKeyDictionary()
-_by_content: WeakValueDictionary[Hashable, ir.Function] = WeakValueDictionary()
+_by_definition: WeakKeys[core.Defined, dict[Hashable, _Outlined]] = WeakKeys()
+_by_content: WeakValues[Hashable, ir.Function] = WeakValues()
 
 
 class Outliner:
