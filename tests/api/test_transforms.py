@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import sparse, special
 
 import arrkernel
 from arrkernel import (
@@ -203,6 +203,15 @@ def test_a_function_of_the_language(compiled_backend):
     close(gradient(X, 3.0), 6 * X)
     assert gradient.backend == compiled_backend
     assert "vjp" not in repr(gradient.show("ir", after="differentiate"))
+
+
+def test_a_sparse_matrix_reaches_a_function_of_the_language():
+    program = arrkernel.compile(
+        """import "/stdlib"
+           def total [m] [n] [k] (x: [n]f64) (a: sparse.csr [m] [n] [k] f64) =
+             f64.sum (sparse.matvec a x)"""
+    )
+    close(grad(program.total)(X, sparse.csr_array(M)), M.sum(0))
 
 
 def test_complex_arguments_follow_jax():

@@ -65,6 +65,11 @@ def test_where_the_algorithm_has_nothing_to_do(body):
     check(program(body), np.diag([1.0, 2, 4]))
 
 
+def test_where_a_formula_has_a_seam():
+    root = "real (complex.sqrt (complex.make u[0] 4))"
+    check(program(f"[{root}, quantile [1, 2, 3] (0.5 + u[1])]"), np.zeros((3, 3)))
+
+
 @pytest.mark.parametrize("n", [2, 3, 5])
 def test_the_gradient_of_a_singular_determinant_is_its_cofactors(n):
     text = 'import "/stdlib"\ndef main [n] (a: [n][n]f64) = vjp det a 1'

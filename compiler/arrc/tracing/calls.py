@@ -53,6 +53,8 @@ def leaves_as(value: Any, data: Data, what: str, rank: int = 0) -> list[Atom]:
     match data:
         case ArrayOf(element):
             return leaves_as(value, element, what, rank + 1)
+        case RecordOf(()) if rank and fields is None:
+            return leaves_as(value, BOOL, what, rank)
         case RecordOf() if fields is not None and list(fields) == [n for n, _ in data.fields]:
             parts = [leaves_as(fields[name], part, what, rank) for name, part in data.fields]
             return [leaf for part in parts for leaf in part] or [FALSE]
@@ -78,9 +80,9 @@ def _type_text(data: Data) -> str:
 
 
 def _in_columns(data: Data, leaves: Iterator[Any]) -> Any:
-    """The leaves in tuples and dicts, with no array of records."""
-    element, _ = peel(data)
-    if isinstance(element, Scalar | ComplexOf):
+    """The leaves in tuples and dicts, with no array of records. Bools stand for units in one."""
+    element, rank = peel(data)
+    if isinstance(element, Scalar | ComplexOf) or (rank and element == RecordOf(())):
         return next(leaves)
     if not isinstance(element, RecordOf):
         current().fail("sum types and abstract types cannot be traced")

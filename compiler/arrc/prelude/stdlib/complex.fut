@@ -87,9 +87,9 @@ module complex = {
   -- 2j
   def sqrt 'part (z: complex part) : complex part =
     let (x, y) = (real z, imag z)
-    let large = num.sqrt (num.abs x / 2 + abs z / 2)
+    let large = num.sqrt (num.copysign x 1 / 2 + abs z / 2)
     in if large == 0 then make 0 y
-       else if x >= 0 then make large (y / (2 * large))
+       else if num.copysign 1 x > 0 then make large (y / (2 * large))
        else make (num.abs (y / (2 * large))) (num.copysign large y)
 
   -- | The principal value of `z` to the power `w`.

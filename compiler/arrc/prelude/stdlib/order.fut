@@ -150,7 +150,8 @@ def quantile [n] 'real 'float (xs: [n]real) (q: f64) : float =
   in if n == 0 || any is_nan xs then num.nan
      else let (low, high) = neighbours xs (i64.f64 place)
           let share = place - f64.floor place
-          in num.cast (if share == 0 || low == high then low else f64.lerp low high share)
+          let between = f64.lerp low high share
+          in num.cast (if low == high || share == 0 && is_nan between then low else between)
 
 -- | The first position at which `x` could be put into a sorted array, keeping it sorted.
 --
