@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Mapping, MutableMapping
 from pathlib import Path
 from typing import Any
@@ -25,7 +24,7 @@ class Session:
         self.scope: Scope | None = None
         # A cell that is run again keeps its source, so the spans in cached code follow its number.
         self._sources = WeakValues[str, CellSource]()
-        self._unnumbered: dict[str, weakref.ref[CellSource]] = {}
+        self._unnumbered = WeakValues[str, CellSource]()
 
     def run(self, code: str, flags: Flags, local_names: Mapping[str, Any] = {}) -> Outcome:
         """Runs one cell. If that raises, the session and the namespace are as they were."""
@@ -34,7 +33,7 @@ class Session:
         host = PythonHost(self.names, self.scope, local_names, flags.inputs, target.leaf_reader)
         source = self._sources.setdefault(code, CellSource("cell", code))
         source.rename("cell")
-        self._unnumbered[code] = weakref.ref(source)
+        self._unnumbered.setdefault(code, source)
         cell = Cell(source, self.scope, host, flags, target)
         outcome = cell.run()
 
@@ -46,10 +45,9 @@ class Session:
 
     def number_cells(self, number: int) -> None:
         """Names the code that has run since the last call as the notebook does: `In[3]`."""
-        for reference in self._unnumbered.values():
-            if source := reference():
-                source.rename(f"In[{number}]")
-        self._unnumbered.clear()
+        for source in self._unnumbered.values():
+            source.rename(f"In[{number}]")
+        self._unnumbered = WeakValues()
 
     def check(self, code: str, mentions: list[tuple[Span, Symbol]] | None = None) -> bool:
         """Whether the cell passes the checker. Nothing runs; see `check_cell` for `mentions`."""

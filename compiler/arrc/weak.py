@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Hashable
-from contextlib import suppress
 from functools import partial
 from typing import Generic, TypeVar
 
@@ -31,24 +30,21 @@ class WeakKeys(Generic[K, V]):
 
 
 class WeakValues(Generic[K, V]):
-    """Hashing a key may run Python, so a dead value's key stays until the table is next used."""
+    """A cache of values, for as long as they live.
+
+    Hashing a key may run Python, so entries go by their hashes, and a collision evicts the older.
+    """
 
     def __init__(self) -> None:
-        self._entries: dict[K, weakref.ref[V]] = {}
-        self._keys: dict[int, tuple[object, K]] = {}  # By the id of the reference, which it keeps.
-        self._dead: list[weakref.ref[V]] = []
+        self._entries: dict[int, tuple[K, weakref.ref[V]]] = {}
 
     def setdefault(self, key: K, value: V) -> V:
-        self._forget_dead()
-        if (known := self._entries.get(key)) and (found := known()) is not None:
+        entry = self._entries.get(number := hash(key))
+        if entry and entry[0] == key and (found := entry[1]()) is not None:
             return found
-        watch = weakref.ref(value, self._dead.append)
-        self._keys[id(watch)], self._entries[key] = (watch, key), watch
+        self._entries[number] = key, weakref.ref(value, partial(self._entries.pop, number))
         return value
 
-    def _forget_dead(self) -> None:
-        with suppress(IndexError):
-            while True:
-                watch, key = self._keys.pop(id(self._dead.pop()))
-                if self._entries.get(key) is watch:
-                    self._entries.pop(key, None)
+    def values(self) -> list[V]:
+        found = (watch() for _, watch in self._entries.copy().values())
+        return [value for value in found if value is not None]
