@@ -1,4 +1,4 @@
-"""Writes NumPy programs with views, writes, control flow and mixed dtypes, and checks `jit`.
+"""Writes NumPy programs with views, writes, control flow, lists and mixed dtypes; checks `jit`.
 
     python tests/fuzz/numpy_programs.py --count 10000 [--first SEED] [--backend cpu]
 
@@ -22,6 +22,7 @@ VECTORS, MATRICES, SCALARS = ("a", "b", "u", "v"), ("m", "w"), ("s", "t")
 HEAD = """def f(a, b, m, at, n, k):
     u, v, w = {}, {}, {}
     s, t = {}, {}
+    rows, numbers, last = [], [0.0], None
 """
 STARTS = (
     ("a", "a.copy()", "a * 2", "np.zeros(n)", "m[0]", "b[::-1]", "np.ones(len(a), 'i4')"),
@@ -121,6 +122,15 @@ class Writer:
                 f"np.maximum({self.vector()}, 2, out={vector})",
                 f"if {self.test()}: return {RESULT}",
             ),
+            lambda: f"rows.append({self.vector()})",
+            lambda: self.pick(
+                f"if rows: {first} {op} rows[{self.pick(0, -1)}]",
+                f"if rows: rows[-1][0] {op} 1",
+                f"numbers.append(float({self.scalar()}))",
+                f"numbers[{self.index()} % len(numbers)] {op} float({self.scalar()})",
+                f"last = {self.pick('None', self.vector)}",
+                f"if last is not None: last[0] {op} {self.scalar()}",
+            ),
             *jumps,
         )
 
@@ -159,7 +169,7 @@ class Writer:
 
 
 # Python's numbers take the type of what they meet on any path, so only their values are compared.
-RESULT = "u, v, w, float(s), float(t)"
+RESULT = "u, v, w, float(s), float(t), rows, numbers, 0.0 if last is None else float(last[0])"
 
 
 def defined(source, name):
@@ -186,7 +196,7 @@ def program(seed):
         try:
             with warnings.catch_warnings(action="error"):
                 f = defined(f"{longer}    return {RESULT}\n", "<candidate>")
-                if all(abs(x).max() < LIMIT for args in calls for x in outcome(f, args)):
+                if all(abs(x).max(initial=0) < LIMIT for args in calls for x in outcome(f, args)):
                     source = longer
         except (TypeError, ValueError, IndexError, RuntimeWarning):
             pass

@@ -261,6 +261,36 @@ def none_before_a_while_loop(x):
         last, gap = gap, gap / 2
 
 
+@case([X])
+def lists_of_arrays_that_data_selects(x):
+    a, b = map(np.array, ([1.0, 2.0], [3.0]))
+    a[0] = x[0]
+    return list(x[x > 0]), np.flatnonzero(x < 0).tolist(), a, b
+
+
+@case([X], [-X])
+def returns_a_list_before_it_grows(x):
+    kept = []
+    for value in x[:4]:
+        if value < -3:
+            return kept
+    for value in x:
+        if value > 0:
+            kept.append(value)
+    return kept
+
+
+@case([X, 50], [X, 20], [X, 2])
+def returns_its_history_early(x, steps):
+    errors = []
+    for _ in range(steps):
+        x = x * 0.7
+        errors.append(abs(x).max())
+        if errors[-1] < 1e-3:
+            return x, errors
+    return x, errors
+
+
 @pytest.mark.parametrize(("f", "calls"), CASES, ids=[f.__name__ for f, _ in CASES])
 def test_python_values(f, calls):
     agree(f, *calls)

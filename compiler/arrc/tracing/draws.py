@@ -145,6 +145,10 @@ def _from_data(owner: Any, name: str, args: Any, kwargs: Any) -> tuple[Any] | No
 def _concrete(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_concrete, value))
+    if isinstance(value, Array) and (
+        value.ndim or not current().assumptions.specialise(value.real._atom)
+    ):
+        current().fail("data cannot give the parameters of this distribution", _HINT)
     return value.copy() if isinstance(value, np.ndarray) else known(value)
 
 

@@ -77,7 +77,14 @@ implements(bool)(_takes_proxies(lambda value: truth(value)))
 @implements(list)
 @_takes_proxies
 def to_list_of(values: Any) -> Any:
-    return values.copy() if isinstance(values, TracedList) else list(values)
+    is_array = isinstance(values, Array) and values.ndim
+    if isinstance(values, TracedList) or (is_array and not _has_known_length(values)):
+        return TracedList().__iadd__(values)
+    return list(values)
+
+
+def _has_known_length(a: Any) -> bool:
+    return current().assumptions.example(a.real._shape[0]) is not None
 
 
 @implements(complex)
@@ -124,6 +131,8 @@ implements(method="is_integer")(lambda x: truth(np.isfinite(x) & (np.trunc(x) ==
 
 @implements(method="tolist")
 def to_list(a: Any) -> Any:
+    if a.ndim == 1 and a.dtype.char in "?ld" and not _has_known_length(a):
+        return TracedList(Traced(a._atom, weak=True))
     return [to_list(row) for row in a] if a.ndim else item(a)
 
 

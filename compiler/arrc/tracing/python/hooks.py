@@ -108,7 +108,8 @@ def callee(function: Any) -> Any:
     if function is abs:
         return lambda x: callee(x.__abs__)() if is_record(x) else abs(x)
     if function is map or function is filter or function is functools.reduce:
-        return lambda f, *rest: function(f and callee(f), *rest)
+        site = g.places.here()[0]
+        return lambda f, *rest: function(f and (lambda *xs: made(callee(f)(*xs), site)), *rest)
     if is_random(function):
         return functools.partial(draw, function)
     if function is next and g.scope.owner:
@@ -242,7 +243,7 @@ def consumer(function: Any, iterable: Any, keeps: Any, element: Any, site: int) 
     return call
 
 
-def made(value: Any, site: int, name: str = "") -> Any:
+def made(value: Any, site: Hashable, name: str = "") -> Any:
     """Notes where a NumPy array comes from, or traces it if compiled code will write to it."""
     if (g := GRAPH.get()) is None:
         return value

@@ -239,6 +239,7 @@ class Join:
         self.values: dict[Slot, Any] = {}
         self.written: dict[Base, bool] = {}
         self.overlaps: dict[Pair, bool] = {}
+        self._changed: set[int] = set()  # the addresses of containers
 
     def undo(self) -> None:
         self.heap.restore()
@@ -252,11 +253,15 @@ class Join:
             what = type(container).__name__
             refuse(self.g, container, f"data decides whether or how often this changes a {what}")
         found = {slot: new for slot, new in self.heap.assigned().items() if slot not in self.dead}
-        changed = {id(slot.owner) for slot in found}
+        self._changed |= {id(slot.owner) for slot in found}
         for slot, new in found.items():
-            if not changed.isdisjoint((id(new), id(self.heap.slots[slot]))):
-                self.g.fail(f"`{slot.name}` names one container or another, and writes to it")
+            old = self.heap.slots[slot]
+            if old is not UNBOUND and not self._changed.isdisjoint((id(new), id(old))):
+                self._refuse_choice(slot.name)
         return found
+
+    def _refuse_choice(self, name: str) -> NoReturn:
+        self.g.fail(f"{_shown(name)} names one container or another, and writes to it")
 
     def joined(self, name: str, first: Any, second: Any) -> Any:
         """The structure that both values have, with a `Phi` wherever they differ.
@@ -275,7 +280,7 @@ class Join:
             rows = self.joined(name, *(UNBOUND if v is EMPTY else v for v in pair))
             for phi in phis_in(rows):
                 phi.grows = True
-            return rows
+            return EMPTY if rows is UNBOUND else rows
         # Peeling does better for a variable that is None only before a loop.
         chosen = type(None) in kinds and not (self.can_peel or any(v is UNBOUND for v in pair))
         if chosen or Optional in kinds:
@@ -296,15 +301,17 @@ class Join:
                 return Complex(*(self.joined(name, *half) for half in halves))
             return self._phi(name, first, second)
         like = first if second is UNBOUND else second
-        if (keys := _parts_of(like)) is None:
-            if any(v is UNBOUND for v in pair):
-                return like
-        elif kinds <= {type(like), type(UNBOUND)}:
+        keys = _parts_of(like)
+        if any(v is UNBOUND for v in pair) and (keys is None or self.heap.reaches(like)):
+            return like
+        if keys is not None and kinds <= {type(like), type(UNBOUND)}:
             a, b = (dict.fromkeys(keys, v) if v is UNBOUND else _parts_of(v) for v in pair)
             if a is not None and b is not None and a.keys() == b.keys():
                 edges = pair[self.is_loop :]  # the first matters only if the loop does not run
                 mutable = (v for v in edges if v is not UNBOUND and not isinstance(v, tuple))
                 sources = list(filter(self.heap.reaches, mutable))
+                if not self._changed.isdisjoint(map(id, sources)):
+                    self._refuse_choice(name)
                 make = partial(_copy_with, like)
                 return merged(type(like), make, a, b, sources)
         return mismatch(g, name, *map(_kind, pair))
