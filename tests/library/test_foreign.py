@@ -76,3 +76,54 @@ def test_a_gradient_uses_the_routines_too(sorted_by_numpy):
     f = define("def f (xs: []f64) = vjp (\\xs -> dot (sort xs) (sort xs)) xs 1")
     assert_array_equal(f(XS), 2 * XS)
     assert sorted_by_numpy
+
+
+@pytest.mark.parametrize(("length", "calls"), [(1 << 14, 3), (40, 0)])
+def test_long_rows_go_to_numpy_one_by_one(sorted_by_numpy, length, calls):
+    rows = np.random.default_rng(0).normal(size=(3, length))
+    assert_array_equal(arrkernel.jit(lambda a: np.sort(a), "cpu")(rows), np.sort(rows))
+    assert sorted_by_numpy == [length] * calls
+
+
+def without_mean(xs):
+    zs = np.fft.rfft(xs, axis=1)
+    zs[:, 0] = 0
+    return np.fft.irfft(zs, xs.shape[1], axis=1)
+
+
+@pytest.fixture
+def transformed_by_numpy(monkeypatch):
+    """The batch sizes of the transforms that NumPy makes."""
+    batches = []
+
+    def counted(run):
+        return lambda *arrays: batches.append(arrays[-1].shape[:-1]) or run(*arrays)
+
+    for name in ("fft", "rfft", "irfft"):
+        monkeypatch.setitem(foreign.ROUTINES, name, counted(foreign.ROUTINES[name]))
+    return batches
+
+
+def test_transforms_along_an_axis_are_one_call(transformed_by_numpy):
+    xs = np.random.default_rng(0).normal(size=(2, 50, 3))
+    np.testing.assert_allclose(arrkernel.jit(without_mean, "cpu")(xs), without_mean(xs), atol=1e-9)
+    assert [sorted(batch) for batch in transformed_by_numpy] == [[2, 3], [2, 3]]
+
+
+@pytest.mark.parametrize(
+    ("row", "expected", "batches"),
+    [
+        ("peak r", lambda r: np.abs(np.fft.fft(r)[1:]).max(), [(5,)]),
+        ("if r[0] > 0 then peak r else 0", lambda r: (r[0] > 0) * max(abs(np.fft.fft(r)[1:])), []),
+        ("peak (filter (> -9) r)", lambda r: np.abs(np.fft.fft(r)[1:]).max(), []),
+    ],
+)
+def test_only_transforms_of_one_size_at_every_point_are_batched(
+    transformed_by_numpy, row, expected, batches
+):
+    f = define(f"""
+        #[noinline] def peak (xs: []f64) = f64.maximum (map complex.abs (fft xs with [0] = 0))
+        def f (rows: [][]f64) = map (\\r -> {row}) rows""")
+    rows = np.random.default_rng(0).normal(size=(5, 16))
+    np.testing.assert_allclose(f(rows), [expected(r) for r in rows])
+    assert transformed_by_numpy == batches

@@ -91,7 +91,7 @@ class Summary:
 
 @dataclass(frozen=True, slots=True)
 class Routine:
-    """A routine of NumPy's that computes what a function's body does (`passes/foreign.py`).
+    """A routine of NumPy's that computes what a function's body does (`passes/foreign/`).
 
     It takes the parameters at the positions in `operands`, and then fills the results. `complex`
     says which of those are pairs of parts. A function that `is_stub` runs it in place of a body.

@@ -4,7 +4,7 @@
 
 The function keeps its body, which is what the call means. Its signature is the one that the routine
 needs: complex numbers have NumPy's layout, every result is an array, and the caller gives their
-sizes. `passes/foreign.py` decides which of the two runs.
+sizes. `passes/foreign/` decides which of the two runs.
 """
 
 from __future__ import annotations

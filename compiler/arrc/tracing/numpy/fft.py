@@ -78,6 +78,11 @@ def _along_axes(name: str, default: Any) -> Callable[..., Any]:
         axes = range(-(a.ndim if s is None else len(s)), 0) if axes is None else axes
         if s is not None and len(s) != len(axes):
             raise ValueError("`s` and `axes` must have one length")
+        if is_whole := s is None and norm is None and a.ndim in (2, 3) and "r" not in name:
+            is_whole = sorted(axis_of(k, a.ndim) for k in axes) == [*range(a.ndim)]
+        if is_whole:  # One call of NumPy's, and less code to compile.
+            a = converted(a := inexact(a), np.result_type(a.dtype, np.complex64))
+            return call_library(f"{name}{a.ndim}", required(a, a.size > 0, _NO_POINT))
         given = [None] * len(axes) if s is None else s
         sizes = [a.shape[k] if _is_minus_one(n) else n for n, k in zip(given, axes)]
         names = [name.replace("r", "")] * (len(axes) - 1) + [name]
