@@ -268,7 +268,7 @@ local def reflect [m] [n] 'float (v: [m]float) (tau: float) (rows: [n][m]float) 
 def qr [m] [n] 'float (a: [m][n]float) : (*[m][i64.min m n]float, *[i64.min m n][n]float) =
   let p = i64.min m n
   let (columns, vs, taus, signs) =
-    #[unsafe]
+    #[unsafe] #[stripmine(2)]
     loop (columns, vs, taus, signs) =
          (transpose a, replicate p (replicate m 0), replicate p 0, replicate p 1) for k < p do
       let (x, length) = (columns[k], norm columns[k, k:])
@@ -280,7 +280,9 @@ def qr [m] [n] 'float (a: [m][n]float) : (*[m][i64.min m n]float, *[i64.min m n]
       let sign = if length != 0 && all (== 0) x[k + 1:] then -1 else 1
       in (reflect v tau columns, vs with [k] = v, taus with [k] = tau, signs with [k] = sign)
   let start = tabulate_2d p m (\j i -> if i == j then at signs j else 0)
-  let q = loop q = start for step < p do reflect (at vs (p - 1 - step)) (at taus (p - 1 - step)) q
+  let q =
+    #[stripmine(2)]
+    loop q = start for step < p do reflect (at vs (p - 1 - step)) (at taus (p - 1 - step)) q
   let r = tabulate_2d p n (\i j -> if j < i then 0 else at signs i * at (at columns j) i)
   in (copy (transpose q), r)
 
