@@ -163,6 +163,21 @@ def test_where_a_formula_has_a_seam(f):
     close(jacfwd(f)(np.zeros(4)), differences(f, np.zeros(4)))
 
 
+@pytest.mark.parametrize("transform", [jacfwd, grad])
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a: np.linalg.eigh(a)[1][0, -1] ** 2,
+        lambda a: np.linalg.svd(a[:, :3])[0][0, 0] ** 2 + np.linalg.norm(a, 2),
+    ],
+)
+def test_the_leading_vector_of_a_matrix_of_low_rank(f, transform):
+    def along_a_line(t):
+        return f(np.outer(X, X) + t * M.T @ M)
+
+    close(transform(along_a_line)(0.0), differences(along_a_line, np.zeros(())))
+
+
 def test_a_side_that_is_not_chosen_adds_no_nan():
     def entropy(p, y):
         return np.where(p > 0, p * np.log(p), 0).sum() + np.where(y == y, (y - p) ** 2, 0).sum()

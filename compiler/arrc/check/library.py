@@ -42,8 +42,10 @@ def imported(path: str) -> Member | None:
 
 
 def symbol(name: str) -> Symbol:
-    """A function of the library, such as "sort" or "random.normal"."""
-    found = library().follow(Kind.VALUE, name.split("."), Span(Source("name", name), 0, len(name)))
+    """A function of the library: "sort", "random.normal", or a local one as "order/merge"."""
+    source, _, path = name.rpartition("/")
+    names = _scope(source) if source else library()
+    found = names.follow(Kind.VALUE, path.split("."), Span(Source("name", name), 0, len(name)))
     assert isinstance(found, Symbol), name
     return found
 

@@ -560,11 +560,13 @@ class CustomAdjoint(Node):
     """Gives `values`, which were computed from `inputs`.
 
     Reverse mode takes the inputs' adjoints from `rule`, a function of the values' adjoints.
+    Forward mode takes the values' tangents from `forward`, a function of the inputs', if given.
     """
 
     values: tuple[Atom, ...]
     inputs: tuple[Atom, ...]
     rule: Body
+    forward: Body | None = None
 
 
 Op: TypeAlias = (

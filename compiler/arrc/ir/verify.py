@@ -117,9 +117,12 @@ class _Checker:
                 self.agree(_outlines(point), inputs, "point")
                 self.agree(_outlines(seeds), outputs[: len(seeds)] if reverse else inputs, "seeds")
                 self.agree(results, outputs + (inputs if reverse else outputs), "results")
-            case ir.CustomAdjoint(values, given, rule):
+            case ir.CustomAdjoint(values, given, rule, forward):
                 self.agree(_outlines(rule.params), _outlines(values), "a rule's parameters")
                 self.agree(_outlines(rule.results), _outlines(given), "a rule's results")
+                if forward:
+                    self.agree(_outlines(forward.params), _outlines(given), "a rule's parameters")
+                    self.agree(_outlines(forward.results), _outlines(values), "a rule's results")
             case ir.Concat(items) | ir.Literal(items):
                 self.agree(_outlines(items), _outlines(items[:1]) * len(items), "items")
             case ir.Same() | ir.Trace() | ir.Transpose() | ir.Reshape() | ir.Iota() | ir.Copy():

@@ -21,9 +21,16 @@ def derivative(e: Emitter, function: Value, point: Value, seed: Value, reverse: 
 
 
 def with_vjp(e: Emitter, function: Value, rule: Value, point: Value) -> Value:
+    return with_rules(e, function, None, rule, point)
+
+
+def with_rules(
+    e: Emitter, function: Value, forward: Value | None, reverse: Value, point: Value
+) -> Value:
     result = call(function, point)
-    body, _ = _lambda(e, call(rule, result), result)
-    custom = ir.CustomAdjoint(tuple(leaves(result)), tuple(leaves(point)), body)
+    adjoints, _ = _lambda(e, call(reverse, result), result)
+    tangents = None if forward is None else _lambda(e, call(forward, result), point)[0]
+    custom = ir.CustomAdjoint(tuple(leaves(result)), tuple(leaves(point)), adjoints, tangents)
     return rebuild(result, e.emit_all(custom))
 
 

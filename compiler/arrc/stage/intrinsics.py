@@ -140,6 +140,7 @@ _PLAIN: dict[str, tuple[int, Callable[..., Value]]] = {
     "jvp2": (3, partial(derivatives.derivative, reverse=False)),
     "vjp2": (3, partial(derivatives.derivative, reverse=True)),
     "with_vjp": (3, derivatives.with_vjp),
+    "rules.with_rules": (4, derivatives.with_rules),
     "intrinsics.scatter_stream": (3, accumulators.scatter_stream),
     "intrinsics.scatter_pieces": (4, accumulators.scatter_pieces),
     "intrinsics.hist_stream": (5, accumulators.hist_stream),

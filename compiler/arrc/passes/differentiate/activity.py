@@ -87,8 +87,8 @@ def _edges(statement: ir.Statement, formal: bool, reverse: bool) -> Edges:
             yield results[0], [array, value]
         case ir.Call(_, args):
             yield from ((result, args) for result in results)
-        case ir.CustomAdjoint(values, inputs):
-            yield from ((r, inputs if reverse else [v]) for r, v in zip(results, values))
+        case ir.CustomAdjoint(values, inputs, _, forward):
+            yield from ((r, inputs if reverse or forward else [v]) for r, v in zip(results, values))
         case ir.If(_, then, otherwise):
             yield from zip(results, zip(then.results, otherwise.results))
         case ir.Loop():

@@ -47,6 +47,12 @@ def converted(b: Builder, op: ir.Apply, value: Atom, type: Scalar) -> Atom:
     return b.apply(BITCAST, value, type=type) if op.prim is BITCAST else b.convert(value, type)
 
 
+def on_results(rule: ir.Body, op: ir.CustomAdjoint, results: Sequence[Var]) -> ir.Body:
+    """The rule reading results in place of values, so that its own derivative takes the rules."""
+    pairs = ((v, r) for v, r in zip(op.values, results) if v.scalar.is_float and v not in op.inputs)
+    return Substitution({v: r for v, r in pairs if isinstance(v, Var)}).body(rule)
+
+
 def seeds_for(atoms: Sequence[Atom]) -> list[Var]:
     """Parameters of the ranks of `atoms`, with sizes of their own."""
     return [Var(atom.type if not atom.shape else _unsized(atom)) for atom in atoms]

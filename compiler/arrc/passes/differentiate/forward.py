@@ -18,7 +18,7 @@ from arrc.ir.builder import FoldingBuilder
 from arrc.ir.derivatives import Term, chain, partials
 from arrc.ir.prims import ADD, BITCAST, CONVERT
 from arrc.ir.types import Atom, Var, as_var
-from arrc.passes.differentiate.builder import Derive, converted, shaped_like, zeros
+from arrc.passes.differentiate.builder import Derive, converted, on_results, shaped_like, zeros
 
 
 def forward(body: ir.Body, inputs: Sequence[Var], active: set[Atom], derive: Derive) -> ir.Body:
@@ -80,9 +80,13 @@ class _Forward(FoldingBuilder):
             case ir.Parallel():
                 self.parallel_operation(op, results)
                 return
-            case ir.CustomAdjoint(values):
+            case ir.CustomAdjoint(values, inputs, _, rule):
                 self.statements.append(statement)
-                self.tangents.update((results[k], self.tangent(values[k])) for k in chosen)
+                tangents = list(map(self.tangent, inputs if rule else values))
+                if rule:
+                    found = self.inline(on_results(rule, op, results), tangents)
+                    tangents = [shaped_like(self, *pair) for pair in zip(found, results)]
+                self.tangents.update((results[k], tangents[k]) for k in chosen)
                 return
             case ir.Apply():
                 self.statements.append(statement)

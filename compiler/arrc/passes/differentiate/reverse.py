@@ -25,13 +25,14 @@ from arrc.ir.analysis.views import is_view
 from arrc.ir.builder import Builder, binds
 from arrc.ir.derivatives import Term, chain, partials
 from arrc.ir.prims import ADD, BITCAST, CONVERT, EQ, MUL
-from arrc.ir.traverse import Substitution, free_vars
+from arrc.ir.traverse import free_vars
 from arrc.ir.types import I64, ONE, ZERO, Atom, Const, Var, as_var
 from arrc.passes.differentiate.activity import masked_variables
 from arrc.passes.differentiate.adjoints import Adjoints
 from arrc.passes.differentiate.builder import (
     Derive,
     converted,
+    on_results,
     seeds_for,
     shaped_like,
     with_sizes,
@@ -154,13 +155,9 @@ class _Reverse(Recorder):
                 call = ir.Call(self.derive(function, chosen, True), (*args, *with_sizes(given)))
                 for k, adjoint in zip(chosen, self.add([Var(args[k].type) for k in chosen], call)):
                     self.adjoints.add(args[k], adjoint)
-            case ir.CustomAdjoint(values, inputs, rule):
-                # So that a derivative of this derivative takes the rule too, where it reads values.
-                floats = (v for v in values if isinstance(v, Var) and v.scalar.is_float)
-                ruled = {v: results[values.index(v)] for v in floats if v not in inputs}
-                rule = Substitution(dict(ruled.items())).body(rule)
+            case ir.CustomAdjoint(_, inputs, rule):
                 given = [seed or zeros(self, result) for seed, result in zip(seeds, results)]
-                for pair in zip(inputs, self.inline(rule, given)):
+                for pair in zip(inputs, self.inline(on_results(rule, op, results), given)):
                     self.adjoints.add(*pair)
             case _:
                 assert seeds[0]

@@ -28,3 +28,9 @@ module num : {
   val sin 'float : float -> float
   val cos 'float : float -> float
 }
+
+-- Implemented by `stage/derivatives.py`.
+module rules : {
+  -- | `with_vjp`, with a rule for forward mode too: `forward y x'` is the tangent of the result `y`.
+  val with_rules 'a 'b : (f: a -> b) -> (forward: b -> a -> b) -> (reverse: b -> b -> a) -> (x: a) -> b
+}

@@ -130,23 +130,28 @@ def pivot_product [n] 'inexact (a: [n][n]inexact) : inexact =
   let (_, odd, both) = eliminate a
   in reduce_comm (*) 1 (diagonal both) * (if odd then -1 else 1)
 
--- | The cofactors of a matrix whose determinant is `d`. If that is zero, a tiny number stands in for
--- each pivot of zero (Stewart, "On the adjugate matrix", 1998).
+-- | The cofactors of a matrix whose determinant is `d`. Only a large one is inverted. Otherwise
+-- nothing is divided by the last pivot, and a tiny number stands in for any other that is zero
+-- (Stewart, "On the adjugate matrix", 1998).
 local def cofactors [n] 'inexact (a: [n][n]inexact) (d: inexact) : *[n][n]inexact =
   if n <= 3 then
     let item i j =
       let (i, j) = (i % 3, j % 3) in if i < n && j < n then at (at a i) j else if i == j then 1 else 0
     in tabulate_2d n n (\i j ->
          item (i + 1) (j + 1) * item (i + 2) (j + 2) - item (i + 1) (j + 2) * item (i + 2) (j + 1))
-  else if d != 0 then map (map (d *)) (eliminated a (eye n))
+  else if n > 16 && d != 0 then map (map (d *)) (eliminated a (eye n))
   else
     let (order, odd, both) = eliminate a
     let top = largest (flatten a)
     let tiny : inexact = num.cast (num.precision d * f64.max top 1e-20)
     let l = tabulate_2d n n (\i j -> if i == j then 1 else at (at both i) j)
-    let u = tabulate_2d n n (\i j -> let x = at (at both i) j in if i == j && x == 0 then tiny else x)
+    let u = tabulate_2d n n (\i j ->
+      let x = at (at both i) j
+      in if i != j then x else if i == n - 1 then 1 else if x == 0 then tiny else x)
+    let weights = tabulate n (\i -> if i < n - 1 then at (at both (n - 1)) (n - 1) else 1)
     let scale = if top == 0 then 0 else reduce_comm (*) 1 (diagonal u) * (if odd then -1 else 1)
-    let column j = substitute u (solve_lower l (map (\i -> if i == j then scale else 0) order))
+    let column j =
+      substitute u (map2 (*) weights (solve_lower l (map (\i -> if i == j then scale else 0) order)))
     in tabulate n column
 
 -- | The determinant.
@@ -154,7 +159,9 @@ local def cofactors [n] 'inexact (a: [n][n]inexact) (d: inexact) : *[n][n]inexac
 -- >>> det [[1, 2], [3, 4]]
 -- -2.0
 def det [n] 'inexact (a: [n][n]inexact) : inexact =
-  with_vjp pivot_product (\d d' -> map (map (\c -> d' * conj c)) (cofactors a d)) a
+  let tangent d a' = dot (flatten (cofactors a d)) (flatten a')
+  let adjoint d d' = map (map (\c -> d' * conj c)) (cofactors a d)
+  in rules.with_rules pivot_product tangent adjoint a
 
 local #[foreign(slogdet)]
 def sign_and_logarithm [n] 'float (a: [n][n]float) : (float, float) =
@@ -341,6 +348,11 @@ local def coincide [n] 'float (values: [n]float) (i: i64) (j: i64) : bool =
   let size = f64.max (size_of (at values 0)) (size_of (at values (n - 1)))
   in size_of (at values i - at values j) <= 8 * num.precision (0 : float) * size
 
+-- | The symmetric matrix with this lower triangle, in the basis of some eigenvectors.
+local def in_eigenbasis [n] 'float (vectors: [n][n]float) (a: [n][n]float) : *[n][n]float =
+  let symmetric = tabulate_2d n n (\i j -> at (at a (i64.max i j)) (i64.min i j))
+  in matmul (transpose vectors) (matmul symmetric vectors)
+
 -- | The adjoint of the lower triangle, from that of the matrix in the basis of its eigenvectors.
 local def from_eigenbasis [n] 'float (vectors: [n][n]float) (inner: [n][n]float) : *[n][n]float =
   let g = matmul (matmul vectors inner) (transpose vectors)
@@ -356,11 +368,14 @@ def eigh [n] 'float (a: [n][n]float) : (*[n]float, *[n][n]float) =
   let decompose a =
     let (values, vectors) = jacobi a
     let signs = map (\v -> if at v (argmax (map num.abs v)) < 0 then -1 else 1) (transpose vectors)
-    -- The vectors of a repeated value have no derivative. This adds a zero whose tangent is NaN.
-    let factor j sign =
-      let repeats = j > 0 && coincide values (j - 1) j || j + 1 < n && coincide values j (j + 1)
-      in if repeats then sign + 1 / ((num.abs (at values j) + 1) * num.highest) else sign
-    in (values, map (map2 (*) (map2 factor (iota n) signs)) vectors)
+    in (values, map (map2 (*) signs) vectors)
+  let tangent (values, vectors) a' =
+    let inner = in_eigenbasis vectors a'
+    let turns = tabulate_2d n n (\i j ->
+      if i == j then 0
+      else if coincide values i j then num.nan
+      else at (at inner i) j / (at values j - at values i))
+    in (diagonal inner, matmul vectors turns)
   let adjoint (values, vectors) (values', vectors') =
     let turns = matmul (transpose vectors) vectors'
     let used = map (any (!= 0)) (transpose vectors')
@@ -368,7 +383,7 @@ def eigh [n] 'float (a: [n][n]float) : (*[n]float, *[n][n]float) =
          if i == j then at values' i
          else if coincide values i j then (if at used j then num.nan else 0)
          else at (at turns i) j / (at values j - at values i)))
-  in copy (with_vjp decompose adjoint a)
+  in copy (rules.with_rules decompose tangent adjoint a)
 
 local #[foreign(eigvalsh)]
 def eigenvalues [n] 'float (a: [n][n]float) : *[n]float = (jacobi a).0
@@ -378,6 +393,41 @@ def eigenvalues [n] 'float (a: [n][n]float) : *[n]float = (jacobi a).0
 -- >>> eigvalsh [[2, 2], [2, 5]]
 -- [1.0, 6.0]
 def eigvalsh [n] 'float (a: [n][n]float) : *[n]float =
+  let tangent _ a' = diagonal (in_eigenbasis (eigh a).1 a')
   let adjoint _ values' =
     from_eigenbasis (eigh a).1 (tabulate_2d n n (\i j -> if i == j then at values' i else 0))
-  in copy (with_vjp eigenvalues adjoint a)
+  in copy (rules.with_rules eigenvalues tangent adjoint a)
+
+-- | The reduced singular factors of `a`, which are given, with derivatives that do not depend on how
+-- they were found (Townsend, "Differentiating the singular value decomposition", 2016).
+local #[inline]
+def singular_factors [m] [n] [k] 'float
+    (a: [m][n]float) (u: [m][k]float) (s: [k]float) (v: [n][k]float)
+    : ([m][k]float, [k]float, [n][k]float) =
+  -- What is divided by, or NaN where the vectors have no derivative.
+  let gap s i j = if coincide s i j then num.nan else (at s j - at s i) * (at s j + at s i)
+  let size s j = if at s j <= num.cast (8 * num.precision (at s 0)) * at s 0 then num.nan else at s j
+  -- The part of each column that lies outside the span of `w`, over its singular value.
+  let outside [l] (used: [k]bool) s (w: [l][k]float) (columns: [l][k]float) =
+    let inside = matmul w (matmul (transpose w) columns)
+    in tabulate_2d l k (\i j ->
+         if l > k && at used j then (at (at columns i) j - at (at inside i) j) / size s j else 0)
+  let plus [r] [c] (x: [r][c]float) (y: [r][c]float) = map2 (map2 (+)) x y
+  let tangent (u, s, v) a' =
+    let moved [l] (w: [l][k]float) (columns: [l][k]float) =
+      let p = matmul (transpose w) columns
+      let turns = tabulate_2d k k (\i j ->
+        if i == j then 0 else (at s j * at (at p i) j + at s i * at (at p j) i) / gap s i j)
+      in plus (matmul w turns) (outside (replicate k true) s w columns)
+    let (left, right) = (matmul a' v, matmul (transpose a') u)
+    in (moved u left, map2 dot (transpose u) (transpose left), moved v right)
+  let adjoint (u, s, v) (u', s', v') =
+    let back [l] (w: [l][k]float) (w': [l][k]float) =
+      let (p, used) = (matmul (transpose w) w', map (any (!= 0)) (transpose w'))
+      let turn i j = if coincide s i j && !(at used j) then 0 else at (at p i) j / gap s i j
+      let inner = tabulate_2d k k (\i j -> if i == j then 0 else at s j * (turn i j + turn j i))
+      let counted = map2 (\j is_used -> is_used || size s j > 0) (iota k) used
+      in plus (matmul w inner) (outside counted s w w')
+    let left = plus (back u u') (map (map2 (*) s') u)
+    in plus (matmul left (transpose v)) (matmul u (transpose (back v v')))
+  in rules.with_rules (\_ -> (u, s, v)) tangent adjoint a

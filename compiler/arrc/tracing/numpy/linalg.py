@@ -219,10 +219,16 @@ def _singular_problem(a: Any) -> tuple[Any, Any, Any]:
     return left, np.block([[zeros, b.T], [b, zeros]]), right
 
 
-def _orthonormal(columns: Any, completed: bool) -> Any:
+def _orthonormal(columns: Any) -> Any:
     """The eigenvectors for singular values near zero mix with those for their negatives."""
-    q, r = qr(columns, "complete" if completed else "reduced")
-    q[:, : columns.shape[1]] *= np.where(np.diag(r) < 0, -1, 1)
+    q, r = qr(columns)
+    return q * np.where(np.diag(r) < 0, -1, 1).astype(q.dtype)
+
+
+def _completed(columns: Any) -> Any:
+    """An orthogonal matrix that starts with these columns."""
+    q = qr(columns, "complete").Q
+    q[:, : columns.shape[1]] = columns
     return q
 
 
@@ -231,23 +237,29 @@ def _largest_half(values: Any) -> Any:
     return gathered(values, values.ndim - 1, n // 2, lambda i: n - 1 - i)
 
 
+def _reduced_svd(a: Any, values_only: bool = False) -> tuple[Any, Any, Any]:
+    """`u`, `s` and `v`. With `values_only`, nothing but a derivative needs the vectors."""
+    left, problem, right = _singular_problem(a)
+    values, vectors = map(_largest_half, eigh(problem))
+    u, v = left @ vectors[: values.size], right @ vectors[values.size :]
+    s = abs(_largest_half(eigvalsh(problem)) if values_only else values)
+    u, v = _orthonormal(u), _orthonormal(v)
+    u, s, v = call_library("linalg/singular_factors", *_floating(a), u, s, v)
+    return u, s, v
+
+
 @implements(np.linalg.svdvals)
 def svdvals(x: Any, /) -> Any:
     if isinstance(x := _matrix(x), Complex):
         return svdvals(_as_real(x))[..., ::2].copy()
-    return batched(lambda a: abs(_largest_half(eigvalsh(_singular_problem(a)[1]))), [2], x)
+    return batched(lambda a: _reduced_svd(a, values_only=True)[1], [2], x)
 
 
 @implements(np.linalg.svd)
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     def factors(a: Any) -> tuple[Any, Any, Any]:
-        left, problem, right = _singular_problem(a)
-        values, vectors = map(_largest_half, eigh(problem))
-        # Those for zero have no derivative of their own, and rounding them drops the NaN.
-        is_zero = ~_significant(values, 16 * np.finfo(values.dtype).eps)
-        vectors = np.where(is_zero, np.rint(vectors * 2.0**64) / 2.0**64, vectors)
-        u, v = left @ vectors[: values.size], right @ vectors[values.size :]
-        return _orthonormal(u, full_matrices), abs(values), _orthonormal(v, full_matrices).T
+        u, s, v = _reduced_svd(a)
+        return (_completed(u), s, _completed(v).T) if full_matrices else (u, s, v.T)
 
     return _SVDResult(*batched(factors, [2], real_only(a))) if compute_uv else svdvals(a)
 
@@ -278,11 +290,13 @@ def _least_squares(a: Any, ratio: Any, b: Any = None) -> tuple[Any, Any]:
         return along(partial(call_library, "solve_upper", _square(r)), columns, 0)
 
     u, s, vt = svd(a, full_matrices=False)
+    kept = _significant(s, ratio)  # The other vectors may have no derivative.
+    u, vt = np.where(kept, u, 0), np.where(kept[:, None], vt, 0)
     by_svd = vt.T @ (_reciprocals(s, ratio)[:, None] * times_b(u.T))
     (q, r), (wide_q, wide_r) = qr(a), qr(a.T)
     tall, wide = divided(r, times_b(q.T)), times_b(divided(wide_r, wide_q.T).T)
     by_qr = control.cond(a.shape[0] >= a.shape[1], tall, wide)
-    return control.cond(_significant(s, ratio).all(), by_qr, by_svd), s
+    return control.cond(kept.all(), by_qr, by_svd), s
 
 
 @implements(np.linalg.pinv)
