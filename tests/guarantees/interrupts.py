@@ -104,6 +104,7 @@ def run(backend, interrupts, alarms):
             assert program.total(program.step(XS)) == 50_005_000
     gc.collect()
     assert len(pool.leases()) <= leases + 1, "buffers have leaked"  # A device keeps its scratch.
+    sys.stdout = sys.__stdout__  # A signal may have come before a redirection could be undone.
     print(f"{backend}: {interrupts} interrupts and {alarms} alarms, none lost")
 
 
