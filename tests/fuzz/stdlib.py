@@ -81,6 +81,8 @@ def round_trip(w, type):
     """A transform or a factorisation and its inverse, which give the whole numbers back."""
     if len(type.shape) != 1 or type.element not in INTEGERS + FLOATS:
         return None
+    if w.bounds[type.shape[0]] > 1100:  # The interpreter would take minutes.
+        return None
     (n,), xs = type.shape, w.named(F64.times(*type.shape))
     forms = [f"map real (ifft (fft {xs}))", f"irfft {n} (rfft {xs})"]
     if w.bounds[n] <= 9 and w.affords(n, n, n):
