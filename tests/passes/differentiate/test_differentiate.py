@@ -127,9 +127,10 @@ def test_stripmine_stores_a_square_root_of_the_states(form):
     "body",
     [
         # An accumulator is lent first to an operation whose contributions are constant.
-        """let squares = map (\\x -> x * x) xs
-           let cost r i = loop s = squares[i] for j < r do s + xs[j]
-           in f64.sum (map f64.minimum (tabulate_2d n n cost))""",
+        """let rows = unflatten (xs :> [2 * 2]f64)
+           let squares = map (\\row -> f64.sum (map (\\x -> x * x) row)) rows
+           let cost r i = squares[i] + (loop s = 0 for j < r do s + rows[i, j % 2])
+           in f64.sum (map f64.minimum (tabulate_2d n 2 cost))""",
         # Both branches lend one accumulator.
         """let rows = map (\\x -> [x, x * x]) xs
            let chain = loop chain = copy rows for i < n do
@@ -142,6 +143,6 @@ def test_forward_mode_over_the_accumulators_of_reverse_mode(body):
     source = f"""def f [n] (xs: [n]f64) : f64 = {body}
                  def g xs = vjp f xs 1
                  def h xs v = jvp g xs v"""
-    program, x = arrkernel.compile(source, "interp"), XS / 4
+    program, x = arrkernel.compile(source, "cpu"), XS / 4
     slope = (program.g(x + 1e-6 * XS) - program.g(x - 1e-6 * XS)) / 2e-6
     np.testing.assert_allclose(program.h(x, XS), slope, rtol=1e-5, atol=1e-6)
