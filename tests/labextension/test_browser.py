@@ -167,9 +167,9 @@ def test_a_large_picture_in_an_untrusted_notebook_is_explored(lab):
     assert drawing.bounding_box()["width"] == pytest.approx(1.5 * fitted["width"], rel=0.01)
     picture.get_by_label("Fit").click()
 
-    word = picture.get_by_text("sums: [k][d]f32", exact=True)
+    word = picture.get_by_text("hi: f32", exact=True)
     word.hover()
-    expect(picture.locator(".arr-tooltip")).to_contain_text("20    let sums = hist (map2 (+))")
+    expect(picture.locator(".arr-tooltip")).to_contain_text("34    let hi = f32.maximum errors")
     before = word.bounding_box()
     page.keyboard.down("Control")
     for _ in range(3):

@@ -103,3 +103,11 @@ def test_a_second_reverse_mode_agrees_with_numpy_on_the_signs_of_eigenvectors():
         def h a v = vjp g a v"""
     found = [arrkernel.compile(text, each).h(POINT, POINT) for each in ("cpu", "interp")]
     np.testing.assert_allclose(*found, atol=1e-9)
+
+
+def test_a_power_of_complex_zero_has_its_slope():
+    source = """import "/stdlib"
+        def slope (w: f64) =
+          jvp (\\x -> real (complex.pow (complex.make x 0) (complex.make w 0))) 0f64 1"""
+    slope = arrkernel.compile(source, "interp").slope
+    assert (slope(1.0), slope(2.0)) == (1, 0)

@@ -229,7 +229,7 @@ def test_the_legend_has_every_colour_and_kind_of_arrow(cluster, view):
 def test_a_large_picture_is_compact_and_no_arrow_crosses_a_box(cluster):
     svg = svg_of(cluster.show("ir"))
     _, _, width, height = map(float, svg.get("viewBox").split())
-    assert width * height < 2.8e6  # in points
+    assert width * height < 2.6e6  # in points
     outlines = [points(node) for node in elements(svg, "node")]
     frames = [
         (min(xs), max(xs), min(ys), max(ys))

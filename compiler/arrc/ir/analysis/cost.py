@@ -14,6 +14,7 @@ from arrc.ir import nodes as ir
 from arrc.ir.analysis.effects import Effect, effects
 from arrc.ir.analysis.views import is_view
 from arrc.ir.traverse import bodies_of, walk
+from arrc.ir.types import I64
 
 ACCESS_COST = 2
 CALL_COST, LONG_CALL_COST = 256, 1 << 16
@@ -65,3 +66,8 @@ def repeat_cost(statements: Iterable[ir.Statement], read: int = 1) -> int:
         elif not (isinstance(op, ir.Same) or is_view(statement)):
             total += cost(op)
     return total
+
+
+def data_steps(body: ir.Body) -> int:
+    """Its operations on data, as opposed to indices."""
+    return sum(isinstance(s.op, ir.Apply) and s.op.type is not I64 for s in walk(body))

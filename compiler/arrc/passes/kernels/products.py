@@ -11,6 +11,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from arrc.ir import nodes as ir
+from arrc.ir.analysis.cost import data_steps
 from arrc.ir.analysis.dependence import dependents
 from arrc.ir.analysis.effects import may_stop
 from arrc.ir.types import Atom, Var
@@ -39,14 +40,17 @@ def has_inner_product(op: ir.Parallel) -> bool:
 
 
 def hides_product(op: ir.Parallel) -> bool:
-    """Whether a product lies under a reduction, or beside other work on a row."""
-    if has_inner_product(op):
-        return not all(isinstance(output, ir.Map) for output in op.outputs)
-    for middle in _operations(op):
-        for inner in _operations(middle):
-            axes = op.body.params + middle.body.params + inner.body.params
-            if len(axes) >= 3 and _is_product(op.body, inner, *axes[-3:]):
-                return True
+    """Whether a product lies under a reduction, or beside other work on a row.
+
+    One whose terms take several steps, as distances do, is bound by arithmetic wherever it lies.
+    """
+    reduces = not all(isinstance(output, ir.Map) for output in op.outputs)
+    nests = [(op, inner) for inner in _operations(op) if reduces]
+    deeper = [(op, middle, inner) for middle in _operations(op) for inner in _operations(middle)]
+    for nest in (*nests, *deeper):
+        axes, inner = [axis for each in nest for axis in each.body.params], nest[-1]
+        if len(axes) >= 3 and _is_product(op.body, inner, *axes[-3:]):
+            return data_steps(inner.body) <= 1
     return False
 
 

@@ -18,7 +18,7 @@ from arrc.codegen.cpu.schedule.plan import carries, contains, parallel_of
 from arrc.codegen.cpu.schedule.uniformity import Uniformity
 from arrc.codegen.cpu.target import target
 from arrc.ir import nodes as ir
-from arrc.ir.analysis.cost import weight
+from arrc.ir.analysis.cost import data_steps, weight
 from arrc.ir.analysis.effects import has_effects
 from arrc.ir.builder import Builder
 from arrc.ir.prims import ADD, DIV, MIN, MUL, SUB
@@ -69,19 +69,16 @@ def jam_height(op: ir.Parallel) -> int:
 
 def _height(totals: int, term: ir.Body | None) -> int:
     """A `term` of the totals that takes several steps needs more registers for its operands."""
-    free = target().registers - tuning.OPERAND_REGISTERS * (2 if term and _steps(term) > 1 else 1)
+    free = target().registers - tuning.OPERAND_REGISTERS * (
+        2 if term and data_steps(term) > 1 else 1
+    )
     return max(1, min(tuning.TALLEST_JAM, free // (2 * totals)))
-
-
-def _steps(body: ir.Body) -> int:
-    """Its operations on data, as opposed to indices."""
-    return sum(isinstance(s.op, ir.Apply) and s.op.type is not I64 for s in walk(body))
 
 
 def _inner_height(reduction: ir.Statement) -> int:
     """A term of several steps is bound by arithmetic, so sharing its loads would gain nothing."""
     term = parallel_of(reduction).body
-    return 1 if _steps(term) > 1 else _height(len(reduction.results), term)
+    return 1 if data_steps(term) > 1 else _height(len(reduction.results), term)
 
 
 def _writes(op: ir.Op) -> bool:

@@ -97,7 +97,9 @@ module complex = {
   -- >>> complex.pow complex.i 2
   -- -1+0j
   def pow 'part (z: complex part) (w: complex part) : complex part =
-    if z == 0 && w == 0 then 1 else if z == 0 && real w > 0 then 0 else exp (w * log z)
+    if z == 0 && w == 0 then 1
+    else if z == 0 && real w > 0 then (if w == 1 then z else 0) -- `z` keeps the slope
+    else exp (w * log z)
 
   -- | Adds all elements.
   --
