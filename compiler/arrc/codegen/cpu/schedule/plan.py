@@ -38,8 +38,10 @@ class VectorLoop:
 class Planner:
     def __init__(self, function: ir.Function) -> None:
         self.layouts, self.plan = Layouts(), cache(self._plan)
-        parallel = (s.op for s in walk(function.body) if isinstance(s.op, ir.Parallel))
+        parallel = [s.op for s in walk(function.body) if isinstance(s.op, ir.Parallel)]
         self._nested = {inner for op in parallel for inner in walk(op.body)}
+        batches = (op.tile for op in parallel if op.tile and len(op.space) - carries(op) > 2)
+        self._batched = {inner for tile in batches for inner in walk(tile.body)}
         self.layouts.note(function.body)
 
     def _plan(self, statement: ir.Statement) -> VectorLoop:
@@ -50,7 +52,8 @@ class Planner:
             data_width(op, uniformity),
             len(op.space) > 1 or statement in self._nested,
         )
-        sizes = gang_sizes(op, uniformity, target().lanes(width), many_rows)
+        lanes = target().lanes(width)
+        sizes = gang_sizes(op, uniformity, lanes, many_rows, statement in self._batched)
         return VectorLoop(statement, blocked, sizes, uniformity, width)
 
     def uniformity(self, statement: ir.Statement, axis: int = -1) -> Uniformity:

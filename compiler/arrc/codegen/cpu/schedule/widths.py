@@ -43,10 +43,15 @@ def data_width(op: ir.Parallel, uniformity: Uniformity) -> int:
 
 
 def gang_sizes(
-    op: ir.Parallel, uniformity: Uniformity, lanes: int, many_rows: bool
+    op: ir.Parallel, uniformity: Uniformity, lanes: int, many_rows: bool, batched: bool = False
 ) -> tuple[GangSize, ...]:
-    """`lanes` fill one register. With `many_rows`, their remainders are worth more code."""
+    """`lanes` fill one register. With `many_rows`, their remainders are worth more code.
+
+    The matrices of a `batched` product are often narrower than the widest gang.
+    """
     wanted = _wanted(op, uniformity, lanes)
+    if batched and wanted[-1].lanes > lanes:
+        wanted = [GangSize(wanted[0].lanes), GangSize(lanes, masked=True)]
     if many_rows and wanted[-1] == SCALAR and _masks_cheaply(op, uniformity, lanes):
         wanted = [wanted[0], GangSize(lanes, masked=True)]
     *whole, last = (gang._replace(lanes=min(gang.lanes, MAX_LANES)) for gang in wanted)
