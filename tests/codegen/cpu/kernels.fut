@@ -144,3 +144,6 @@ entry life [n] [m] (cells: [n][m]i8) =
   tabulate_2d n m (\i j ->
     let at a b = cells[(i + a) % n, (j + b) % m]
     in i8.bool (at (-1) (-1) + at 0 1 + at 1 0 > cells[i, j]))
+
+entry batched_product [b] [n] [m] (xs: [b][n][n]i32) (ys: [b][n][m]i32) =
+  map2 (\x y -> map (\row -> map (\column -> i32.sum (map2 (*) row column)) (transpose y)) x) xs ys
