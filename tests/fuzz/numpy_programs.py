@@ -7,6 +7,7 @@ small, so that all arithmetic is exact and results must be equal. A refusal is n
 """
 
 import argparse
+import ast
 import copy
 import linecache
 import random
@@ -183,6 +184,24 @@ def outcome(function, args):
     return [np.asarray(value) for value in (*function(*args), *args[:3])]
 
 
+def with_buffered_writes(source):
+    """NumPy's own result is an accident of its loop's order where this changes it."""
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Subscript):
+            node.value = ast.parse(f"np.copy({ast.unparse(node.value)})", mode="eval").body
+    return ast.unparse(tree)
+
+
+def is_well_defined(source, calls):
+    f, buffered = (defined(text, "<candidate>") for text in (source, with_buffered_writes(source)))
+    return all(
+        abs(x).max(initial=0) < LIMIT and np.array_equal(x, y)
+        for args in calls
+        for x, y in zip(outcome(f, args), outcome(buffered, args))
+    )
+
+
 def program(seed):
     """The source, and arguments for two calls."""
     writer = Writer(seed)
@@ -195,10 +214,9 @@ def program(seed):
         longer = source + "".join(f"    {line}\n" for line in writer.statement())
         try:
             with warnings.catch_warnings(action="error"):
-                f = defined(f"{longer}    return {RESULT}\n", "<candidate>")
-                if all(abs(x).max(initial=0) < LIMIT for args in calls for x in outcome(f, args)):
+                if is_well_defined(f"{longer}    return {RESULT}\n", calls):
                     source = longer
-        except (TypeError, ValueError, IndexError, RuntimeWarning):
+        except (TypeError, ValueError, IndexError, OverflowError, RuntimeWarning):
             pass
     return f"{source}    return {RESULT}\n", calls
 

@@ -162,7 +162,11 @@ class Generator:
             return self.recent(scope[type])
         own = RULES[type] + RULES["vector"] * (type in VECTORS)
         groups = [own, own, ANY, *[PRIMITIVES] * 2 * (type == SCALAR)]
-        return self.fill(self.random.choice(self.random.choice(groups)), type, scope, fuel - 1)
+        template = self.random.choice(self.random.choice(groups))
+        text = self.fill(template, type, scope, fuel - 1)
+        # A loop that mixes an enclosing loop's state with other arrays has a size of its own.
+        shape = "".join(f"[{size}]" for size in type)
+        return f"({text} :> {shape}f64)" if type and "loop" in template else text
 
     def position(self, scope):
         a, b = self.recent(scope["i"]), self.recent(scope["i"])
