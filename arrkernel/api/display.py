@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from arrc import driver
 from arrc.ir.calls import unwrapped
 from arrc.ir.nodes import Function
-from arrc.passes import pipeline
+from arrc.passes.names import check_names
 from arrkernel.api.routine import Target
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ def _tinted(line: str) -> str:
 def view_of(function: Function, target: Target, view: str, after: str | None) -> View:
     if view not in VIEWS:
         raise ValueError(f"unknown view {view!r}; choose from {', '.join(VIEWS)}")
-    pipeline.check_names(stop_after=after)
+    check_names(stop_after=after)
     if view == "llvm":
         return View(driver.llvm_text(function, target.backend, target.disable))
     if view == "ptx":

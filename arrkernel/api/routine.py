@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from arrc import driver
 from arrc.ir.nodes import Function
-from arrc.passes import pipeline
+from arrc.passes.names import STRICT_MATH, check_names
 from arrc.runtime.executable import Counts, Executable
 from arrc.runtime.locks import ProcessLock
 from arrc.stage.signature import Staged
@@ -42,8 +42,8 @@ class Target:
         if fastmath not in (True, False):
             raise TypeError(f"`fastmath` must be True or False, not {fastmath!r}")
         names = disable.replace(",", " ").split() if isinstance(disable, str) else list(disable)
-        names += [pipeline.STRICT_MATH] if fastmath else []
-        pipeline.check_names(names)
+        names += [STRICT_MATH] if fastmath else []
+        check_names(names)
         return Target(backend, driver.resolve_backend(backend), tuple(sorted(set(names))))
 
     def __reduce__(self) -> tuple[Any, ...]:

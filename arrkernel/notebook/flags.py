@@ -9,15 +9,15 @@ from dataclasses import dataclass, field
 from typing import NoReturn
 
 from arrc.driver import BACKENDS
-from arrc.passes import pipeline
+from arrc.passes.names import NAMES, OPTIONAL
 from arrkernel.api.display import VIEWS
 
 # The values that each flag can take, for completion; None stands for the session's names.
 CHOICES: dict[str, tuple[str, ...] | None] = {
     "--backend": BACKENDS,
     "--show": VIEWS,
-    "--after": pipeline.NAMES,
-    "--disable": pipeline.OPTIONAL,
+    "--after": NAMES,
+    "--disable": OPTIONAL,
     "-i": None,
     "-o": None,
 }
@@ -67,16 +67,16 @@ class _Parser(argparse.ArgumentParser):
 
 def _parser() -> _Parser:
     parser = _Parser("%%arr", argparse.SUPPRESS, add_help=False, allow_abbrev=False)
-    passes = ", ".join(pipeline.NAMES)
+    passes = ", ".join(NAMES)
     parser.add_argument("--backend", choices=BACKENDS, help="where the cell runs")
     parser.add_list("--show", "VIEW", f"show the compiled code: {', '.join(VIEWS)}")
     parser.add_argument(
         "--after",
-        choices=pipeline.NAMES,
+        choices=NAMES,
         metavar="PASS",
         help=f"show it (by default, ir) after this pass: {passes}",
     )
-    parser.add_list("--disable", "PASS", f"compile without these: {', '.join(pipeline.OPTIONAL)}")
+    parser.add_list("--disable", "PASS", f"compile without these: {', '.join(OPTIONAL)}")
     parser.add_argument(
         "--fast-math", action="store_true", help="trade the last digits of floats for speed"
     )

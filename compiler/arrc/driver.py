@@ -1,6 +1,6 @@
 """From an IR function to something that runs: chooses a back end and takes the IR through it.
 
-Back ends are imported on first use, since loading LLVM or CUDA takes longer than a compilation.
+Passes and back ends are imported on first use, since that takes longer than a compilation.
 """
 
 from __future__ import annotations
@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, cast
 from arrc.diagnostics import BackendError
 from arrc.ir.fingerprint import fingerprint
 from arrc.ir.nodes import Function
-from arrc.passes.differentiate import differentiate
 from arrc.runtime import cuda_driver
 from arrc.runtime.constants import Constant, WithConstants, without_constants
 from arrc.runtime.executable import Executable
@@ -108,6 +107,8 @@ def build_profiled(function: Function, backend: str, disable: Collection[str] = 
 
 def check_support(function: Function) -> None:
     """Raises what compiling a staged function would: `Unsupported`, for some derivatives."""
+    from arrc.passes.differentiate import differentiate
+
     pending = [function]
     for each in pending:
         if check_support not in each.cache:
@@ -129,6 +130,7 @@ def _device_of(backend: str) -> Device | None:
 
 def _executable(function: Function, backend: str, disable: Collection[str]) -> Executable:
     if backend == "interp":
+        from arrc.passes.differentiate import differentiate
         from arrc.runtime.interpreter import Interpreted
 
         return Interpreted(function, differentiate)

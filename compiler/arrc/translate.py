@@ -30,7 +30,7 @@ from arrc.diagnostics import Span
 from arrc.ir import nodes as ir
 from arrc.ir.fingerprint import fingerprint
 from arrc.ir.traverse import callees
-from arrc.passes.pipeline import STRICT_MATH, optimise
+from arrc.passes.names import STRICT_MATH
 from arrc.runtime import cache
 from arrc.runtime.device import Device
 from arrc.runtime.linker import Loaded, start_loading
@@ -112,6 +112,8 @@ def translate(
     gpu = backend != "cpu"
 
     def optimised(staged: ir.Function, caller: Caller) -> ir.Function:
+        from arrc.passes.pipeline import optimise
+
         return optimise(staged, gpu, disable, in_kernel=caller is Caller.THREAD)
 
     unit = Unit(function, caller, optimised, _base(function, caller))

@@ -167,3 +167,9 @@ def test_importing_and_compiling_load_nothing_heavy():
 arrkernel.compile("def main (x: i32) = x", "cpu").main(1)
 print([name for name in ("IPython", "graphviz", "numba.cuda") if name in sys.modules])"""
     assert in_new_process(code) == "[]"
+
+
+def test_the_magic_loads_without_the_passes():
+    code = """import sys, arrkernel.notebook.magic
+print([name for name in sys.modules if name.startswith("arrc.passes.")])"""
+    assert in_new_process(code) == "['arrc.passes.names']"

@@ -13,7 +13,7 @@ from dataclasses import replace
 
 import hypothesis
 
-from arrc.passes.pipeline import OPTIONAL, STRICT_MATH
+from arrc.passes.names import OPTIONAL, STRICT_MATH
 from fuzz.compare import PASSES_OF, Fault, Outcome, compare
 from fuzz.marks import shrink
 from fuzz.programs import cases

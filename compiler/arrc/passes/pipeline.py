@@ -23,6 +23,7 @@ from arrc.passes.memory.double_buffer import double_buffer
 from arrc.passes.memory.reuse import reuse_memory
 from arrc.passes.memory.schedule import lower_allocations
 from arrc.passes.migrate import migrate
+from arrc.passes.names import check_names
 from arrc.passes.simplify import simplify
 from arrc.passes.tile import tile
 from arrc.passes.unswitch import unswitch
@@ -64,23 +65,6 @@ def passes(gpu: bool, in_kernel: bool = False) -> list[Pass]:
         if gpu
         else Pass("tile", tile, partial(tile, tiling=False)),
     ]
-
-
-NAMES = tuple(dict.fromkeys(each.name for each in passes(gpu=True)))
-OPTIONAL = tuple(dict.fromkeys(each.name for each in passes(gpu=True) if each.instead))
-
-# Not a pass, but a guarantee: to disable it allows fast math. So every cache key and pickle has it.
-STRICT_MATH = "strict-math"
-
-
-def check_names(disable: Iterable[str] = (), stop_after: str | None = None) -> None:
-    """Raises a ValueError unless these passes can be disabled, and that one exists."""
-    for name in disable:
-        if name not in (*OPTIONAL, STRICT_MATH):
-            problem = f"the pass {name!r} is required" if name in NAMES else f"no pass {name!r}"
-            raise ValueError(f"{problem}; these can be disabled: {', '.join(OPTIONAL)}")
-    if stop_after is not None and stop_after not in NAMES:
-        raise ValueError(f"no pass {stop_after!r}; the passes are: {', '.join(NAMES)}")
 
 
 def optimise(

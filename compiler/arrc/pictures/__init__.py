@@ -13,7 +13,7 @@ from functools import partial
 
 from arrc.ir.nodes import Call, Function, Parallel
 from arrc.ir.traverse import walk
-from arrc.passes.pipeline import NAMES
+from arrc.passes.names import NAMES
 from arrc.pictures.dot import Graph, to_dot
 from arrc.pictures.flow import flow_diagram
 from arrc.pictures.history import Snapshot, history, position_of
